@@ -1,0 +1,253 @@
+"""The records, protocols and errors that every other part of llmguide shares."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import astuple, dataclass, field
+from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
+
+# Errors
+
+
+class LLMGuideError(Exception):
+    """A failure whose message names the cause and the fix."""
+
+
+class InputError(LLMGuideError, ValueError):
+    """An argument, file or env that llmguide cannot use."""
+
+
+class ModelError(LLMGuideError):
+    """A language model could not be loaded or reached, or gave no usable reply."""
+
+
+class BudgetError(LLMGuideError):
+    """The user's cap on model calls, tokens or seconds is spent."""
+
+
+class NoPlanError(LLMGuideError):
+    """The planner found no plan for a level."""
+
+
+def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(str(value).lower(), names, n=1, cutoff=0.5)
+    message = f"Unknown {kind} {value!r}."
+    if nearest:
+        message += f" Did you mean {names[nearest[0]]!r}?"
+    if len(names) <= 10:
+        message += f" Choose from: {', '.join(names.values())}."
+    return InputError(message)
+
+
+def one_of(kind: str, value: object, known: Iterable[str]) -> str:
+    """`value` as one of the lower-case names in `known`, whatever its letter case."""
+    names = list(known)
+    name = str(value).strip().lower()
+    if name not in names:
+        raise unknown(kind, value, names)
+    return name
+
+
+# Language models
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What was spent on a model. Replies from a cache or a transcript count only as `reused`."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+    reused: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        spent = f"{self.calls} calls, {self.tokens:,} tokens, {self.seconds:.1f} s"
+        return spent + (f", {self.reused} stored replies reused" if self.reused else "")
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+ReplySource = Literal["model", "cache", "replay"]
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A chat reply. `cut_off` says that it ran into the token limit."""
+
+    text: str
+    cut_off: bool = False
+    cost: Cost = Cost(calls=1)
+    source: ReplySource = "model"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The log-probability of each option as the continuation of a prompt."""
+
+    logprobs: tuple[float, ...]
+    cost: Cost = Cost(calls=1)
+    source: ReplySource = "model"
+
+
+@runtime_checkable
+class LanguageModel(Protocol):
+    """A model decoded greedily. `score` is called only if `can_score` is true."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def can_score(self) -> bool: ...
+
+    def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion: ...
+
+    def score(self, prompt: str, options: Sequence[str]) -> Scores: ...
+
+
+# Problems and plans
+
+State = Any
+"""A hashable value that only its own `Problem` looks into."""
+
+
+@dataclass(frozen=True)
+class Violation:
+    """Why an action cannot be taken, in words that a model can use."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How to put a kind of problem to a model: its rules, and (situation, best action) pairs."""
+
+    rules: str
+    examples: tuple[tuple[str, str], ...] = ()
+
+
+class Problem(Protocol):
+    """A pure, deterministic model of one level. Actions are the phrases that a model reads."""
+
+    @property
+    def initial(self) -> State: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for equal problems, in every process."""
+
+    @property
+    def wording(self) -> Wording: ...
+
+    def actions(self, state: State) -> Sequence[str]:
+        """The legal actions, in a fixed order."""
+
+    def apply(self, state: State, action: str) -> State | Violation: ...
+
+    def is_goal(self, state: State) -> bool: ...
+
+    def describe(self, state: State) -> str:
+        """The goal and the state, in words."""
+
+    def read(self, state: State, text: str) -> str | None:
+        """The action, legal or not, that one lower-case phrase of a reply names, if any."""
+
+
+@runtime_checkable
+class Advising(Protocol):
+    """A problem with rules of thumb of its own, which the model-free `search` follows."""
+
+    def advice(self, state: State) -> Sequence[str]:
+        """The actions that the rules favour, best first."""
+
+
+@runtime_checkable
+class Liftable(Protocol):
+    """A problem whose plans carry over to other levels, with objects replaced by their roles."""
+
+    def lift(self, action: str) -> Hashable: ...
+
+    def bind(self, lifted: Any) -> Sequence[str]:
+        """This level's actions that play the part of an action lifted from any level."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps that nobody has checked."""
+
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CheckedPlan(Plan):
+    """Steps that a `PlanCritic` has taken to the goal of the problem with this fingerprint."""
+
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A critic's objection. `step` counts from 1; `action` is None where a step is missing."""
+
+    kind: Literal["illegal", "loop", "short", "extra", "replay"]
+    step: int
+    action: str | None
+    reason: str
+    legal: tuple[str, ...]
+
+    def __str__(self) -> str:
+        where = f"Step {self.step}" + (
+            f' ("{self.action}") fails' if self.action else " is missing"
+        )
+        legal = f" Legal there: {'; '.join(self.legal)}." if self.legal else ""
+        return f"{where}: {self.reason}.{legal}"
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of a planner's transcript."""
+
+    speaker: Literal["model", "critic"]
+    text: str
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    """A plan, or the reason that there is none, with where it came from and what it cost.
+
+    `source` is "model" if a live model answered, "cache" or "replay" if every reply was a stored
+    one, "library" for an earlier plan checked again, and "search" or "uniform" with no model.
+    `level` says whether the steps are sub-goals or the env's own actions.
+    """
+
+    plan: Plan | None
+    source: str
+    failure: str = ""
+    nodes: int = 0
+    cost: Cost = Cost()
+    transcript: tuple[Event, ...] = field(default=(), repr=False)
+    level: Literal["subgoals", "actions"] = "subgoals"
+
+    @property
+    def checked(self) -> bool:
+        return isinstance(self.plan, CheckedPlan)
+
+
+@runtime_checkable
+class Planner(Protocol):
+    """Finds plans, within the budget that it was built with."""
+
+    def plan(self, problem: Problem) -> PlanResult: ...
