@@ -1,0 +1,116 @@
+"""Replies kept in an SQLite file that several processes share."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from llmguide.core import Completion, InputError, LanguageModel
+from llmguide.models.local import LocalModel
+from llmguide.models.records import Layer, Reply, Request, ask, decode, digest, encode
+from llmguide.models.server import ServerModel
+
+VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"LLMG")
+_LOCK_SECONDS = 60
+_OTHERWISE = "set LLMGUIDE_CACHE to another folder, or pass cache=False (--no-cache)"
+
+
+def cache_file() -> Path:
+    folder = os.environ.get("LLMGUIDE_CACHE") or platformdirs.user_cache_dir("llmguide")
+    return Path(os.path.expanduser(folder)).absolute() / "replies.sqlite"
+
+
+class ReplyCache:
+    """Holds no connection between operations, so it survives pickling and forks."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open():
+            # Found now, not after a call has been paid for.
+            if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+                raise PermissionError("it is read-only")
+
+    def get(self, identity: str, request: Request) -> Reply | None:
+        with self._open() as db:
+            key = digest([identity, request])
+            row = db.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
+        try:
+            return None if row is None else decode(request, json.loads(row[0]), "cache")
+        except (TypeError, ValueError):
+            raise self._corrupt("a stored reply cannot be read") from None
+
+    def put(self, identity: str, request: Request, reply: Reply) -> None:
+        with self._open() as db:
+            row = (digest([identity, request]), json.dumps(encode(reply)))
+            db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", row)
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, _LOCK_SECONDS, isolation_level=None)) as db:
+                db.execute("BEGIN IMMEDIATE")
+                self._check_format(db)
+                yield db
+                db.execute("COMMIT")
+        except (OSError, sqlite3.DatabaseError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+            damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+            if isinstance(error, sqlite3.DatabaseError) and code in damage:
+                raise self._corrupt(str(error)) from None
+            raise InputError(
+                f"The cache {self.path} cannot be written ({error}). "
+                f"Make it writable, {_OTHERWISE}."
+            ) from None
+
+    def _check_format(self, db: sqlite3.Connection) -> None:
+        (owner,) = db.execute("PRAGMA application_id").fetchone()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        (tables,) = db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        if not (owner or version or tables):
+            if self.path.stat().st_size == 1:  # SQLite takes a one-byte file for an empty one.
+                raise self._corrupt("file is not a database")
+            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {VERSION}")
+            db.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+        elif owner != _APPLICATION_ID:
+            raise self._corrupt("it is another program's database")
+        elif version != VERSION:
+            raise InputError(
+                f"The cache {self.path} has format version {version}, and this llmguide reads "
+                f"version {VERSION}. Upgrade llmguide, {_OTHERWISE}."
+            )
+
+    def _corrupt(self, reason: str) -> InputError:
+        return InputError(
+            f"The cache {self.path} is corrupt ({reason}). Move or delete that file, {_OTHERWISE}."
+        )
+
+
+class CachedModel(Layer):
+    """Asks `model` only what the cache does not hold for its `backend`."""
+
+    def __init__(
+        self, model: LanguageModel, backend: LocalModel | ServerModel, cache: ReplyCache
+    ) -> None:
+        self.name, self.can_score = model.name, model.can_score
+        self._model, self._backend, self._cache = model, backend, cache
+
+    def answer(self, request: Request) -> Reply:
+        identity = self._backend.identity
+        reply = self._cache.get(identity, request)
+        if reply is None:
+            reply = ask(self._model, request)
+            # A server's own limits can cut a reply off, and they can be raised under the same
+            # URL. Fixed weights would only say the same again.
+            cut_off = isinstance(reply, Completion) and reply.cut_off
+            if not (cut_off and isinstance(self._backend, ServerModel)):
+                self._cache.put(identity, request, reply)
+        return reply

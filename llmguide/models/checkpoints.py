@@ -1,0 +1,88 @@
+"""Finds a model's files and their revision, without torch or transformers."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from llmguide.core import ModelError
+from llmguide.models.records import digest
+
+Source = Path | str
+"""A folder, or a model's name on the Hugging Face Hub."""
+
+_MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".txt"}
+_HUB_SECONDS = 10
+
+
+def locate(name: str) -> Source:
+    path = Path(os.path.expanduser(name))
+    if os.path.isdir(path) or path.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        if not os.path.isfile(path / "config.json"):
+            raise ModelError(
+                f"{name} is not a folder with a config.json. Give a folder written by "
+                "save_pretrained, or a name on the Hugging Face Hub such as owner/model."
+            )
+        return path.resolve()
+    return name
+
+
+def revision(source: Source) -> str:
+    """A Hub model's commit (the downloaded one, if any), or a digest of a folder's file stamps."""
+    if isinstance(source, Path):
+        files = [file for file in source.glob("*") if file.suffix in _MODEL_FILES]
+        stats = {file.name: file.stat() for file in files if file.is_file()}
+        return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})
+
+    import huggingface_hub as hub
+
+    with downloading(source):
+        config = hub.try_to_load_from_cache(source, "config.json")
+        if not isinstance(config, str):
+            check_reachable(source)
+            config = hub.hf_hub_download(source, "config.json")
+    return Path(config).parent.name
+
+
+def check_reachable(name: str) -> None:
+    """Fails at once where a download would retry for minutes."""
+    import huggingface_hub as hub
+
+    hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=_HUB_SECONDS)
+
+
+@contextmanager
+def downloading(name: str) -> Iterator[None]:
+    """Keeps the Hub client quiet unless a terminal is watching, and explains its failures."""
+    from huggingface_hub import utils
+
+    hide_bars = not (sys.stderr.isatty() or utils.are_progress_bars_disabled())
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    if hide_bars:
+        utils.disable_progress_bars()
+    try:
+        yield
+    except Exception as error:  # The client raises its own, its HTTP library's and built-in types.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            cause = f"the Hub answered {status}"
+            fix = "Check the name, and set HF_TOKEN if the model is gated or private"
+        else:
+            cause = summary(error)
+            fix = "Check the name and the network, or give a folder that holds the model"
+        raise ModelError(f"The model {name} could not be downloaded ({cause}). {fix}.") from error
+    finally:
+        logger.setLevel(level)
+        if hide_bars:
+            utils.enable_progress_bars()
+
+
+def summary(error: BaseException) -> str:
+    """The first line of a library's error."""
+    return str(error).strip().partition("\n")[0][:300].rstrip(".") or type(error).__name__

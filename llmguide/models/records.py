@@ -1,0 +1,83 @@
+"""Requests and replies as plain JSON values, and the base of the models that wrap another."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, cast
+
+from llmguide.core import (
+    Completion,
+    Cost,
+    InputError,
+    LanguageModel,
+    Message,
+    ReplySource,
+    Scores,
+)
+
+Request = dict[str, Any]
+"""`{"messages", "max_tokens"}` for `complete`, or `{"prompt", "options"}` for `score`."""
+
+Reply = Completion | Scores
+
+
+class Layer(ABC):
+    """A model that treats both kinds of request alike, in `answer`."""
+
+    name: str
+    can_score: bool
+
+    @abstractmethod
+    def answer(self, request: Request) -> Reply: ...
+
+    def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion:
+        if not messages or max_tokens < 1:
+            raise InputError("A chat needs at least one message, and max_tokens of at least 1.")
+        chat = [{"role": message["role"], "content": message["content"]} for message in messages]
+        return cast(Completion, self.answer({"messages": chat, "max_tokens": int(max_tokens)}))
+
+    def score(self, prompt: str, options: Sequence[str]) -> Scores:
+        if not self.can_score:
+            raise InputError(f"{self.name} only chats. Scoring options needs an hf: model.")
+        if isinstance(options, str) or not (prompt and options and all(options)):
+            raise InputError("Scoring needs a prompt and a list of options, none of them empty.")
+        return cast(Scores, self.answer({"prompt": prompt, "options": list(options)}))
+
+    def __repr__(self) -> str:
+        return f"<model {self.name}>"
+
+
+def ask(model: LanguageModel, request: Request) -> Reply:
+    if "messages" in request:
+        return model.complete(request["messages"], max_tokens=request["max_tokens"])
+    return model.score(request["prompt"], request["options"])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def encode(reply: Reply) -> dict[str, Any]:
+    if isinstance(reply, Completion):
+        return {"text": reply.text, "cut_off": bool(reply.cut_off)}
+    return {"logprobs": [float(value) for value in reply.logprobs]}
+
+
+def decode(request: object, reply: object, source: ReplySource) -> Reply:
+    """The stored `reply` to `request`. Raises ValueError if either is malformed."""
+    match request, reply:
+        case {"messages": list(), "max_tokens": int()}, {"text": str(text), "cut_off": bool(cut)}:
+            return Completion(text, cut, Cost(reused=1), source)
+        case {"prompt": str(), "options": list(options)}, {"logprobs": list(values)}:
+            if len(values) != len(options) or not all(map(_is_logprob, values)):
+                raise ValueError("it needs one log-probability for each option")
+            return Scores(tuple(map(float, values)), Cost(reused=1), source)
+    raise ValueError("it is not a request with its reply")
+
+
+def _is_logprob(value: Any) -> bool:
+    return type(value) in (int, float) and (value == -math.inf or abs(value) < 1e300)

@@ -1,0 +1,90 @@
+"""Loads a checkpoint onto a device. A checkpoint's own code is never run."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import logging as transformers_logging
+
+from llmguide.core import InputError, ModelError
+from llmguide.models import checkpoints
+
+
+def choose_device(name: str) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return accelerator or torch.device("cpu")
+    available = ["cpu"]
+    if accelerator is not None:
+        numbered = [f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count())]
+        available += [accelerator.type, *numbered]
+    if name not in available:
+        raise InputError(
+            f"The device {name!r} is not available. Choose from: auto, {', '.join(available)}."
+        )
+    return torch.device(name)
+
+
+def load(source: checkpoints.Source, revision: str, device: torch.device) -> tuple[Any, Any]:
+    """The tokenizer and the network. The Hub is asked only if files are missing."""
+    if isinstance(source, Path) and checkpoints.revision(source) != revision:
+        raise ModelError(f"The files in {source} changed during this run. Start it again.")
+    dtype = torch.float32 if device.type == "cpu" else "auto"
+    try:
+        with _quiet():
+            try:
+                tokenizer, network = _read(source, revision, dtype, offline=True)
+            except (OSError, ValueError):
+                if isinstance(source, Path):
+                    raise
+                with checkpoints.downloading(source):
+                    checkpoints.check_reachable(source)
+                    tokenizer, network = _read(source, revision, dtype, offline=False)
+        return tokenizer, network.to(device).eval()
+    except ModelError:
+        raise
+    except Exception as error:  # Damaged files surface as many unrelated types.
+        raise ModelError(
+            f"The model {source} could not be loaded ({checkpoints.summary(error)}). Check that "
+            "its files are whole, that it fits in memory, and that it is a causal language model "
+            "that transformers runs with no custom code."
+        ) from error
+
+
+def _read(
+    source: checkpoints.Source, revision: str, dtype: torch.dtype | str, *, offline: bool
+) -> tuple[Any, Any]:
+    options: dict[str, Any] = {"trust_remote_code": False, "local_files_only": offline}
+    if not isinstance(source, Path):
+        options["revision"] = revision
+    # transformers makes up a tokenizer or weights that it does not find, so both are checked.
+    tokenizer = transformers.AutoTokenizer.from_pretrained(str(source), **options)
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise OSError("its tokenizer files are missing")
+    network, report = transformers.AutoModelForCausalLM.from_pretrained(
+        str(source), dtype=dtype, output_loading_info=True, **options
+    )
+    if report["missing_keys"]:
+        raise OSError(f"it has no weights for {min(report['missing_keys'])}")
+    return tokenizer, network
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    verbosity = transformers_logging.get_verbosity()
+    hide_bars = transformers_logging.is_progress_bar_enabled() and not sys.stderr.isatty()
+    transformers_logging.set_verbosity_error()
+    if hide_bars:
+        transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if hide_bars:
+            transformers_logging.enable_progress_bar()
