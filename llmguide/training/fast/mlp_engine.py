@@ -1,0 +1,157 @@
+"""Runs SB3's MLP policy on the CPU with compiled kernels."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
+from torch import nn
+
+from llmguide.training.fast import mlp_kernels
+from llmguide.training.fast.engine import Losses, Recipe, Settings
+from llmguide.training.fast.layers import CHUNK
+from llmguide.training.fast.optimisers import descend
+from llmguide.training.fast.sharing import Sharing
+from llmguide.training.fast.simd import LANES
+from llmguide.training.fast.sparse import SparseRows
+
+
+def is_plain_mlp(policy: ActorCriticPolicy) -> bool:
+    """Whether `policy` is two stacks of linear layers on the CPU, with tanh or ReLU between."""
+    extractors = {type(policy.pi_features_extractor), type(policy.vf_features_extractor)}
+    if (
+        type(policy) is not ActorCriticPolicy
+        or type(policy.mlp_extractor) is not MlpExtractor
+        or extractors != {FlattenExtractor}
+        or policy.activation_fn not in (nn.Tanh, nn.ReLU)
+        or policy.device.type != "cpu"
+        or is_image_space(policy.observation_space)
+        or any(m._forward_hooks or m._forward_pre_hooks for m in policy.modules())
+    ):
+        return False
+    towers = _towers(policy)
+    linear = [module for tower in towers for module in tower[::2]]
+    return (
+        all(type(module) is nn.Linear for module in linear)
+        and all(type(module) is policy.activation_fn for tower in towers for module in tower[1::2])
+        and all(len(tower) % 2 for tower in towers)
+        and len(list(policy.parameters())) == 2 * len(linear)
+    )
+
+
+def _towers(policy: ActorCriticPolicy) -> tuple[list[nn.Module], list[nn.Module]]:
+    hidden = policy.mlp_extractor
+    return [*hidden.policy_net, policy.action_net], [*hidden.value_net, policy.value_net]
+
+
+def _lay_out(tower: list[nn.Linear], offset: int) -> tuple[np.ndarray, int]:
+    """A tower's `layers` table, starting at `offset`, and where it ends."""
+    table = []
+    inputs = tower[0].in_features
+    for layer in tower:
+        unit = 2 * LANES if layer is tower[0] else LANES
+        width = unit * math.ceil(layer.out_features / unit)
+        table.append((offset, inputs, width, layer.out_features))
+        offset += (inputs + 1) * width
+        inputs = width
+    return np.array(table, np.int64), offset
+
+
+class MlpEngine:
+    """An `Engine` for policies that pass `is_plain_mlp`."""
+
+    def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
+        towers = [[m for m in tower if isinstance(m, nn.Linear)] for tower in _towers(policy)]
+        actor, middle = _lay_out(towers[0], 0)
+        critic, size = _lay_out(towers[1], middle)
+        layers = np.concatenate([actor, critic])
+
+        # torch aligns what it allocates to cache lines, and numpy does not.
+        memory = torch.zeros(4, size, dtype=torch.float32)
+        homes: dict[torch.Tensor, list[torch.Tensor]] = {}
+        for layer, (offset, inputs, width, outputs) in zip(
+            towers[0] + towers[1], layers.tolist(), strict=True
+        ):
+            matrices = memory[:3, offset : offset + (inputs + 1) * width].view(3, -1, width)
+            homes[layer.weight] = [m[: layer.in_features, :outputs].T for m in matrices]
+            homes[layer.bias] = [m[inputs, :outputs] for m in matrices]
+        self.sharing = Sharing(policy, homes)
+
+        flat = memory.numpy()
+        self._moments, self._gradient = flat[1:3], flat[3]
+        self._live = np.ones(size // LANES, bool)
+        trained = np.asarray(self._moments.reshape(2, -1, LANES).any(axis=(0, 2)))
+        for offset, inputs, width, _ in (actor[0], critic[0]):
+            sparse = slice(offset // LANES, (offset + inputs * width) // LANES)
+            self._live[sparse] = trained[sparse]
+
+        shape = (2, max(len(actor), len(critic)), CHUNK, layers[:, 2].max())
+        outputs, self._deltas = torch.zeros(shape, dtype=torch.float32).numpy()
+        relu = policy.activation_fn is nn.ReLU
+        self._net = mlp_kernels.Network(flat[0], actor, critic, relu, outputs)
+        self._n_envs = n_envs
+        self._rollout = SparseRows(n_steps * n_envs, towers[0][0].in_features)
+        self._others = SparseRows(n_envs, towers[0][0].in_features)
+
+    def act(
+        self, step: int, obs: np.ndarray, draws: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        n = self._n_envs
+        rows = self._rollout.write(step * n, obs)
+        actions = np.empty(n, np.int64)
+        values, log_probs = np.empty(n, np.float32), np.empty(n, np.float32)
+        mlp_kernels.act(self._net, rows, step * n, draws, actions, values, log_probs)
+        return actions, values, log_probs
+
+    def values(self, obs: np.ndarray) -> np.ndarray:
+        values = np.empty(len(obs), np.float32)
+        mlp_kernels.evaluate(self._net, self._others.write(0, obs), 0, values)
+        return values
+
+    def observations(self, steps: int) -> np.ndarray:
+        return self._rollout.dense(steps * self._n_envs)
+
+    def update(
+        self, buffer: RolloutBuffer, orders: np.ndarray, recipe: Recipe, settings: Settings
+    ) -> np.ndarray:
+        net, steps = self._net, self.sharing.steps
+        actions = buffer.actions.astype(np.int64, copy=False).ravel()
+        targets = [
+            array.astype(np.float32, copy=False).ravel()
+            for array in (buffer.log_probs, buffer.values, buffer.advantages, buffer.returns)
+        ]
+        history = []
+        for order in orders:
+            for start in range(0, len(order), recipe.batch_size):
+                losses = mlp_kernels.differentiate(
+                    net,
+                    self._rollout.arrays,
+                    order[start : start + recipe.batch_size],
+                    actions,
+                    *targets,
+                    recipe,
+                    settings,
+                    self._deltas,
+                    self._gradient,
+                    self._live,
+                )
+                history.append(losses)
+                if Losses(*losses).approx_kl > settings.max_kl:
+                    self._gradient.fill(0)
+                    return np.array(history)
+                steps += 1
+                descend(
+                    net.weights,
+                    self._gradient,
+                    self._moments,
+                    self._live,
+                    self.sharing.adam,
+                    float(steps[0]),
+                    settings,
+                )
+        return np.array(history)

@@ -1,0 +1,100 @@
+"""One model's side of a rollout: its env, its callback and its buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from llmguide.core import LLMGuideError
+from llmguide.training.fast.buffer import LeanBuffer
+
+
+class Rollout:
+    """Does what SB3's `collect_rollouts` does, in its order, for actions chosen elsewhere."""
+
+    def __init__(
+        self,
+        model: OnPolicyAlgorithm,
+        env: VecEnv,
+        callback: BaseCallback,
+        buffer: LeanBuffer,
+        evaluate: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
+        self._model, self._callback, self._buffer = model, callback, buffer
+        self._evaluate = evaluate
+        # A wrapper forwards attributes, so asking the instance would bypass it. A subclass that
+        # changes `step` would be bypassed by an inherited method.
+        self._lazy = "step_arrays" in vars(type(env))
+        self._step: Callable[[np.ndarray], Any] = getattr(
+            env, "step_arrays" if self._lazy else "step"
+        )
+        callback.on_rollout_start()
+        callback.update_locals(
+            {
+                "self": model,
+                "env": env,
+                "callback": callback,
+                "rollout_buffer": buffer,
+                "n_rollout_steps": buffer.buffer_size,
+            }
+        )
+
+    def step(self, actions: np.ndarray, values: np.ndarray, log_probs: np.ndarray) -> bool:
+        """Take and record one step. False if the callback ends training."""
+        model = self._model
+        new_obs, rewards, dones, infos = self._step(actions)
+        model.num_timesteps += len(actions)
+        self._callback.update_locals(
+            {
+                "n_steps": self._buffer.pos,
+                "actions": actions,
+                "clipped_actions": actions,
+                "values": torch.from_numpy(values[:, None]),
+                "log_probs": torch.from_numpy(log_probs),
+                "new_obs": new_obs,
+                "rewards": rewards,
+                "dones": dones,
+                "infos": infos,
+            }
+        )
+        if not self._callback.on_step():
+            return False
+
+        ended = dones.nonzero()[0].tolist()
+        if not self._lazy:
+            model._update_info_buffer(infos, dones)
+        elif ended:
+            model._update_info_buffer([infos[i] for i in ended], dones[ended])
+        cut_short = [
+            i
+            for i in ended
+            if infos[i].get("TimeLimit.truncated")
+            and infos[i].get("terminal_observation") is not None
+        ]
+        if cut_short:
+            final = np.stack([infos[i]["terminal_observation"] for i in cut_short])
+            rewards[cut_short] += model.gamma * self._evaluate(final)
+
+        self._buffer.append(actions, rewards, model._last_episode_starts, values, log_probs)
+        model._last_obs, model._last_episode_starts = new_obs, dones
+        return True
+
+    def finish(self) -> None:
+        """Compute returns and advantages, and tell the callback."""
+        obs, dones = self._model._last_obs, self._model._last_episode_starts
+        if math.isnan(self._buffer.log_probs.sum()):
+            raise LLMGuideError(
+                f"The policy's output became NaN by step {self._model.num_timesteps:,}. Check that "
+                "the env's observations and rewards are finite, or lower the learning rate."
+            )
+        values = torch.from_numpy(self._evaluate(np.asarray(obs))[:, None])
+        self._buffer.compute_returns_and_advantage(values, np.asarray(dones))
+        self._callback.update_locals({"values": values, "n_steps": self._buffer.pos})
+        self._callback.on_rollout_end()

@@ -1,0 +1,76 @@
+"""Observations kept as their non-zero entries."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from llmguide.training.fast.simd import LANES, kernel, load, nonzero_bits
+
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The starts, columns and entries of `SparseRows`."""
+
+
+class SparseRows:
+    """A matrix in compressed-row form, written from the top down.
+
+    Row r has `entries[starts[r] : starts[r + 1]]` in the same slice of `columns`.
+    """
+
+    def __init__(self, height: int, width: int) -> None:
+        self.width = width
+        self.starts = np.zeros(height + 1, np.int64)
+        self.columns = np.empty(0, np.uint32)
+        self.entries = np.empty(0, np.float32)
+
+    @property
+    def arrays(self) -> Rows:
+        return self.starts, self.columns, self.entries
+
+    def write(self, first: int, rows: np.ndarray) -> Rows:
+        """Put `rows` at row `first` and below. What lay further down is lost."""
+        rows = np.ascontiguousarray(rows, np.float32).reshape(len(rows), self.width)
+        written = _compress(rows, first, self.starts, self.columns, self.entries)
+        while written < len(rows):
+            size = 2 * len(self.columns) + self.width
+            self.columns = np.resize(self.columns, size)
+            self.entries = np.resize(self.entries, size)
+            written += _compress(
+                rows[written:], first + written, self.starts, self.columns, self.entries
+            )
+        return self.arrays
+
+    def dense(self, height: int) -> np.ndarray:
+        """The first `height` rows as an ordinary array."""
+        matrix = np.zeros((height, self.width), np.float32)
+        rows = np.repeat(np.arange(height), np.diff(self.starts[: height + 1]))
+        matrix[rows, self.columns[: len(rows)]] = self.entries[: len(rows)]
+        return matrix
+
+
+@kernel
+def _compress(
+    rows: np.ndarray, first: int, starts: np.ndarray, columns: np.ndarray, entries: np.ndarray
+) -> int:
+    """Write as many of `rows` as are sure to fit, and return how many."""
+    height, width = rows.shape
+    whole = width - width % (2 * LANES)
+    end = starts[first]
+    for row in range(height):
+        if end + width > len(columns):
+            return row
+        for block in range(0, whole, 2 * LANES):
+            bits = nonzero_bits(load(rows, row, block))
+            bits |= nonzero_bits(load(rows, row, block + LANES)) << LANES
+            while bits:
+                column = np.uint64(block + trailing_zeros(bits))
+                columns[np.uint64(end)] = column
+                entries[np.uint64(end)] = rows[row, column]
+                end += 1
+                bits &= bits - 1
+        for rest in range(whole, width):
+            columns[end] = rest
+            entries[end] = rows[row, rest]
+            end += rows[row, rest] != 0
+        starts[first + row + 1] = end
+    return height
