@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,9 @@ class TreeScorer:
     def __init__(self, network: Any) -> None:
         self._network = network
         self._kept: tuple[Tokens, DynamicCache] | None = None
+        # The argument's name depends on the release of transformers.
+        arguments = inspect.signature(network.forward).parameters
+        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
 
     def score(self, prompt: Tokens, options: Sequence[Tokens]) -> list[float]:
         return [
@@ -90,9 +94,9 @@ class TreeScorer:
             torch.tensor([tokens], device=device),
             position_ids=torch.tensor([positions], device=device),
             attention_mask=mask[None, None].to(device),
-            past_key_values=cache,
             use_cache=True,
             logits_to_keep=len(nodes),
+            **{self._cache_argument: cache},
         ).logits[0]
         self._kept = (prompt, cache)
 

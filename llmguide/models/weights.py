@@ -67,9 +67,10 @@ def _read(
     tokenizer = transformers.AutoTokenizer.from_pretrained(str(source), **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OSError("its tokenizer files are missing")
-    network, report = transformers.AutoModelForCausalLM.from_pretrained(
+    loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
         str(source), dtype=dtype, output_loading_info=True, **options
     )
+    network, report = loaded
     if report["missing_keys"]:
         raise OSError(f"it has no weights for {min(report['missing_keys'])}")
     return tokenizer, network
