@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field
+from numbers import Real
 from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
 
 # Errors
@@ -49,6 +50,21 @@ def one_of(kind: str, value: object, known: Iterable[str]) -> str:
     if name not in names:
         raise unknown(kind, value, names)
     return name
+
+
+def number(name: str, value: Any, low: float, high: float) -> float:
+    """`value`, if it is a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
+
+
+def whole(name: str, value: Any, low: int, high: int) -> int:
+    """`value`, if it is a whole number from `low` to `high`. 2e5 is one."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and value == int(value)):
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+    return int(value)
 
 
 # Language models
@@ -123,6 +139,9 @@ class LanguageModel(Protocol):
 State = Any
 """A hashable value that only its own `Problem` looks into."""
 
+Level = Literal["subgoals", "actions"]
+"""Whether steps are sub-goals or the env's own actions."""
+
 
 @dataclass(frozen=True)
 class Violation:
@@ -133,10 +152,10 @@ class Violation:
 
 @dataclass(frozen=True)
 class Wording:
-    """How to put a kind of problem to a model: its rules, and (situation, best action) pairs."""
+    """How to put a kind of problem to a model: its rules, and (situation, plan) examples."""
 
     rules: str
-    examples: tuple[tuple[str, str], ...] = ()
+    examples: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 class Problem(Protocol):
@@ -150,10 +169,13 @@ class Problem(Protocol):
         """Equal for equal problems, in every process."""
 
     @property
+    def level(self) -> Level: ...
+
+    @property
     def wording(self) -> Wording: ...
 
     def actions(self, state: State) -> Sequence[str]:
-        """The legal actions, in a fixed order."""
+        """The legal actions that are worth trying, in a fixed order."""
 
     def apply(self, state: State, action: str) -> State | Violation: ...
 
@@ -175,6 +197,25 @@ class Advising(Protocol):
 
 
 @runtime_checkable
+class Proposing(Protocol):
+    """A problem that lets a model choose among illegal actions too, for the critic to refuse."""
+
+    def candidates(self, state: State) -> Sequence[str]:
+        """The legal actions and the illegal ones of the same form."""
+
+
+@runtime_checkable
+class Refinable(Protocol):
+    """A problem in sub-goals that knows the env's own actions too."""
+
+    def in_actions(self) -> Problem:
+        """The same level, with one step for each action of the env."""
+
+    def refine(self, plan: Plan) -> Sequence[int]:
+        """The env actions that carry out a plan of either kind. Illegal sub-goals give none."""
+
+
+@runtime_checkable
 class Liftable(Protocol):
     """A problem whose plans carry over to other levels, with objects replaced by their roles."""
 
@@ -189,13 +230,14 @@ class Plan:
     """Steps that nobody has checked."""
 
     steps: tuple[str, ...]
+    level: Level = "subgoals"
 
 
 @dataclass(frozen=True)
 class CheckedPlan(Plan):
     """Steps that a `PlanCritic` has taken to the goal of the problem with this fingerprint."""
 
-    fingerprint: str
+    fingerprint: str = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -230,7 +272,7 @@ class PlanResult:
 
     `source` is "model" if a live model answered, "cache" or "replay" if every reply was a stored
     one, "library" for an earlier plan checked again, and "search" or "uniform" with no model.
-    `level` says whether the steps are sub-goals or the env's own actions.
+    `control` is "unchecked" or "shuffled" for a plan that is meant to skip the critic.
     """
 
     plan: Plan | None
@@ -239,7 +281,7 @@ class PlanResult:
     nodes: int = 0
     cost: Cost = Cost()
     transcript: tuple[Event, ...] = field(default=(), repr=False)
-    level: Literal["subgoals", "actions"] = "subgoals"
+    control: str = ""
 
     @property
     def checked(self) -> bool:
@@ -251,3 +293,23 @@ class Planner(Protocol):
     """Finds plans, within the budget that it was built with."""
 
     def plan(self, problem: Problem) -> PlanResult: ...
+
+
+# Envs and shaping
+
+
+class Abstraction(Protocol):
+    """Reads one live env, and never changes it."""
+
+    def ground(self) -> Problem:
+        """The problem of the episode that has just been reset."""
+
+    def observe(self) -> Any:
+        """The env's present state, in the form that its potentials read."""
+
+
+class Potential(Protocol):
+    """Φ for one episode. It sees each state of the episode once, in order."""
+
+    def measure(self, state: Any) -> tuple[float, str | None]:
+        """Φ of `state`, and the first sub-goal that is still to do."""

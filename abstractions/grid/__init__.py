@@ -1,0 +1,1 @@
+"""MiniGrid and BabyAI: the world as arrays, its rules, and its problems."""

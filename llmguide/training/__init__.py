@@ -1,0 +1,1 @@
+"""Training recipes on SB3, their results, and the fast learners."""

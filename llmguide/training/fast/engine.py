@@ -59,7 +59,7 @@ class Engine(Protocol):
     def act(
         self, step: int, obs: np.ndarray, draws: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Keep `obs`; return actions picked by the uniform `draws`, values and log-probabilities."""
+        """Keep `obs`; return the actions that uniform `draws` pick, values and log-probs."""
 
     def values(self, obs: np.ndarray) -> np.ndarray: ...
 

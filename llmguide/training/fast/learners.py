@@ -7,20 +7,21 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.training.fast.buffer import LeanBuffer
 from llmguide.training.fast.engine import Engine, Losses, Recipe, Settings
 from llmguide.training.fast.mlp_engine import MlpEngine, is_plain_mlp
 from llmguide.training.fast.rollout import Rollout
-from llmguide.training.fast.sharing import has_plain_optimiser, optimiser_settings, own_copy
+from llmguide.training.fast.sharing import has_plain_optimiser, optimiser_settings, own_copies
+from llmguide.training.fast.torch_engine import TorchEngine, is_plain_actor_critic
 
 
 class FastLearner(OnPolicyAlgorithm):
@@ -41,7 +42,7 @@ class FastLearner(OnPolicyAlgorithm):
             return "stock"
         if is_plain_mlp(self.policy):
             return "compiled"
-        return "stock"
+        return "torch" if is_plain_actor_critic(self.policy) else "stock"
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
@@ -95,7 +96,7 @@ class FastLearner(OnPolicyAlgorithm):
         for step, draws in enumerate(self._draws()):
             if not rollout.step(*engine.act(step, np.asarray(self._last_obs), draws)):
                 return False
-        rollout.finish()
+        rollout.finish(engine.values(np.asarray(self._last_obs)))
         return True
 
     def train(self) -> None:
@@ -109,16 +110,27 @@ class FastLearner(OnPolicyAlgorithm):
         self._record(history, settings)
 
     def get_parameters(self) -> dict[str, dict]:
-        return _own_tensors(super().get_parameters())
+        """Copies of the weights and optimiser state, which may live in an engine's memory."""
+        parameters = super().get_parameters()
+        weights, optimiser = parameters["policy"], parameters["policy.optimizer"]
+        weights.update(own_copies(weights))
+        optimiser["state"] = {i: own_copies(state) for i, state in optimiser["state"].items()}
+        return parameters
+
+    def _maybe_recommend_cpu(self, mlp_class_name: str = "ActorCriticPolicy") -> None:
+        # SB3 goes by the policy's class, and so takes "MlpPolicy" with a CNN extractor for an MLP.
+        if isinstance(self.policy.features_extractor, FlattenExtractor):
+            super()._maybe_recommend_cpu(mlp_class_name)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_engine", "_rng"]
 
     def _make_engine(self) -> Engine | None:
-        buffer = self.rollout_buffer
-        if self.path == "compiled":
-            return MlpEngine(self.policy, buffer.buffer_size, buffer.n_envs)
-        return None
+        path, buffer = self.path, self.rollout_buffer
+        if path == "stock":
+            return None
+        engine = MlpEngine if path == "compiled" else TorchEngine
+        return engine(self.policy, buffer.buffer_size, buffer.n_envs)
 
     def _drop_engine(self) -> None:
         if self._engine is not None:
@@ -219,14 +231,3 @@ class FastA2C(FastLearner, A2C):
         record("train/entropy_loss", losses.entropy)
         record("train/policy_loss", losses.policy)
         record("train/value_loss", losses.value)
-
-
-def _own_tensors(tree: Any) -> Any:
-    """Nested state dictionaries with each tensor copied out of the engine's memory."""
-    if isinstance(tree, dict):
-        copy = tree.copy()
-        copy.update({key: _own_tensors(value) for key, value in tree.items()})
-        if hasattr(tree, "_metadata"):
-            copy._metadata = tree._metadata  # type: ignore[attr-defined]
-        return copy
-    return own_copy(tree) if isinstance(tree, torch.Tensor) else tree

@@ -86,15 +86,15 @@ class Rollout:
         model._last_obs, model._last_episode_starts = new_obs, dones
         return True
 
-    def finish(self) -> None:
+    def finish(self, last_values: np.ndarray) -> None:
         """Compute returns and advantages, and tell the callback."""
-        obs, dones = self._model._last_obs, self._model._last_episode_starts
         if math.isnan(self._buffer.log_probs.sum()):
             raise LLMGuideError(
                 f"The policy's output became NaN by step {self._model.num_timesteps:,}. Check that "
                 "the env's observations and rewards are finite, or lower the learning rate."
             )
-        values = torch.from_numpy(self._evaluate(np.asarray(obs))[:, None])
-        self._buffer.compute_returns_and_advantage(values, np.asarray(dones))
+        values = torch.from_numpy(last_values[:, None])
+        dones = np.asarray(self._model._last_episode_starts)
+        self._buffer.compute_returns_and_advantage(values, dones)
         self._callback.update_locals({"values": values, "n_steps": self._buffer.pos})
         self._callback.on_rollout_end()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -90,10 +91,16 @@ class Sharing:
     def end(self) -> None:
         """Give the policy and the optimiser ordinary tensors of their own again."""
         for parameter, _ in self._placed:
-            parameter.data = own_copy(parameter.data)
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
             state = self._optimiser.state.get(parameter, {})
-            state.update({name: own_copy(value) for name, value in state.items()})
+            state.update(own_copies(state))
 
 
-def own_copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.clone(memory_format=torch.contiguous_format)
+def own_copies(state: Mapping[str, Any]) -> dict[str, Any]:
+    """`state` with each tensor copied into contiguous memory of its own."""
+    return {
+        name: value.clone(memory_format=torch.contiguous_format)
+        if torch.is_tensor(value)
+        else value
+        for name, value in state.items()
+    }

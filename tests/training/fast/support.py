@@ -12,10 +12,17 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
+from llmguide.training.cnn import GridCNN
 from llmguide.training.fast import FastA2C, FastPPO
 
 STOCK = {FastPPO: PPO, FastA2C: A2C}
 ON_TORCH = {"activation_fn": torch.nn.ELU}
+CNN = {
+    "features_extractor_class": GridCNN,
+    "features_extractor_kwargs": {"grid_shape": (5, 4, 3), "frames": 2, "features_dim": 24},
+}
+PATHS = pytest.mark.parametrize("policy", [{}, ON_TORCH], ids=["compiled", "torch"])
+ALGOS = pytest.mark.parametrize("algo", [FastPPO, FastA2C])
 
 
 class Noise(VecEnv):

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
 from llmguide.training.fast import FastA2C, FastPPO
-from tests.training.fast.support import Noise, train_beside_stock
+from tests.training.fast.support import ALGOS, CNN, PATHS, Noise, build, train_beside_stock
 
 RMSPROP = {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"eps": 1e-5, "alpha": 0.9}}
 ADAM = {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": {"eps": 1e-4, "betas": (0.8, 0.9)}}
@@ -24,7 +27,9 @@ CASES = {
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 
 
-@pytest.mark.parametrize(("path", "activation"), [("compiled", nn.Tanh), ("compiled", nn.ReLU)])
+@pytest.mark.parametrize(
+    ("path", "activation"), [("compiled", nn.Tanh), ("compiled", nn.ReLU), ("torch", nn.ELU)]
+)
 @pytest.mark.parametrize("case", CASES)
 def test_updates_match_stock(case, path, activation, monkeypatch):
     algo, options = CASES[case]
@@ -48,6 +53,39 @@ def test_any_observations_match_stock(n_envs, width, density, monkeypatch):
     train_beside_stock(FastA2C, monkeypatch, Noise(n_envs, width, density))
 
 
-def test_target_kl_stops_where_stock_does(monkeypatch):
-    model = train_beside_stock(FastPPO, monkeypatch, n_epochs=30, target_kl=0.002)
-    assert 2 < model._n_updates < 30
+@PATHS
+def test_target_kl_stops_where_stock_does(policy, monkeypatch):
+    options = {"n_epochs": 30, "target_kl": 0.002, "policy_kwargs": policy}
+    assert 2 < train_beside_stock(FastPPO, monkeypatch, **options)._n_updates < 30
+
+
+@ALGOS
+@pytest.mark.parametrize("shared", [True, False])
+def test_cnn_updates_match_stock(algo, shared, monkeypatch):
+    policy = CNN | {"share_features_extractor": shared}
+    assert train_beside_stock(algo, monkeypatch, policy_kwargs=policy).path == "torch"
+
+
+def test_images_match_stock(monkeypatch):
+    class Pictures(Noise):
+        def observe(self):
+            return self.rng.integers(256, size=(self.num_envs, 3, 36, 36), dtype=np.uint8)
+
+    env = Pictures()
+    env.observation_space = spaces.Box(0, 255, (3, 36, 36), np.uint8)
+    policy = {"features_extractor_class": NatureCNN}
+    assert train_beside_stock(FastA2C, monkeypatch, env, policy_kwargs=policy).path == "torch"
+
+
+@ALGOS
+def test_moments_of_an_input_that_went_quiet_reach_zero_without_denormals(algo):
+    model = build(algo, Noise(density=0))
+    model.learn(60)
+    states = model.policy.optimizer.state.values()
+    moments = [value for state in states for name, value in state.items() if name != "step"]
+    for moment in moments:
+        moment.fill_(1.18e-38)
+    model.learn(60)
+    weight = model.policy.mlp_extractor.policy_net[0].weight
+    state = model.policy.optimizer.state[weight]
+    assert not any(value.any() for name, value in state.items() if name != "step")

@@ -1,0 +1,185 @@
+"""Reads the mission of a live level from its verifier or its own fields, never from its text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from minigrid import envs
+from minigrid.envs.babyai.core import verifier
+from minigrid.envs.babyai.core.roomgrid_level import RoomGridLevel
+from minigrid.envs.obstructedmaze import ObstructedMazeEnv
+
+from llmguide.abstractions.grid.world import (
+    BABYAI_RULES,
+    GO_TO,
+    GOAL_RULES,
+    OPEN,
+    PICK_UP,
+    PUT,
+    PUT_NEAR_RULES,
+    RED_BLUE_RULES,
+    VISIT_RULES,
+)
+from llmguide.core import InputError
+
+_REFUSED = {
+    envs.DynamicObstaclesEnv: "its obstacles move at random, so no deterministic model fits it",
+    envs.MemoryEnv: "it tests memory, and a plan read from the grid would give the answer away",
+    envs.PlaygroundEnv: "it has no mission and no reward",
+}
+_PICK_UP_ONE = (
+    envs.UnlockPickupEnv,
+    envs.BlockedUnlockPickupEnv,
+    envs.KeyCorridorEnv,
+    ObstructedMazeEnv,
+)
+_VERBS = {
+    verifier.GoToInstr: GO_TO,
+    verifier.PickupInstr: PICK_UP,
+    verifier.OpenInstr: OPEN,
+    verifier.PutNextInstr: PUT,
+}
+_PLACES = {
+    None: "",
+    "left": " on your left",
+    "right": " on your right",
+    "front": " in front of you",
+    "behind": " behind you",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    """The objects that would do, and what to call any one of them."""
+
+    objects: Sequence[Any] = ()
+    phrase: str = ""
+
+
+@dataclass(frozen=True)
+class Clause:
+    verb: int
+    targets: Match
+    others: Match = Match()
+    strict: bool = False
+    held_before: Any = None
+
+
+@dataclass(frozen=True)
+class Mission:
+    """The `first` clauses come before the rest. `watched` lists what shows that each is done."""
+
+    rules: int
+    clauses: Sequence[Clause]
+    first: int = 1
+    strict_order: bool = False
+    spot: tuple[int, int] | None = None
+    watched: Sequence[tuple[Any, str, object]] = ()
+
+    def progress(self) -> int:
+        """A bit for each clause that the env holds to be done, short of the episode's end."""
+        done = 0
+        for bit, (owner, field, value) in enumerate(self.watched):
+            done |= (getattr(owner, field, None) == value) << bit
+        return done
+
+
+def name_of(env: Any) -> str:
+    return env.spec.id if env.spec else type(env).__name__
+
+
+def check_supported(env: Any) -> None:
+    for family, reason in _REFUSED.items():
+        if isinstance(env, family):
+            raise InputError(
+                f"llmguide has no abstraction for {name_of(env)}: {reason}. Use a level with a "
+                "static world, or planner=None to train with no shaping."
+            )
+    if isinstance(env, RoomGridLevel) and verifier.use_done_actions:
+        raise InputError(
+            "BABYAI_DONE_ACTIONS changes BabyAI's rules in a way that llmguide does not model. "
+            "Unset it: even the value 0 turns it on."
+        )
+
+
+def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
+    def like(kind: str, colour: str) -> Match:
+        found = [each for each in objects if (each.type, each.color) == (kind, colour)]
+        return Match(found, f"a {colour} {kind}")
+
+    def marked() -> Match:
+        return Match([env.grid.get(*env.target_pos)])
+
+    if isinstance(env, RoomGridLevel):
+        return _from_verifier(env.instrs)
+    if isinstance(env, envs.UnlockEnv):
+        return Mission(BABYAI_RULES, [Clause(OPEN, Match([env.door]))])
+    if isinstance(env, _PICK_UP_ONE):
+        return Mission(BABYAI_RULES, [Clause(PICK_UP, Match([env.obj]))])
+    if isinstance(env, envs.FetchEnv):
+        wanted = like(env.targetType, env.targetColor)
+        return Mission(BABYAI_RULES, [Clause(PICK_UP, wanted, strict=True)])
+    if isinstance(env, envs.GoToDoorEnv | envs.GoToObjectEnv):
+        return Mission(VISIT_RULES, [Clause(GO_TO, marked())], spot=env.target_pos)
+    if isinstance(env, envs.PutNearEnv):
+        clause = Clause(PUT, like(env.move_type, env.moveColor), marked(), strict=True)
+        return Mission(PUT_NEAR_RULES, [clause], spot=env.target_pos)
+    if isinstance(env, envs.RedBlueDoorEnv):
+        clauses = [Clause(OPEN, Match([door])) for door in (env.red_door, env.blue_door)]
+        return Mission(RED_BLUE_RULES, clauses, watched=[(env.red_door, "is_open", True)])
+    goals = [each for each in objects if each.type == "goal"]
+    if not goals:
+        raise InputError(
+            f"llmguide cannot tell what {name_of(env)} rewards. Give the level a Goal square, or "
+            "derive it from BabyAI's RoomGridLevel and set its `instrs`."
+        )
+    return Mission(GOAL_RULES, [Clause(GO_TO, Match(goals, "a goal"))])
+
+
+def _from_verifier(root: Any) -> Mission:
+    groups = [(root, "")]
+    if isinstance(root, verifier.BeforeInstr | verifier.AfterInstr):
+        groups = [(root.instr_a, "a_done"), (root.instr_b, "b_done")]
+        if isinstance(root, verifier.AfterInstr):
+            groups.reverse()
+    # The flags also take the truthy value "continue".
+    parts: list[tuple[Any, tuple[Any, str, object]]] = []
+    for group, flag in groups:
+        if isinstance(group, verifier.AndInstr):
+            parts.append((group.instr_a, (group, "a_done", "success")))
+            parts.append((group.instr_b, (group, "b_done", "success")))
+        else:
+            parts.append((group, (root, flag, "success")))
+    return Mission(
+        BABYAI_RULES,
+        [_clause(instruction) for instruction, _ in parts],
+        first=2 if isinstance(groups[0][0], verifier.AndInstr) else 1,
+        strict_order=len(groups) == 2 and root.strict,
+        watched=[watched for _, watched in parts] if len(parts) > 1 else (),
+    )
+
+
+def _clause(instruction: Any) -> Clause:
+    verb = next((verb for kind, verb in _VERBS.items() if isinstance(instruction, kind)), None)
+    if verb is None:
+        raise InputError(
+            f"llmguide cannot read a {type(instruction).__name__}. Build the mission from "
+            "BabyAI's go-to, pick-up, open and put-next instructions."
+        )
+    descriptions = ("desc_move", "desc_fixed") if verb == PUT else ("desc",)
+    matches = [_match(getattr(instruction, name)) for name in descriptions]
+    return Clause(
+        verb,
+        matches[0],
+        matches[1] if verb == PUT else Match(),
+        strict=getattr(instruction, "strict", False),
+        held_before=getattr(instruction, "preCarrying", None),
+    )
+
+
+def _match(description: Any) -> Match:
+    noun = " ".join(filter(None, (description.color, description.type or "object")))
+    article = "an" if noun == "object" else "a"
+    return Match(description.obj_set, f"{article} {noun}{_PLACES[description.loc]}")

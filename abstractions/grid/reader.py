@@ -1,0 +1,150 @@
+"""Reads a live minigrid env into a `World`, at reset and after each step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
+
+from llmguide.abstractions.grid.missions import (
+    Match,
+    Mission,
+    check_supported,
+    name_of,
+    read_mission,
+)
+from llmguide.abstractions.grid.subgoals import GridProblem
+from llmguide.abstractions.grid.world import (
+    GREY_WALL,
+    MAX_OBJECTS,
+    MAX_SIDE,
+    NOTHING,
+    WORLD,
+    World,
+)
+from llmguide.core import InputError
+
+_TERRAIN = {
+    kind: {colour: -(8 * OBJECT_TO_IDX[kind] + code) for colour, code in COLOR_TO_IDX.items()}
+    for kind in ("wall", "floor", "lava")
+}
+_NUMBERED = ("door", "key", "ball", "box", "goal")
+
+
+class GridAbstraction:
+    """The `Abstraction` of MiniGrid and BabyAI levels. It never calls the verifier."""
+
+    def __init__(self, env: Any) -> None:
+        check_supported(env)
+        self._env = env
+        self._world = np.zeros(1, WORLD)
+        self._objects: list[Any] = []
+        self._doors: list[Any] = []
+        self._mission = Mission(0, ())
+        self._seen: tuple[Any, ...] = ()
+
+    def ground(self) -> GridProblem:
+        env = self._env
+        if env.agent_pos is None:
+            raise InputError(f"Reset {name_of(env)} before reading its problem.")
+        width, height = env.grid.width, env.grid.height
+        if max(width, height) > MAX_SIDE:
+            raise InputError(
+                f"{name_of(env)} is {width}×{height}, and llmguide reads grids of up to "
+                f"{MAX_SIDE}×{MAX_SIDE}. Use a smaller one."
+            )
+        self._world = np.zeros(1, WORLD)
+        world = self._world[0]
+        world["width"], world["height"], world["max_steps"] = width, height, env.max_steps
+        world["stride"], world["size"] = width + 1, (width + 1) * (height + 2)
+        self._objects = []
+        self._read_grid(world)
+        world["noted"] = world["at"]
+        self._mission = mission = read_mission(env, self._objects)
+        phrases = self._write_mission(world, mission)
+        self._seen = self._look()
+        return GridProblem(self.observe().copy(), phrases)
+
+    def observe(self) -> World:
+        """The present state, in a record that the next call overwrites."""
+        env, world = self._env, self._world[0]
+        seen = self._look()
+        if seen != self._seen:
+            if seen[:-1] != self._seen[:-1]:
+                self._read_grid(world)
+            self._seen = seen
+            world["done"] = seen[-1]
+            world["edits"] += 1
+        x, y = env.agent_pos
+        world["pose"] = 4 * ((int(y) + 1) * (env.grid.width + 1) + int(x)) + int(env.agent_dir)
+        world["steps"] = env.step_count
+        return world
+
+    def _look(self) -> tuple[Any, ...]:
+        """Everything but the pose and the time, in a form that is quick to compare."""
+        doors = [(door.is_open, door.is_locked) for door in self._doors]
+        return self._env.grid.grid.copy(), self._env.carrying, doors, self._mission.progress()
+
+    def _number(self, thing: Any) -> int:
+        if thing is None:
+            return NOTHING
+        if thing not in self._objects:
+            if thing.type not in _NUMBERED or thing.color not in COLOR_TO_IDX:
+                raise InputError(
+                    f"llmguide has no rules for the {thing.color} {thing.type} of "
+                    f"{name_of(self._env)}. Build the level from minigrid's own objects."
+                )
+            if len(self._objects) == MAX_OBJECTS:
+                raise InputError(
+                    f"{name_of(self._env)} has over {MAX_OBJECTS} keys, balls, boxes, doors and "
+                    "goals, which is the most that llmguide reads. Use fewer."
+                )
+            self._objects.append(thing)
+        return self._objects.index(thing)
+
+    def _read_grid(self, world: World) -> None:
+        grid = self._env.grid
+        width, stride = grid.width, grid.width + 1
+        codes = [0] * len(grid.grid)
+        at = [NOTHING] * (MAX_OBJECTS + 1)
+        for index, thing in enumerate(grid.grid):
+            if thing is None:
+                continue
+            if thing.type in _TERRAIN:
+                codes[index] = _TERRAIN[thing.type].get(thing.color, GREY_WALL)
+            else:
+                number = self._number(thing)
+                codes[index], at[number] = number + 1, index + index // width + stride
+        cells = world["cells"][: world["size"]].reshape(-1, stride)
+        cells[:] = GREY_WALL
+        cells[1:-1, :width] = np.array(codes, np.int8).reshape(-1, width)
+        world["at"], world["held"] = at, self._number(self._env.carrying)
+        # Numbering what a box holds lengthens the list, so nested boxes are read too.
+        rows = [(*each.encode(), self._number(each.contains)) for each in self._objects]
+        world["objects"] = len(rows)
+        for column, field in enumerate(("kind", "colour", "state", "content")):
+            world[field][: len(rows)] = [row[column] for row in rows]
+        self._doors = [each for each in self._objects if each.type == "door"]
+
+    def _write_mission(self, world: World, mission: Mission) -> dict[int, str]:
+        """Returns the mission's phrases for its sets of several objects."""
+        phrases: dict[int, str] = {}
+
+        def mask(match: Match) -> int:
+            found = sum(1 << self._objects.index(o) for o in match.objects if o in self._objects)
+            if found.bit_count() > 1:
+                phrases.setdefault(found, match.phrase)
+            return found
+
+        world["rules"], world["clauses"] = mission.rules, len(mission.clauses)
+        world["first"], world["strict_order"] = mission.first, mission.strict_order
+        world["done"] = mission.progress()
+        if mission.spot is not None:
+            world["spot"] = (mission.spot[1] + 1) * world["stride"] + mission.spot[0]
+        for index, clause in enumerate(mission.clauses):
+            world["verb"][index], world["strict"][index] = clause.verb, clause.strict
+            world["targets"][index] = mask(clause.targets)
+            world["others"][index] = mask(clause.others)
+            world["held_before"][index] = self._number(clause.held_before)
+        return phrases

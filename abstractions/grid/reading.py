@@ -1,0 +1,64 @@
+"""Finds the sub-goal that a model's own words stand for."""
+
+from __future__ import annotations
+
+import re
+from itertools import product
+
+from llmguide.abstractions.grid.names import NEXT_TO, VERBS, Names
+from llmguide.abstractions.grid.world import COLOURS, GO_TO, KINDS, LET_GO, OPEN, PICK_UP, PUT
+
+_VERB = re.compile(
+    r"\b(?:(?P<go>(?:go|walk|move|get|head|navigate|proceed) ?(?:\w+ )?to(?:wards?)?|reach)"
+    r"|(?P<pick>pick ?up|pick|grab|take|get|fetch|collect)"
+    r"|(?P<open>open|unlock|toggle)"
+    r"|(?P<put>put|place|move|drop))\b"
+)
+_GROUPS = {"go": GO_TO, "pick": PICK_UP, "open": OPEN, "put": PUT}
+_BESIDE = re.compile(r"\b(?:next to|near|beside|adjacent to)\b")
+_NOUN = re.compile(r"\b(?:(\w+) )?(door|key|ball|box|goal)(?: #?(\d{1,2}))?\b")
+_OTHER_COLOURS = ("black", "white", "orange", "pink", "brown", "gold", "golden", "silver")
+_NEGATION = re.compile(r"\b(?:not|cannot|never|unable)\b|n['’]t\b")
+
+
+def negated(text: str) -> bool:
+    return bool(_NEGATION.search(text))
+
+
+def readings(text: str, names: Names, hand: int) -> list[str]:
+    """The phrases that `text` may mean. An object that the level lacks keeps its name."""
+    text = " ".join(re.sub(r"[_()\-]", " ", text).replace("gray", "grey").split())
+    text = re.sub(r"\bmove (?=.*\b(?:next to|near|beside)\b)", "put ", text[:400])
+    found = _VERB.search(text)
+    if found is None or negated(text[: found.start()]):
+        return []
+    verb, rest = _GROUPS[str(found.lastgroup)], text[found.end() :]
+    if verb != PUT:
+        return [f"{VERBS[verb]} {name}" for name in _named(rest, names)]
+    moved, *place = _BESIDE.split(rest, maxsplit=1)
+    held = _named(moved, names) or ([names.of[hand]] if hand else [])
+    if others := _named(place[0], names) if place else []:
+        return [f"{VERBS[PUT]} {one}{NEXT_TO}{other}" for one, other in product(held, others)]
+    if found[0] == "drop" or re.search(r"\b(?:down|aside|away)\b", rest):
+        return [f"{VERBS[LET_GO]} {name}" for name in held]
+    return []
+
+
+def _named(text: str, names: Names) -> list[str]:
+    noun = _NOUN.search(text)
+    sets = sorted((names.of[mask] for mask in names.sets), key=len, reverse=True)
+    for name in sets:
+        if 0 <= text.find(name) <= (noun.start() if noun else len(text)):
+            return [name]
+    if noun is None:
+        return []
+    word, kind, number = noun.groups()
+    colour = word if word in COLOURS + _OTHER_COLOURS and kind != "goal" else None
+    alike = [
+        names.of[1 << thing]
+        for thing, (its_kind, its_colour) in enumerate(zip(names.kinds, names.colours, strict=True))
+        if KINDS[its_kind] == kind and colour in (None, COLOURS[its_colour])
+    ]
+    if number and len(alike) > 1:
+        alike = [name for name in alike if name.endswith(f" {number}")]
+    return alike or [" ".join(filter(None, ("the", colour, kind, number)))]

@@ -1,0 +1,236 @@
+"""A grid level as a problem in sub-goals."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from llmguide.abstractions.grid.actions import ActionProblem, action_codes
+from llmguide.abstractions.grid.names import Names, Subgoal
+from llmguide.abstractions.grid.reading import readings
+from llmguide.abstractions.grid.roles import roles
+from llmguide.abstractions.grid.situation import Situation
+from llmguide.abstractions.grid.survey import Survey
+from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME, walk
+from llmguide.abstractions.grid.wording import load_wording
+from llmguide.abstractions.grid.world import (
+    BALL,
+    BOX,
+    COLOURS,
+    DOOR,
+    FAILURE,
+    GO_TO,
+    GOAL,
+    GOAL_RULES,
+    KEY,
+    LET_GO,
+    OPEN,
+    OPENED,
+    PICK_UP,
+    PUT,
+    World,
+    members,
+    used_bytes,
+)
+from llmguide.core import Level, Plan, Violation, Wording
+
+
+class GridProblem:
+    """Each sub-goal is walked by a shortest way and simulated exactly, verifier included.
+
+    Walking is part of every sub-goal. So a "go to", a "put", or the opening of an unlocked door is
+    offered only while the mission asks for one of its kind, although `apply` always accepts it.
+    """
+
+    level: Level = "subgoals"
+
+    def __init__(self, world: World, phrases: Mapping[int, str]) -> None:
+        self.initial = Situation(world)
+        self.names = Names(world, phrases)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(used_bytes(self.initial.world)).hexdigest()[:16]
+
+    @property
+    def wording(self) -> Wording:
+        return load_wording(self.level)
+
+    def is_goal(self, state: Situation) -> bool:
+        return state.done == (1 << len(self.initial.clauses)) - 1
+
+    def actions(self, state: Situation) -> list[str]:
+        return [a for a in self.candidates(state) if isinstance(self.apply(state, a), Situation)]
+
+    def candidates(self, state: Situation) -> list[str]:
+        return list(dict.fromkeys(map(self.names.phrase, self._candidates(state))))
+
+    def _candidates(self, state: Situation) -> Iterator[Subgoal]:
+        clauses = [clause for group in state.to_do for clause in group]
+        if not clauses:
+            return
+        wanted = {clause.verb for clause in clauses}
+        if state.world["rules"] == GOAL_RULES:
+            wanted.clear()
+        for thing in members(state.lying):
+            kind, mask = self.names.kinds[thing], 1 << thing
+            if kind in (KEY, BALL, BOX):
+                yield Subgoal(PICK_UP, mask)
+            if kind == BOX or mask & state.locked or (kind == DOOR and OPEN in wanted):
+                yield Subgoal(OPEN, mask)
+            if GO_TO in wanted:
+                yield Subgoal(GO_TO, mask)
+            if PUT in wanted and state.hand:
+                yield Subgoal(PUT, state.hand, mask)
+        if state.hand:
+            yield Subgoal(LET_GO, state.hand)
+        for clause in clauses:
+            if clause.verb == PUT and not clause.targets & state.hand:
+                yield Subgoal(PICK_UP, clause.targets)
+            yield clause
+
+    def advice(self, state: Situation) -> list[str]:
+        return [self.names.phrase(goal) for goal in Survey(state, self.names).advice()]
+
+    def apply(self, state: Situation, action: str) -> Situation | Violation:
+        if action not in state.successors:
+            goal = self.names.subgoal(action)
+            state.successors[action] = (
+                goal if isinstance(goal, Violation) else self._do(state, goal)
+            )
+        return state.successors[action]
+
+    def _do(self, state: Situation, goal: Subgoal) -> Situation | Violation:
+        if self.is_goal(state):
+            return Violation("the mission is already done")
+        targets = self._feasible(state, goal)
+        if isinstance(targets, str):
+            return Violation(targets)
+        world = state.world.copy()
+        outcome, actions, whole = walk(world, goal.verb, targets, goal.others)
+        if outcome == NO_WAY:
+            blocked = "" if goal.verb == LET_GO else Survey(state, self.names).obstruction(goal)
+            return Violation(blocked or "there is no free cell to put it on")
+        if outcome == OUT_OF_TIME:
+            return Violation(f"the limit of {world['max_steps']} steps runs out")
+        if outcome == FAILURE:
+            return Violation("this level fails the mission for that")
+        if not whole and not any(goal.serves(c) for group in state.to_do for c in group):
+            return Violation("the mission would end on the way there, so name its last step")
+        unlocked_door = goal.verb == OPEN and not targets & state.locked
+        only_walked = (goal.verb == GO_TO or unlocked_door) and world["done"] == state.done
+        return Situation(world, targets if only_walked else 0, tuple(actions.tolist()))
+
+    def _feasible(self, state: Situation, goal: Subgoal) -> int | str:
+        """The targets that meet the sub-goal's conditions, or else the condition that is unmet."""
+        names, (verb, targets, others) = self.names, goal
+        name = names.of[targets]
+        if verb in (PUT, LET_GO):
+            if not targets & state.hand:
+                return f"you hold {names.of[state.hand]}, not {name}"
+            if verb == PUT and not others & state.lying:
+                return f"{names.of[others]} is not on the floor"
+            return state.hand
+        if not targets & state.lying:
+            if targets & state.hand:
+                return f"you already hold {name}"
+            box = next((state.boxes[t] for t in members(targets) if t in state.boxes), None)
+            return f"{name} is gone" if box is None else f"{name} is in {names.of[1 << box]}"
+        targets &= state.lying
+        kinds = {names.kinds[thing] for thing in members(targets)}
+        if verb == PICK_UP:
+            if not kinds & {KEY, BALL, BOX}:
+                return f"{name} cannot be picked up"
+            if state.hand:
+                return f"you hold {names.of[state.hand]}, and must drop it first"
+            return sum(1 << t for t in members(targets) if names.kinds[t] not in (DOOR, GOAL))
+        if verb == OPEN and kinds != {BOX}:
+            return self._openable(state, goal) if kinds == {DOOR} else f"{name} cannot be opened"
+        return targets
+
+    def _openable(self, state: Situation, goal: Subgoal) -> int | str:
+        names, doors = self.names, goal.targets
+        held_key = state.hand and names.kinds[state.held] == KEY
+        for door in members(doors & state.locked):
+            if not (held_key and names.colours[state.held] == names.colours[door]):
+                doors ^= 1 << door
+                colour = COLOURS[names.colours[door]]
+        if not doors:
+            return f"{names.of[goal.targets]} is locked, and you do not hold the {colour} key"
+        if not any(goal.serves(clause) for clause in state.to_do[0]):
+            doors = sum(1 << door for door in members(doors) if state.states[door] != OPENED)
+        return doors or f"{names.of[goal.targets]} is already open"
+
+    def task(self, state: Situation) -> str:
+        """What is left of the mission, with its references resolved."""
+        groups = (" and ".join(map(self.names.phrase, group)) for group in state.to_do)
+        return ", then ".join(groups) or "nothing more"
+
+    def describe(self, state: Situation) -> str:
+        names = self.names
+        objects = (names.of[1 << thing].removeprefix("the ") for thing in members(state.lying))
+        facts = [f"{fact[0].upper()}{fact[1:]}." for fact in Survey(state, names).facts()]
+        return (
+            f"Objects: {', '.join(objects) or 'none'}.\n"
+            f"Mission: {self.task(state)}.\n"
+            f"Obstacles: {' '.join(facts) or 'none.'}\n"
+            f"Holding: {names.of[state.hand]}."
+        )
+
+    def read(self, state: Situation, text: str) -> str | None:
+        phrases = readings(text, self.names, state.hand)
+        legal = (each for each in phrases if isinstance(self.apply(state, each), Situation))
+        return next(legal, phrases[0]) if phrases else None
+
+    @cached_property
+    def _roles(self) -> dict[int, list[str]]:
+        return roles(self.initial, self.names)
+
+    @cached_property
+    def _players(self) -> dict[str, list[int]]:
+        players: dict[str, list[int]] = {}
+        for mask, its_roles in self._roles.items():
+            for role in its_roles:
+                players.setdefault(role, []).append(mask)
+        return players
+
+    def lift(self, action: str) -> tuple[int, str, str]:
+        goal = self.names.subgoal(action)
+        if isinstance(goal, Violation):
+            raise ValueError(goal.reason)
+        if goal.verb == LET_GO:
+            return LET_GO, "anything", "nothing"
+        return goal.verb, self._role(goal.verb, goal.targets), self._role(goal.verb, goal.others)
+
+    def _role(self, verb: int, mask: int) -> str:
+        for index, clause in enumerate(self.initial.clauses):
+            if verb == clause.verb or (verb, clause.verb) == (PICK_UP, PUT):
+                for part, wanted in (("target", clause.targets), ("place", clause.others)):
+                    if mask & wanted:
+                        return f"{part} of clause {index}"
+        return self._roles[mask][-1]
+
+    def bind(self, lifted: Any) -> list[str]:
+        verb, target, other = lifted
+        single = [1 << thing for thing in range(len(self.names.kinds))]
+        return [
+            self.names.phrase(Subgoal(verb, targets, others))
+            for targets in (single if target == "anything" else self._players.get(target, ()))
+            for others in self._players.get(other, ())
+        ]
+
+    def in_actions(self) -> ActionProblem:
+        return ActionProblem(self.initial.world, self.fingerprint, self.names, self.task)
+
+    def refine(self, plan: Plan) -> list[int]:
+        if plan.level == "actions":
+            return action_codes(plan)
+        state, actions = self.initial, []
+        for step in plan.steps:
+            following = self.apply(state, step)
+            if isinstance(following, Situation):
+                state = following
+                actions.extend(state.actions)
+        return actions

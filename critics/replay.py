@@ -1,0 +1,31 @@
+"""Checks a plan against the real simulator."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import gymnasium as gym
+
+from llmguide.core import Rejection
+
+
+def replay(env: gym.Env, actions: Sequence[int]) -> float | Rejection:
+    """Take `actions` in a copy of the unwrapped env, and return the reward that they earn.
+
+    They pass only if the last of them ends the episode with a positive reward.
+    """
+    twin = copy.deepcopy(env.unwrapped)
+    twin.render_mode = None
+    for number, action in enumerate(actions, 1):
+        _, reward, terminated, truncated, _ = twin.step(action)
+        if terminated and float(reward) > 0:
+            if number == len(actions):
+                return float(reward)
+            reason = "the real env ends the episode before the plan ends"
+        elif terminated or truncated:
+            reason = "the real env " + ("fails the episode" if terminated else "runs out of time")
+        else:
+            continue
+        return Rejection("replay", number, f"action {action}", reason, ())
+    return Rejection("replay", len(actions) + 1, None, "the real env's episode goes on", ())

@@ -1,0 +1,153 @@
+"""A vector env that steps minigrid's own levels with no Python per env."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from llmguide.abstractions.grid.world import WORLD
+from llmguide.core import InputError, whole
+from llmguide.envs.features import Layout
+from llmguide.envs.infos import LazyInfos
+from llmguide.envs.options import MAX_SEED, Options
+from llmguide.envs.pool import LevelPool
+from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, restart, step_all
+from llmguide.shaping.guide import Guide
+from llmguide.shaping.potentials import PROGRESS
+
+_NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
+
+
+class CompiledVecEnv(VecEnv):
+    """`levels` is the size of the pool, and `level_seeds` are minigrid's seeds of those in play."""
+
+    def __init__(
+        self, level: Any, n_envs: int, levels: int, options: Options, guide: Guide | None
+    ) -> None:
+        self.levels, self.render_mode, self.spec = levels, None, level.spec
+        self.layout = layout = Layout.of(level, options.view, options.frames, options.subgoal_obs)
+        super().__init__(n_envs, layout.space(), level.action_space)
+        self._level, self._guide = level, guide
+        if guide is not None:
+            self.shaping_gamma, self.planning = options.gamma, guide.stats
+        view = (layout.full, level.agent_view_size, level.see_through_walls)
+        frame = (layout.cells, layout.grid_shape[2], layout.frame_size, layout.signal)
+        shaping = (options.gamma, options.slip, options.shaping == "dense")
+        self._settings = np.array([(*shaping, *view, *frame)], SETTINGS)
+        self._slips = options.slip > 0
+        poses = 4 * (level.width + 1) * (level.height + 2) if guide else 0
+        self._worlds, self._slots = np.zeros(n_envs, WORLD), np.zeros(n_envs, SLOT)
+        self._progress = np.zeros(n_envs, PROGRESS)
+        self._distances = np.zeros((n_envs, poses), np.int32)
+        self._obs = np.zeros((n_envs, layout.frames * layout.frame_size), np.float32)
+        self._pool: LevelPool | None = None
+        self._next_seed: int | None = secrets.randbits(32)
+        self._episodes = 0
+        self._started = time.time()
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Choose the levels and the slips from the next `reset` on."""
+        self._next_seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
+        return [self._next_seed] * self.num_envs
+
+    @property
+    def level_seeds(self) -> list[int]:
+        return self._live_pool().seeds[self._slots["level"]].tolist()
+
+    def reset(self) -> np.ndarray:
+        if any(self._options):
+            raise InputError(f"Reset options were set. {_NO_ENVS}")
+        if (seed := self._next_seed) is not None:
+            if self._pool is None or self._pool.seed != seed:
+                self._pool = LevelPool(self._level, self.levels, seed, self._guide)
+            streams = np.random.SeedSequence(seed, spawn_key=(4,))
+            self._slots["rng"] = streams.generate_state(self.num_envs, np.uint64)
+            self._episodes, self._next_seed = 0, None
+        self._restart(np.ones(self.num_envs, bool), self.num_envs)
+        self._write_reset_infos(range(self.num_envs))
+        return self._obs.copy()
+
+    def step_arrays(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
+        """`step` for learners that read arrays. The next call overwrites the observations."""
+        pool, given = self._live_pool(), np.asarray(actions)
+        rewards, dones = np.empty(self.num_envs, np.float32), np.empty(self.num_envs, bool)
+        ended = BAD_ACTION
+        if given.size == self.num_envs and given.dtype.kind in "iu":
+            codes = np.ascontiguousarray(given.ravel(), np.int64)
+            ended = step_all(self._settings[0], *self._arrays(pool), codes, rewards, dones)
+        if ended == BAD_ACTION:
+            raise InputError(f"Expected {self.num_envs} whole actions from 0 to 6, not {given!r}.")
+        slots = self._slots.view(np.uint8).copy().view(SLOT)  # Faster than field by field.
+        finals = {}
+        if ended:
+            finals = dict(zip(dones.nonzero()[0].tolist(), self._obs[dones], strict=True))
+            self._restart(dones, ended)
+        return self._obs, rewards, dones, LazyInfos(slots, finals, pool, self._slips, self._started)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, dones, infos = self.step_arrays(self._actions)
+        self._write_reset_infos(dones.nonzero()[0].tolist())
+        return obs.copy(), rewards, dones, list(infos)
+
+    def _live_pool(self) -> LevelPool:
+        if self._pool is None:
+            raise InputError("Call reset() before the first step.")
+        return self._pool
+
+    def _arrays(self, pool: LevelPool) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+        memory = self._worlds.view(np.uint8).reshape(self.num_envs, -1)
+        envs = (self._worlds, memory, self._slots, self._progress, self._distances, self._obs)
+        return envs, (pool.worlds, pool.missions, pool.legs, pool.lengths)
+
+    def _restart(self, dones: np.ndarray, count: int) -> None:
+        pool = self._live_pool()
+        made = failed = 0
+        while len(pool) < min(self._episodes + count, pool.size):
+            planned = pool.add()
+            made, failed = made + 1, failed + (not planned)
+            if self._guide is not None:
+                self._guide.count(1, not planned)
+        unplanned = restart(self._settings[0], *self._arrays(pool), dones, self._episodes)
+        self._episodes += count
+        if self._guide is not None:
+            self._guide.count(count - made, unplanned - failed)
+
+    def _write_reset_infos(self, envs: Sequence[int]) -> None:
+        pool = self._live_pool()
+        for env in envs:
+            _, _, _, potential, leg, level, *_ = self._slots.item(env)
+            plan, source = pool.plans[level]
+            subgoal = pool.phrases[level][leg] if leg >= 0 else None
+            own = {"potential": potential, "subgoal": subgoal, "plan": plan, "source": source}
+            self.reset_infos[env] = {"llmguide": {"task_reward": 0.0, "shaping": 0.0, **own}}
+
+    def close(self) -> None:
+        self._level.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name.startswith("_") or attr_name not in vars(self):
+            raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        """True for `Monitor`, whose `info["episode"]` this env writes itself."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]

@@ -1,0 +1,76 @@
+"""A mission's text as numbers. Nothing but the text is read, so no hidden state gets in."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from llmguide.abstractions.grid.world import AGENT, COLOURS, KINDS, MAX_CLAUSES
+from llmguide.core import InputError
+
+_KIND_CODES = {name: code for code, name in KINDS.items()}
+_PLACES = ("on your left", "on your right", "in front of you", "behind you")
+_VERBS = (
+    r"\b(?:go|get) to\b|\breach\b",
+    r"\b(?:pick up|fetch|get)\b",
+    r"\b(?:open|unlock)\b",
+    r"\bput\b",
+)
+_THING = re.compile(
+    rf"\b(?:({'|'.join(COLOURS)}) )?({'|'.join(_KIND_CODES)}|object|room(?!s))\b"
+    rf"(?: ({'|'.join(_PLACES)}))?"
+)
+_THING_SIZE = len(KINDS) + len(COLOURS) + len(_PLACES)
+_CLAUSE_SIZE = len(_VERBS) + 1 + 2 * _THING_SIZE
+
+MATCHES_SIZE = (AGENT + 1) * len(COLOURS)
+MISSION_SIZE = MAX_CLAUSES * _CLAUSE_SIZE
+
+
+@lru_cache(maxsize=4096)
+def mission_code(text: str) -> np.ndarray:
+    """A table of MATCHES_SIZE entries, and then MISSION_SIZE features.
+
+    The table has bits for each kind and colour: bit k if clause k names it first, and the next bit
+    if any clause names it second. Clauses come in the order in which they are to be done. Each
+    has features for its verb, whether it must wait, and the kind, colour and place of two objects.
+    """
+    code = np.zeros(MATCHES_SIZE + MISSION_SIZE, np.uint8)
+    matches = code[:MATCHES_SIZE].reshape(-1, len(COLOURS))
+    features = code[MATCHES_SIZE:].reshape(MAX_CLAUSES, _CLAUSE_SIZE)
+    clauses = _clauses(text.lower())
+    if len(clauses) > MAX_CLAUSES:
+        raise InputError(
+            f"The mission {text!r} has {len(clauses)} clauses, and the encoder takes {MAX_CLAUSES}. "
+            "Use llmguide.wrap with an encoder of your own."
+        )
+    for index, (clause, waits) in enumerate(clauses):
+        verb = next((k for k, verb in enumerate(_VERBS) if re.search(verb, clause)), None)
+        if verb is not None:
+            features[index, verb] = 1
+        features[index, len(_VERBS)] = waits
+        for order, (colour, noun, place) in enumerate(_THING.findall(clause)[:2]):
+            kind = _KIND_CODES.get("door" if noun == "room" else noun)
+            kinds = list(KINDS) if kind is None else [kind]
+            colours = [COLOURS.index(colour)] if colour else range(len(COLOURS))
+            matches[np.ix_(kinds, colours)] |= 1 << (MAX_CLAUSES if order else index)
+            own = features[index, len(_VERBS) + 1 + order * _THING_SIZE :]
+            if kind is not None:
+                own[list(KINDS).index(kind)] = 1
+            if colour:
+                own[len(KINDS) + colours[0]] = 1
+            if place:
+                own[len(KINDS) + len(COLOURS) + _PLACES.index(place)] = 1
+    return code
+
+
+def _clauses(text: str) -> list[tuple[str, bool]]:
+    groups = text.split(" after you ")[::-1] if " after you " in text else text.split(" then ")
+    return [
+        (clause, order > 0)
+        for order, group in enumerate(groups)
+        for clause in re.split(r",| and\b", group)
+        if _THING.search(clause)
+    ]

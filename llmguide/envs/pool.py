@@ -1,0 +1,64 @@
+"""A run's levels: made by minigrid, planned once, and kept as arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from llmguide.abstractions.grid.quiet import quiet
+from llmguide.abstractions.grid.reader import GridAbstraction
+from llmguide.abstractions.grid.world import used_bytes
+from llmguide.envs.mission_text import MATCHES_SIZE, MISSION_SIZE, mission_code
+from llmguide.shaping.guide import Guide, source_of
+from llmguide.shaping.legs import LEG, MAX_LEGS, compile_legs
+
+FIRST_TRAINING_SEED = 2**32
+"""Vector envs draw level seeds from here up, so any smaller seed is theirs to evaluate on."""
+
+UNPLANNED = -1
+
+
+def training_seeds(seed: int, count: int) -> np.ndarray:
+    """Level seeds that have nothing in common with those of any other `seed`."""
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(3,)))
+    return rng.integers(FIRST_TRAINING_SEED, 2**63, count)
+
+
+class LevelPool:
+    """Level i is minigrid's for `seeds[i]`. It is made when an episode first needs it."""
+
+    def __init__(self, level: Any, size: int, seed: int, guide: Guide | None) -> None:
+        self.size, self.seed, self.seeds = size, seed, training_seeds(seed, size)
+        self._level, self._guide = level, guide
+        self._abstraction = GridAbstraction(level)
+        self.worlds = np.zeros((0, 0), np.uint8)
+        self.missions = np.zeros((size, MATCHES_SIZE + MISSION_SIZE), np.uint8)
+        self.legs = np.zeros((size, MAX_LEGS if guide else 0), LEG)
+        self.lengths = np.full(size, UNPLANNED, np.int32)
+        self.plans: list[tuple[tuple[str, ...] | None, str | None]] = []
+        self.phrases: list[tuple[str, ...]] = []
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def add(self) -> bool:
+        """Make the next level. False if it should have a plan, and has none."""
+        index = len(self)
+        with quiet():
+            self._level.reset(seed=int(self.seeds[index]))
+        problem = self._abstraction.ground()
+        world = np.frombuffer(used_bytes(problem.initial.world), np.uint8)
+        if not index:
+            self.worlds = np.zeros((self.size, len(world)), np.uint8)
+        self.worlds[index], self.missions[index] = world, mission_code(self._level.mission)
+        result = self._guide.plan(problem) if self._guide else None
+        if result is None or result.plan is None:
+            self.plans.append((None, None))
+            self.phrases.append(())
+            return result is None
+        legs, phrases = compile_legs(problem, result.plan)
+        self.legs[index, : len(legs)], self.lengths[index] = legs, len(legs)
+        self.plans.append((result.plan.steps, source_of(result)))
+        self.phrases.append(phrases)
+        return True

@@ -1,0 +1,45 @@
+"""MEDIC's action noise."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+
+from llmguide.core import InputError, number
+
+REDRAWN_FROM = 6
+"""minigrid's actions, less `done`."""
+
+
+class Slip(gym.Wrapper, RecordConstructorArgs):
+    """With `probability`, the action is drawn again from the first six, and may come out the same.
+
+    `reset(seed=...)` fixes the draws, which have a stream of their own and so leave the sequence of
+    levels alone. `info["executed_action"]` is the action that ran.
+    """
+
+    def __init__(self, env: gym.Env, probability: float = 0.1) -> None:
+        RecordConstructorArgs.__init__(self, probability=probability)
+        gym.Wrapper.__init__(self, env)
+        if not isinstance(env.action_space, gym.spaces.Discrete):
+            raise InputError(f"Slip needs discrete actions, not {env.action_space}. Set slip=0.")
+        self._probability = number("slip", probability, 0, 1)
+        self._first, self._count = env.action_space.start, min(env.action_space.n, REDRAWN_FROM)
+        self._rng = np.random.default_rng()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        result = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,)))
+        return result
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self._rng.random() < self._probability:
+            action = self._first + self._rng.integers(self._count)
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated, truncated, {**info, "executed_action": int(action)}

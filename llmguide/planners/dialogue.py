@@ -1,0 +1,84 @@
+"""One planning attempt's exchange with a model: what was said, by whom, and at what cost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llmguide.core import (
+    Completion,
+    Cost,
+    Event,
+    LanguageModel,
+    Message,
+    ModelError,
+    Plan,
+    PlanResult,
+    Problem,
+    Scores,
+    State,
+)
+from llmguide.planners.replies import read_plan
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """A model, and the most tokens that one chat reply of it may take."""
+
+    model: LanguageModel
+    reply_tokens: int
+
+
+class Dialogue:
+    def __init__(self, speaker: Speaker) -> None:
+        self.model, self._reply_tokens = speaker.model, speaker.reply_tokens
+        self.nodes = 0
+        self._cost = Cost()
+        self._events: list[Event] = []
+        self._sources: set[str] = set()
+        self._replies = self._cut_off = 0
+
+    def object(self, objection: object) -> None:
+        self._events.append(Event("critic", str(objection)))
+
+    def propose(self, text: str) -> None:
+        self._events.append(Event("model", text))
+
+    def score(self, prompt: str, options: Sequence[str]) -> tuple[float, ...]:
+        reply = self.model.score(prompt, options)
+        self._count(reply)
+        if len(reply.logprobs) != len(options):
+            raise ModelError(
+                f"{self.model.name} gave {len(reply.logprobs)} scores for {len(options)} options. "
+                "Its `score` must give one for each."
+            )
+        return reply.logprobs
+
+    def ask(
+        self, messages: Sequence[Message], problem: Problem, state: State
+    ) -> tuple[str, list[str]]:
+        """The reply, and the steps that it names."""
+        reply = self.model.complete(messages, max_tokens=self._reply_tokens)
+        self._count(reply)
+        self._cut_off += reply.cut_off
+        if not (reply.text.strip() or reply.cut_off):
+            raise ModelError(f"{self.model.name} gave an empty reply. Try another model.")
+        self.propose(reply.text)
+        return reply.text, read_plan(problem, state, reply.text, cut_off=reply.cut_off)
+
+    def _count(self, reply: Completion | Scores) -> None:
+        self._cost += reply.cost
+        self._sources.add(reply.source)
+        self._replies += 1
+
+    def result(self, outcome: Plan | str, control: str = "") -> PlanResult:
+        """`outcome` is the plan, or the reason that there is none."""
+        plan, failure = (None, outcome) if isinstance(outcome, str) else (outcome, "")
+        if plan is None and self._cut_off == self._replies > 0:
+            raise ModelError(
+                f"Every reply of {self.model.name} was cut off at {self._reply_tokens} tokens, "
+                "before it gave a plan. Raise reply_tokens (--reply-tokens), or use another model."
+            )
+        source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
+        events = tuple(self._events)
+        return PlanResult(plan, source, failure, self.nodes, self._cost, events, control)

@@ -1,0 +1,99 @@
+"""Best-first search under a policy."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import count
+
+from llmguide.core import (
+    Advising,
+    BudgetError,
+    CheckedPlan,
+    InputError,
+    PlanResult,
+    Problem,
+    Proposing,
+    State,
+    Violation,
+)
+from llmguide.planners.dialogue import Dialogue, Speaker
+from llmguide.planners.policies import ModelPolicy, Unusable, favour
+from llmguide.planners.tidy import checked, without_detours
+
+Policy = Callable[[State], Mapping[str, float]]
+"""A probability above zero for each action to try in a state."""
+
+_ADVICE_SHARE = 0.95
+
+
+def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[CheckedPlan | str, int]:
+    """The plan or the reason that there is none, and the number of nodes expanded.
+
+    Paths are visited in order of length / probability (Orseau et al., 2018, "Single-Agent Policy
+    Tree Search With Guarantees"). The goal test waits until a path's turn comes, so even a last
+    step is the policy's choice.
+    """
+    ticket = count()
+    frontier: list[tuple[float, int, float, State, tuple[str, ...]]] = []
+    frontier.append((0.0, next(ticket), 0.0, problem.initial, ()))
+    expanded: set[State] = set()
+    while frontier:
+        _, _, surprise, state, steps = heapq.heappop(frontier)
+        state = problem.apply(state, steps[-1]) if steps else state
+        if isinstance(state, Violation) or state in expanded:
+            continue
+        if problem.is_goal(state):
+            return checked(problem, steps) or "the critic refused the path found", len(expanded)
+        if len(expanded) == max_nodes:
+            return f"the budget of {max_nodes} nodes ran out (raise max_nodes)", max_nodes
+        expanded.add(state)
+        for action, probability in policy(state).items():
+            total = surprise - math.log(probability)
+            rank = math.log(len(steps) + 1) + total
+            heapq.heappush(frontier, (rank, next(ticket), total, state, (*steps, action)))
+    return "no sequence of steps reaches the goal", len(expanded)
+
+
+@dataclass(frozen=True)
+class ModelFreeSearch:
+    """`search` follows the problem's rules of thumb. `uniform` prefers nothing."""
+
+    name: str
+    max_nodes: int
+
+    def plan(self, problem: Problem) -> PlanResult:
+        def policy(state: State) -> Mapping[str, float]:
+            if self.name == "uniform":
+                return favour((), problem.actions(state), 0)
+            if not isinstance(problem, Advising):
+                raise InputError(
+                    f"`search` has no rules for plans in {problem.level}. Use `uniform`, or a model."
+                )
+            rest = problem.candidates if isinstance(problem, Proposing) else problem.actions
+            return favour(problem.advice(state), rest(state), _ADVICE_SHARE)
+
+        outcome, nodes = levin_search(problem, policy, self.max_nodes)
+        if isinstance(outcome, str):
+            return PlanResult(None, self.name, outcome, nodes)
+        return PlanResult(outcome, self.name, nodes=nodes)
+
+
+@dataclass(frozen=True)
+class GuidedSearch:
+    """Search with a model as its policy. Detours are cut from the plan that it finds."""
+
+    speaker: Speaker
+    max_nodes: int
+
+    def plan(self, problem: Problem) -> PlanResult:
+        dialogue = Dialogue(self.speaker)
+        try:
+            outcome, _ = levin_search(problem, ModelPolicy(problem, dialogue), self.max_nodes)
+        except (BudgetError, Unusable) as error:
+            outcome = str(error)
+        if isinstance(outcome, CheckedPlan):
+            outcome = without_detours(problem, outcome)
+        return dialogue.result(outcome)

@@ -1,0 +1,96 @@
+"""A discount that starts low, so that the shaping is felt, and ends at γ, so that it is harmless."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+
+from llmguide.core import InputError, number, whole
+
+START = 0.5
+STEPS = 200_000
+LATEST_SHARE = 0.8
+_REWARD_CHANGERS = ("ClipReward", "ClipRewardEnv", "NormalizeReward", "TransformReward")
+
+
+class RisingDiscount(BaseCallback):
+    """Raises PPO's or A2C's discount from `start` to the model's own γ, in a straight line.
+
+    It gets there after `steps` steps, or after 80% of a shorter run. Until then the shaping adds a
+    real reward of (γ − discount)·Φ(s′), and from then on the objective is the task's again. This
+    follows Heuristic-Guided RL (Cheng, Kolobov and Swaminathan, 2021).
+    """
+
+    def __init__(self, start: float = START, steps: int = STEPS) -> None:
+        super().__init__()
+        self._start = number("start", start, 0, 1)
+        self._steps = whole("steps", steps, 1, 10**15)
+        self._learner: Any = None
+        self._final = self._risen = 0.0
+
+    def _on_training_start(self) -> None:
+        if not isinstance(self.model, OnPolicyAlgorithm):
+            raise InputError(f"RisingDiscount is for PPO and A2C, not {type(self.model).__name__}.")
+        if self._learner is not self.model:
+            self._learner, self._final, self._risen = self.model, self.model.gamma, 0.0
+        for hazard in _hazards(self.training_env, self._final):
+            warnings.warn(hazard, stacklevel=2)
+
+    def _on_rollout_start(self) -> None:
+        model = self._learner
+        rise = min(self._steps, LATEST_SHARE * model._total_timesteps)
+        reached = model.num_timesteps + model.n_steps * model.n_envs
+        self._risen = min(max(self._risen, reached / rise), 1)
+        self._set(self._final - (1 - self._risen) * max(self._final - self._start, 0))
+        self.logger.record("train/discount", model.gamma)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        self._set(self._final)
+
+    def _set(self, discount: float) -> None:
+        self._learner.gamma = self._learner.rollout_buffer.gamma = discount
+
+
+def _hazards(venv: Any, gamma: float) -> Iterator[str]:
+    """What lies between the shaping and the learner, and spoils the one or the other's logs."""
+    if not venv.has_attr("shaping_gamma"):
+        return
+    shaped_with = venv.get_attr("shaping_gamma", 0)[0]
+    if not math.isclose(shaped_with, gamma):
+        yield (
+            f"The model's gamma is {gamma}, but the env is shaped with gamma={shaped_with}, so the "
+            "shaping can change the optimal policy. Give both the same gamma."
+        )
+    for layer in _outer_layers(venv):
+        name = type(layer).__name__
+        if name in _REWARD_CHANGERS or (isinstance(layer, VecNormalize) and layer.norm_reward):
+            fix = "Pass norm_reward=False" if isinstance(layer, VecNormalize) else "Remove it"
+            yield (
+                f"{name} clips or normalises the shaped rewards, which then no longer cancel, and "
+                f"can change the optimal policy. {fix}."
+            )
+        elif isinstance(layer, Monitor | VecMonitor) and layer.results_writer is not None:
+            yield (
+                f"This {name} sits outside the shaping, so its CSV file will hold shaped returns. "
+                "Put it inside: llmguide.wrap(Monitor(env, filename))."
+            )
+
+
+def _outer_layers(layer: Any) -> Iterator[Any]:
+    """The wrappers around the first env's shaping, as far as they are in this process."""
+    while layer is not None:
+        own = vars(layer)
+        if "shaping_gamma" in own and "envs" not in own:
+            return
+        yield layer
+        layer = own["envs"][0] if "envs" in own else own.get("venv", own.get("env"))

@@ -1,0 +1,72 @@
+"""Sampling, losses and optimiser steps in torch, with one model per row and no host syncs.
+
+`settings` is a `Settings` of float64 tensors with a row per model and one column.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from llmguide.training.fast.engine import Recipe
+
+
+def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """The action whose share of [0, 1) holds each draw, and its log-probability."""
+    log_chances = logits.log_softmax(-1)
+    below = log_chances.exp().cumsum(-1)
+    actions = (below[..., :-1] <= draws[..., None] * below[..., -1:]).sum(-1)
+    return actions, log_chances.gather(-1, actions[..., None])[..., 0]
+
+
+def losses(
+    logits: Tensor, values: Tensor, targets: Tensor, recipe: Recipe, settings: Any
+) -> tuple[Tensor, ...]:
+    """Each model's `Losses` on a minibatch, as columns."""
+    actions, old_log_probs, old_values, advantages, returns = targets
+    log_chances = logits.log_softmax(-1)
+    log_probs = log_chances.gather(-1, actions.long()[..., None])[..., 0]
+    if recipe.normalize_advantage and advantages.shape[1] > 1:
+        spread, centre = torch.std_mean(advantages, 1, keepdim=True)
+        advantages = (advantages - centre) / (spread + 1e-8)
+
+    if recipe.clipped:
+        clip_range, clip_range_vf = settings.clip_range.float(), settings.clip_range_vf.float()
+        log_ratio = log_probs - old_log_probs
+        ratio = log_ratio.exp()
+        bounded = ratio.clamp(1 - clip_range, 1 + clip_range)
+        gains = torch.minimum(advantages * ratio, advantages * bounded)
+        values = values.clamp(old_values - clip_range_vf, old_values + clip_range_vf)
+        kl, clipped = (ratio - 1 - log_ratio).detach(), (bounded != ratio).float()
+    else:
+        gains = advantages * log_probs
+        kl = clipped = torch.zeros_like(gains)
+
+    terms = [-gains, (values - returns).square(), (log_chances.exp() * log_chances).sum(-1)]
+    policy, value, entropy, kl, clipped = torch.stack([*terms, kl, clipped]).mean(2, keepdim=True)
+    total = policy + settings.ent_coef.float() * entropy + settings.vf_coef.float() * value
+    return policy, value, entropy, total, kl, clipped
+
+
+def descend(
+    memory: Tensor, gradient: Tensor, steps: Tensor, active: Tensor, adam: bool, settings: Any
+) -> None:
+    """Clip each row of `gradient`, and take a step of Adam or RMSprop where `active` is 1.
+
+    `memory` holds the weights and the optimiser's two moments. torch's own optimisers take one
+    learning rate and one step count for a whole tensor, and so cannot serve rows that differ.
+    """
+    weights, means, squares = memory
+    norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
+    gradient *= (settings.max_grad_norm / (norm + 1e-6)).clamp(max=1).float()
+    steps += active
+    squares.lerp_(gradient.square(), ((1 - settings.beta2) * active).float())
+    rate, eps, direction = settings.rate * active, settings.eps, gradient
+    if adam:
+        direction = means.lerp_(gradient, ((1 - settings.beta1) * active).float())
+        taken = steps.clamp(min=1)
+        unbias = (1 - settings.beta2**taken).sqrt()
+        rate, eps = rate * unbias / (1 - settings.beta1**taken), eps * unbias
+    weights.addcdiv_(direction * -rate.float(), squares.sqrt().add_(eps.float()))

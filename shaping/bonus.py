@@ -1,0 +1,45 @@
+"""MEDIC's reward for following a plan. It is NOT policy-invariant: a loop can earn it again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from llmguide.abstractions.grid import dynamics
+from llmguide.abstractions.grid.subgoals import GridProblem
+from llmguide.abstractions.grid.views import agent_view
+from llmguide.abstractions.grid.world import GOING, SUCCESS, World
+from llmguide.core import Plan
+
+_SIDE = 7
+
+
+class PlanBonus:
+    """Pair i of the plan's n (view, action) pairs has the weight w = 2R·i / (n(n − 1)).
+
+    R is the plan's return, or 1 if it fails. A step that matches a pair, the earliest if there are
+    several, is paid (r + w) / 2. The view is the one before the action.
+    """
+
+    def __init__(self, problem: GridProblem, plan: Plan) -> None:
+        world, outcome = problem.initial.world.copy(), GOING
+        pairs = []
+        for action in problem.refine(plan):
+            if outcome == GOING:
+                pairs.append((view_of(world), action))
+                outcome = dynamics.step(world, action)
+        count = len(pairs)
+        total = dynamics.goal_reward(count, int(world["max_steps"])) if outcome == SUCCESS else 1.0
+        self._weights: dict[tuple[bytes, int], float] = {}
+        for number, pair in enumerate(pairs, 1):
+            self._weights.setdefault(pair, 2 * total * number / max(count * (count - 1), 2))
+
+    def bonus(self, view: bytes, action: int, reward: float) -> float:
+        """What to add to the task's reward."""
+        weight = self._weights.get((view, action))
+        return 0.0 if weight is None else (weight - reward) / 2
+
+
+def view_of(world: World) -> bytes:
+    image = np.empty((_SIDE * _SIDE, 3), np.uint8)
+    agent_view(world, _SIDE, False, image)
+    return image.tobytes()

@@ -1,0 +1,123 @@
+"""Which legs of a plan remain in a state, and how many actions they take from each pose."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from llmguide.abstractions.grid.dynamics import has, offset
+from llmguide.abstractions.grid.jit import kernel
+from llmguide.abstractions.grid.routes import BARRED, FAR, entry_costs, finish_costs, spread
+from llmguide.abstractions.grid.world import LOCKED, NOTHING, OPEN, PICK_UP, PUT, World
+from llmguide.shaping.legs import (
+    CLAUSE_DONE,
+    HAND_FREE,
+    MOVED,
+    UNBOXED,
+    UNLOCKED,
+    USED,
+    VISITED,
+)
+
+DROP_COST = 2
+"""Where an object is dropped is left to the agent, and counts as a turn and the drop."""
+
+TOLL = 16
+"""What it counts to get past an object that the plan did not expect in the way."""
+
+
+@kernel
+def unfinished(w: World, legs: np.ndarray, visited: int) -> int:
+    """A bit for each leg whose effect the world does not show. A lost key is wanted again."""
+    left = needy = 0
+    overtaken = False
+    for index in range(len(legs) - 1, -1, -1):
+        leg = legs[index]
+        if leg.until == CLAUSE_DONE:
+            wanted = not has(w.done, leg.clause) or leg.users & needy != 0
+        elif leg.until == UNLOCKED:
+            wanted = w.state[leg.thing] == LOCKED
+        elif leg.until == UNBOXED:
+            wanted = w.at[leg.thing] != NOTHING or w.held == leg.thing
+        elif leg.until == MOVED:
+            wanted = w.at[leg.thing] == leg.cell and w.held != leg.thing
+        elif leg.until == USED:
+            wanted = leg.users & needy != 0
+        elif leg.until == VISITED:
+            wanted = not (overtaken or has(visited, index))
+        else:
+            continue
+        overtaken |= not wanted or (leg.until == USED and has(leg.targets, w.held))
+        if wanted:
+            left |= 1 << index
+            if leg.verb == PUT or (leg.verb == OPEN and w.state[leg.thing] == LOCKED):
+                needy |= 1 << index
+    return left
+
+
+@kernel
+def chart(w: World, legs: np.ndarray, visited: int, distances: np.ndarray) -> tuple[int, int]:
+    """Fill `distances` with the way from each pose through the remaining legs, in their order.
+
+    Returns those legs as bits, and the actions that they take besides.
+    """
+    left = unfinished(w, legs, visited)
+    finish = np.empty((len(legs), w.size), np.int32)
+    cleared = np.zeros(len(legs) + 1, np.int64)
+    at = w.at.copy()
+    hand, drop = w.held, NOTHING
+    loose = extra = walked = 0  # `loose` objects will lie wherever the agent drops them.
+
+    for index in range(len(legs)):
+        leg = legs[index]
+        cleared[index + 1] = cleared[index]
+        if leg.until == HAND_FREE:
+            drop = index
+        if not has(left, index):
+            continue
+        in_hand = has(leg.targets, hand)
+        if leg.verb == PICK_UP and in_hand and (leg.clause < 0 or has(w.done, leg.clause)):
+            left ^= 1 << index
+            drop = NOTHING
+            continue
+        if hand != NOTHING and leg.verb != PUT and (leg.verb == PICK_UP or in_hand):
+            extra += DROP_COST
+            loose |= 1 << hand
+            if drop != NOTHING and leg.verb == PICK_UP:
+                left |= 1 << drop
+            hand = drop = NOTHING
+
+        if loose & (leg.others if leg.verb == PUT else leg.targets):
+            extra += 1
+        else:
+            walked |= 1 << index
+            costs = finish_costs(w, at, leg.verb, leg.targets, leg.others, TOLL)
+            for cell in range(w.size):
+                finish[index, cell] = costs[cell]
+
+        if leg.verb == PICK_UP:
+            hand, drop, at[leg.thing] = leg.thing, NOTHING, NOTHING
+            loose &= ~(1 << hand)
+        elif leg.verb == PUT and hand != NOTHING:
+            at[hand], hand = leg.cell, NOTHING
+        elif leg.until == UNBOXED and w.content[leg.thing] != NOTHING:
+            at[w.content[leg.thing]] = at[leg.thing]
+            loose |= has(loose, leg.thing) << w.content[leg.thing]
+        if leg.verb in (PICK_UP, OPEN):
+            cleared[index + 1] |= 1 << leg.thing
+
+    distances[:] = 0
+    for index in range(len(legs) - 1, -1, -1):
+        if has(walked, index):
+            _prepend(w, finish[index], entry_costs(w, cleared[index], TOLL), distances)
+    return left, extra
+
+
+@kernel
+def _prepend(w: World, finish: np.ndarray, costs: np.ndarray, distances: np.ndarray) -> None:
+    """Turn the distances through the later legs into those through one more leg before them."""
+    for cell in range(w.size):
+        for direction in range(4):
+            pose, faced = 4 * cell + direction, cell + offset(w, direction)
+            usable = costs[cell] != BARRED and finish[faced] < FAR and distances[pose] < FAR
+            distances[pose] = distances[pose] + finish[faced] if usable else FAR
+    spread(w, costs, distances, True)

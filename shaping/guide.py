@@ -1,0 +1,89 @@
+"""Gets a run its plans, and keeps the account of where they came from."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from llmguide.core import (
+    CheckedPlan,
+    Cost,
+    InputError,
+    NoPlanError,
+    Planner,
+    PlanResult,
+    Problem,
+    number,
+)
+from llmguide.critics import PlanCritic
+
+GRACE_EPISODES = 40
+"""The share of unplanned episodes is taken over at least this many."""
+
+
+@dataclass
+class PlanningStats:
+    """`sources` counts the levels planned by each source. A control's name follows its source."""
+
+    episodes: int = 0
+    unplanned: int = 0
+    sources: Counter[str] = field(default_factory=Counter)
+    cost: Cost = field(default_factory=Cost)
+    last_failure: str = ""
+
+
+class Guide:
+    """One planner, and so one plan library, for all the envs of a run."""
+
+    def __init__(self, planner: Planner, max_unplanned: float = 0.0) -> None:
+        self.stats = PlanningStats()
+        self._planner = planner
+        self._max_unplanned = number("max_unplanned", max_unplanned, 0, 1)
+
+    def plan(self, problem: Problem) -> PlanResult:
+        """The planner's result. Unless it is a control's, the critic has the last word."""
+        result = self._planner.plan(problem)
+        if not isinstance(result, PlanResult):
+            raise InputError(f"A planner's `plan` must return a PlanResult, not {result!r}.")
+        if result.plan is not None and not result.control:
+            verdict = PlanCritic().check(problem, result.plan)
+            if isinstance(verdict, CheckedPlan):
+                result = replace(result, plan=verdict)
+            else:
+                result = replace(result, plan=None, failure=f"the critic refused it. {verdict}")
+        self.stats.cost += result.cost
+        if result.plan is None:
+            self.stats.last_failure = result.failure
+        else:
+            self.stats.sources[source_of(result)] += 1
+        return result
+
+    def count(self, episodes: int, unplanned: int) -> None:
+        """Note episodes as they start. Raises `NoPlanError` once too many have had no plan."""
+        stats = self.stats
+        stats.episodes += episodes
+        stats.unplanned += unplanned
+        if not unplanned:
+            return
+        reason = stats.last_failure.rstrip(".")
+        if not self._max_unplanned:
+            raise NoPlanError(
+                f"No plan for this level: {reason}. Use another planner, or set max_unplanned "
+                "above 0 to run such episodes unshaped."
+            )
+        if stats.unplanned > self._max_unplanned * max(stats.episodes, GRACE_EPISODES):
+            raise NoPlanError(
+                f"{stats.unplanned:,} of {stats.episodes:,} episodes had no plan, which is over "
+                f"the limit of {self._max_unplanned:.0%}. The last failure: {reason}. Use another "
+                "planner, or raise max_unplanned (--max-unplanned)."
+            )
+        if stats.unplanned == unplanned:
+            warnings.warn(
+                f"An episode has no plan ({reason}). Such episodes run unshaped, and are counted.",
+                stacklevel=2,
+            )
+
+
+def source_of(result: PlanResult) -> str:
+    return f"{result.source}, {result.control}" if result.control else result.source

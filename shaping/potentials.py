@@ -1,0 +1,130 @@
+"""The potentials of grid plans. `wrap` and the compiled env run the same kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from llmguide.abstractions.grid.dynamics import ahead, goal_reward, has
+from llmguide.abstractions.grid.jit import kernel
+from llmguide.abstractions.grid.routes import FAR
+from llmguide.abstractions.grid.subgoals import GridProblem
+from llmguide.abstractions.grid.world import COLOURS, DOOR, GO_TO, KINDS, OPENED, World
+from llmguide.core import Plan
+from llmguide.shaping.distances import chart
+from llmguide.shaping.legs import VISITED, compile_legs
+
+START_SHARE = 0.25
+LEAST_BASE = 0.9
+
+_VERBS, _LOOKS = 5, len(KINDS) + len(COLOURS)
+SIGNAL_SIZE = _VERBS + 2 * _LOOKS + 1
+
+PROGRESS = np.dtype(
+    [
+        ("visited", "i8"),  # A bit for each leg that only walks somewhere, and has got there.
+        ("base", "f8"),
+        ("edits", "i4"),  # The world's, when it was last charted.
+        ("extra", "i4"),
+        ("current", "i4"),  # The first leg left, or -1.
+        ("finished", "i4"),
+    ]
+)
+
+Progress = Any
+"""A `PROGRESS` record."""
+
+
+@kernel
+def shaping_reward(gamma: float, credited: float, potential: float) -> float:
+    """F = γΦ(s′) − Φ(s) (Ng, Harada and Russell, 1999), with Φ(s) as it was last credited."""
+    return gamma * potential - credited
+
+
+@kernel
+def begin(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray, gamma: float) -> None:
+    """Start an episode. The base lets Φ start at START_SHARE of R or more, and stays under γ."""
+    p.visited = 0
+    _rechart(w, legs, p, distances)
+    length = max(1, min(distances[w.pose] + p.extra, w.max_steps))
+    p.base = min(max(START_SHARE ** (1 / length), LEAST_BASE), gamma**1.25)
+
+
+@kernel
+def measure(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray, dense: bool) -> float:
+    """Φ of a state that is not terminal, after bringing `p` up to date.
+
+    Dense, Φ = R·base^d: d actions remain along the plan, and R is the reward for arriving after
+    them. Otherwise it is the reward for arriving now, times the share of the legs that are done.
+    """
+    if p.edits != w.edits:
+        _rechart(w, legs, p, distances)
+    while p.current >= 0 and legs[p.current].until == VISITED and _arrived(w, legs[p.current]):
+        p.visited |= 1 << p.current
+        _rechart(w, legs, p, distances)
+    if len(legs) == 0 or (dense and distances[w.pose] >= FAR):
+        return 0.0
+    if not dense:
+        return goal_reward(min(w.steps + 1, w.max_steps), w.max_steps) * p.finished / len(legs)
+    remaining = max(distances[w.pose] + p.extra, 1)
+    return goal_reward(min(w.steps + remaining, w.max_steps), w.max_steps) * p.base**remaining
+
+
+@kernel
+def _rechart(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray) -> None:
+    left, p.extra = chart(w, legs, p.visited, distances)
+    p.edits, p.current, p.finished = w.edits, -1, 0
+    for index in range(len(legs) - 1, -1, -1):
+        if has(left, index):
+            p.current = index
+        else:
+            p.finished += 1
+
+
+@kernel
+def _arrived(w: World, leg: Any) -> bool:
+    if leg.verb == GO_TO:
+        return has(leg.targets, w.cells[ahead(w, w.pose)] - 1)
+    return w.kind[leg.thing] == DOOR and w.state[leg.thing] == OPENED
+
+
+@kernel
+def write_signal(w: World, legs: np.ndarray, p: Progress, signal: np.ndarray) -> None:
+    """The current leg's verb, the kind and colour of its target and place, and the share done."""
+    signal[:] = 0
+    if len(legs):
+        signal[-1] = p.finished / len(legs)
+    if p.current < 0:
+        return
+    leg = legs[p.current]
+    signal[leg.verb] = 1
+    for thing in range(w.objects):
+        for part in range(2):
+            if has(leg.others if part else leg.targets, thing):
+                start = _VERBS + part * _LOOKS
+                signal[start + w.kind[thing] - DOOR] = 1
+                signal[start + _LOOKS - len(COLOURS) + w.colour[thing]] = 1
+
+
+class GridPotential:
+    """The `Potential` of one plan on one level."""
+
+    def __init__(self, problem: GridProblem, plan: Plan, gamma: float, dense: bool = True) -> None:
+        world = problem.initial.world
+        self._legs, self._phrases = compile_legs(problem, plan)
+        self._dense = dense
+        self._progress = np.zeros(1, PROGRESS)
+        self._distances = np.empty(4 * world["size"], np.int32)
+        begin(world, self._legs, self._progress[0], self._distances, gamma)
+
+    def measure(self, state: World) -> tuple[float, str | None]:
+        progress = self._progress[0]
+        value = measure(state, self._legs, progress, self._distances, self._dense)
+        current = int(progress["current"])
+        return value, self._phrases[current] if current >= 0 else None
+
+    def signal(self, state: World) -> np.ndarray:
+        signal = np.empty(SIGNAL_SIZE, np.float32)
+        write_signal(state, self._legs, self._progress[0], signal)
+        return signal

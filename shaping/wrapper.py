@@ -1,0 +1,173 @@
+"""The wrapper that plans at each reset and shapes each step."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
+
+from llmguide.abstractions import abstraction_of
+from llmguide.abstractions.grid.quiet import quiet
+from llmguide.core import InputError, PlanResult, number, one_of
+from llmguide.models import DEFAULT_MODEL
+from llmguide.planners.factory import PlannerSpec, as_planner
+from llmguide.shaping.bonus import PlanBonus, view_of
+from llmguide.shaping.guide import Guide, source_of
+from llmguide.shaping.potentials import SIGNAL_SIZE, GridPotential, shaping_reward
+from llmguide.shaping.returns import FinalInfo
+
+SHAPINGS = ("dense", "subgoals", "medic")
+
+
+def wrap(
+    env: gym.Env,
+    planner: PlannerSpec = DEFAULT_MODEL,
+    gamma: float = 0.99,
+    *,
+    goal: str | None = None,
+    shaping: str = "dense",
+    subgoal_obs: bool = False,
+    max_unplanned: float = 0.0,
+) -> ShapedEnv:
+    """`env`, with a plan made at each reset and γΦ(s′) − Φ(s) added to each reward.
+
+    Args:
+        planner: "hf:<model or folder>", "openai:<model>", "replay:<file>", "search", "uniform",
+            an object from `make_planner`, or None for no shaping.
+        gamma: The learner's final discount.
+        goal: For envs whose task can be chosen. Grid levels set their own, so it must be None.
+        shaping: "dense" or "subgoals", which are potentials, or "medic", a bonus for matching the
+            plan that can change the optimal policy.
+        subgoal_obs: Add the current sub-goal to the observation. The policy then needs a planner.
+        max_unplanned: The share of episodes that may run unshaped for want of a plan. Past it,
+            `reset` raises `NoPlanError`.
+    """
+    check_goal(goal)
+    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned)
+
+
+def check_goal(goal: str | None) -> None:
+    if goal is not None:
+        raise InputError(f"Grid levels set their own missions, so leave out goal={goal!r}.")
+
+
+def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None:
+    if isinstance(planner, Guide):
+        return planner
+    built = as_planner(planner)
+    return None if built is None else Guide(built, max_unplanned)
+
+
+class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
+    """See `wrap`. `last_plan` is this episode's `PlanResult`, and `planning` the running account."""
+
+    def __init__(
+        self,
+        env: gym.Env,
+        planner: PlannerSpec | Guide,
+        gamma: float,
+        shaping: str,
+        subgoal_obs: bool,
+        max_unplanned: float,
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self,
+            planner=planner,
+            gamma=gamma,
+            shaping=shaping,
+            subgoal_obs=subgoal_obs,
+            max_unplanned=max_unplanned,
+            _disable_deepcopy=True,
+        )
+        if not isinstance(env, gym.Env):
+            raise InputError(
+                f"wrap takes one gymnasium env, as from gym.make(id), not {env!r}. For an id use "
+                "llmguide.make, and for a vector env wrap each of its envs."
+            )
+        gym.Wrapper.__init__(self, env)
+        self._guide = as_guide(planner, max_unplanned)
+        self._shaping = one_of("shaping", shaping, SHAPINGS)
+        self._gamma = number("gamma", gamma, 0.01, 1)
+        self.last_plan: PlanResult | None = None
+        self._potential: GridPotential | None = None
+        self._bonus: PlanBonus | None = None
+        self._credited = self._task_return = 0.0
+        self._view = b""
+        self._subgoal_obs = subgoal_obs
+        if self._guide is not None:
+            if env.has_wrapper_attr("shaping_gamma"):
+                raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
+            self._abstraction = abstraction_of(env)
+            self.shaping_gamma, self.planning = self._gamma, self._guide.stats
+        elif subgoal_obs:
+            raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+        if subgoal_obs:
+            inner = env.observation_space
+            parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
+            signal = spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)
+            self.observation_space = spaces.Dict({**parts, "subgoal": signal})
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        with quiet():
+            obs, info = self.env.reset(seed=seed, options=options)
+        self._potential = self._bonus = None
+        self._credited = self._task_return = 0.0
+        steps, source = None, None
+        if self._guide is not None:
+            problem = self._abstraction.ground()
+            self.last_plan = result = self._guide.plan(problem)
+            self._guide.count(1, result.plan is None)
+            if result.plan is not None:
+                steps, source = result.plan.steps, source_of(result)
+                dense = self._shaping == "dense"
+                self._potential = GridPotential(problem, result.plan, self._gamma, dense)
+                self._bonus = PlanBonus(problem, result.plan) if self._shaping == "medic" else None
+        obs, self._credited, subgoal = self._read(obs, False)
+        own = {"potential": self._credited, "subgoal": subgoal, "plan": steps, "source": source}
+        return obs, {**info, "llmguide": {"task_reward": 0.0, "shaping": 0.0, **own}}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        view = self._view
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        reward = float(reward)
+        obs, potential, subgoal = self._read(obs, terminated)
+        if self._bonus is not None:
+            shaping = self._bonus.bonus(view, int(action), reward)
+        elif self._potential is not None:
+            shaping = shaping_reward(self._gamma, self._credited, potential)
+        else:
+            shaping = 0.0
+        self._credited = potential
+        self._task_return += reward
+        own = {
+            "task_reward": reward,
+            "shaping": shaping,
+            "potential": potential,
+            "subgoal": subgoal,
+        }
+        info = {**info, "llmguide": own}
+        if terminated or truncated:
+            own["task_return"] = self._task_return
+            info = FinalInfo(info)
+        return obs, reward + shaping, terminated, truncated, info
+
+    def _read(self, obs: Any, terminated: bool) -> tuple[Any, float, str | None]:
+        """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
+        value, subgoal, signal = 0.0, None, None
+        if self._potential is not None and not terminated:
+            state = self._abstraction.observe()
+            value, subgoal = self._potential.measure(state)
+            if self._bonus is not None:
+                value, self._view = 0.0, view_of(state)
+            if self._subgoal_obs:
+                signal = self._potential.signal(state)
+        if self._subgoal_obs:
+            merged = isinstance(self.env.observation_space, spaces.Dict)
+            signal = np.zeros(SIGNAL_SIZE, np.float32) if signal is None else signal
+            obs = {**(obs if merged else {"observation": obs}), "subgoal": signal}
+        return obs, value, subgoal
