@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from llmguide.planners import make_planner
     from llmguide.shaping import wrap
     from llmguide.training.discount import RisingDiscount
-    from llmguide.training.train import train, train_seeds
+    from llmguide.training.trainer import train, train_seeds
 
 __all__ = [
     "BudgetError",
@@ -38,8 +38,8 @@ _HOMES = {
     "make": "envs.factory",
     "make_planner": "planners",
     "make_vec": "envs.factory",
-    "train": "training.train",
-    "train_seeds": "training.train",
+    "train": "training.trainer",
+    "train_seeds": "training.trainer",
     "wrap": "shaping",
 }
 

@@ -18,7 +18,7 @@ from llmguide.shaping.legs import (
     VISITED,
 )
 
-DROP_COST = 2
+DROP_COST = 4
 """Where an object is dropped is left to the agent, and counts as a turn and the drop."""
 
 TOLL = 16

@@ -172,12 +172,9 @@ class GridProblem:
         names = self.names
         objects = (names.of[1 << thing].removeprefix("the ") for thing in members(state.lying))
         facts = [f"{fact[0].upper()}{fact[1:]}." for fact in Survey(state, names).facts()]
-        return (
-            f"Objects: {', '.join(objects) or 'none'}.\n"
-            f"Mission: {self.task(state)}.\n"
-            f"Obstacles: {' '.join(facts) or 'none.'}\n"
-            f"Holding: {names.of[state.hand]}."
-        )
+        facts.append(f"You have {names.of[state.hand]}." if state.hand else "Your hands are empty.")
+        facts.append(f"You must {self.task(state)}.")
+        return f"You see: {', '.join(objects) or 'nothing'}.\n{' '.join(facts)}"
 
     def read(self, state: Situation, text: str) -> str | None:
         phrases = readings(text, self.names, state.hand)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from llmguide.core import (
@@ -86,6 +86,7 @@ def make_planner(
     else:
         reply_tokens = whole("reply_tokens", reply_tokens, 1, 10**6)
         speaker = Speaker(load_model(spec, **model_options), reply_tokens)
+        name = speaker.model.name
         if strategy == "stepwise":
             planner = Stepwise(speaker, max_steps, max_tries)
         elif strategy == "repair":
@@ -98,14 +99,16 @@ def make_planner(
             planner = Library(planner)
     if strategy == "shuffled":
         planner = Shuffled(planner, seed)
-    return planner if level == "subgoals" else _AtLevel(planner, cast(Level, level))
+    variant = [*([strategy] * (strategy != "guided")), *(["in actions"] * (level == "actions"))]
+    return NamedPlanner(", ".join([name, *variant]), planner, cast(Level, level))
 
 
-def as_planner(spec: PlannerSpec) -> Planner | None:
+def as_planner(spec: PlannerSpec, **options: Any) -> Planner | None:
+    """`options` are for `make_planner`, if `spec` is not a planner already."""
     if spec is None or (isinstance(spec, str) and spec.strip().lower() == "none"):
         return None
     if isinstance(spec, str | LanguageModel):
-        return make_planner(spec)
+        return make_planner(spec, **options)
     if not isinstance(spec, Planner):
         raise InputError(
             f"A planner is a string such as 'search', a model, or an object with a `plan` method, "
@@ -114,9 +117,16 @@ def as_planner(spec: PlannerSpec) -> Planner | None:
     return spec
 
 
+def name_of(planner: Planner | None) -> str:
+    if isinstance(planner, NamedPlanner):
+        return planner.name
+    return "none" if planner is None else type(planner).__name__
+
+
 @dataclass(frozen=True)
-class _AtLevel:
-    inner: Planner
+class NamedPlanner:
+    name: str
+    inner: Planner = field(repr=False)
     level: Level
 
     def plan(self, problem: Problem) -> PlanResult:

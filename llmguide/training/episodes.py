@@ -1,0 +1,57 @@
+"""The task's own result of each episode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from llmguide.core import one_of
+
+WINDOW = 100
+
+
+@dataclass
+class Episodes:
+    """`steps` is the run's step count at each ending. A success ends on a positive reward."""
+
+    steps: list[int] = field(default_factory=list, repr=False)
+    returns: list[float] = field(default_factory=list, repr=False)
+    successes: list[bool] = field(default_factory=list, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def add(self, step: int, final_info: Mapping[str, Any], timed_out: bool) -> None:
+        own = final_info["llmguide"]
+        self.steps.append(step)
+        self.returns.append(own["task_return"])
+        self.successes.append(own["task_reward"] > 0 and not timed_out)
+
+    def curve(self, metric: str = "return") -> np.ndarray:
+        """After each episode, the mean "return" or "success" of the last 100, or of all so far."""
+        is_return = one_of("metric", metric, ("return", "success")) == "return"
+        totals = np.cumsum([0.0, *(self.returns if is_return else self.successes)])
+        ends = np.arange(1, len(totals))
+        starts = np.maximum(ends - WINDOW, 0)
+        return (totals[ends] - totals[starts]) / (ends - starts)
+
+    def steps_to(self, threshold: float = 0.9, metric: str = "return") -> int | None:
+        """The step at which a full window of 100 episodes first averaged `threshold`, if any."""
+        reached = np.flatnonzero(self.curve(metric)[WINDOW - 1 :] >= threshold)
+        return self.steps[reached[0] + WINDOW - 1] if len(reached) else None
+
+
+class EpisodeRecorder(BaseCallback):
+    def __init__(self, episodes: Episodes) -> None:
+        super().__init__()
+        self._episodes = episodes
+
+    def _on_step(self) -> bool:
+        for env in self.locals["dones"].nonzero()[0].tolist():
+            info = self.locals["infos"][env]
+            self._episodes.add(self.num_timesteps, info, info["TimeLimit.truncated"])
+        return True

@@ -1,0 +1,57 @@
+"""The settings that `train` gives PPO and A2C."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from stable_baselines3.common.vec_env import VecEnv
+
+from llmguide.core import InputError, unknown
+from llmguide.training.cnn import GridCNN
+from llmguide.training.fast import FastA2C, FastLearner, FastPPO
+
+# Short rollouts and a low λ use the shaping before the value network absorbs it. The high entropy
+# bonus keeps "drop" alive through the sub-goals that punish it, for the one that needs it.
+_SHARED = {"learning_rate": 1e-3, "gae_lambda": 0.7, "ent_coef": 0.05, "normalize_advantage": True}
+RECIPES: dict[str, dict[str, Any]] = {
+    "ppo": {**_SHARED, "n_steps": 32, "batch_size": 128, "n_epochs": 4},
+    "a2c": {**_SHARED, "n_steps": 8},
+}
+_LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C}
+_TAKEN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
+
+
+def settings_for(algo: str, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    known = [name for name in inspect.signature(_LEARNERS[algo]).parameters if name not in _TAKEN]
+    for name in overrides or {}:
+        if name in _TAKEN:
+            raise InputError(f"Pass {name} to train itself, not in its settings.")
+        if name not in known:
+            raise unknown(f"{algo.upper()} setting", name, known)
+    return {**RECIPES[algo], **(overrides or {})}
+
+
+def build_model(
+    algo: str,
+    policy: str,
+    venv: VecEnv,
+    gamma: float,
+    seed: int,
+    device: torch.device,
+    settings: Mapping[str, Any],
+) -> FastLearner:
+    """The value head starts at zero, so that its random outputs do not drown the shaping."""
+    settings = dict(settings)
+    if policy == "cnn":
+        if not hasattr(venv, "layout"):
+            raise InputError("The CNN policy is for grid levels. Use policy='mlp'.")
+        shape = {"grid_shape": venv.layout.grid_shape, "frames": venv.layout.frames}
+        cnn = {"features_extractor_class": GridCNN, "features_extractor_kwargs": shape}
+        settings["policy_kwargs"] = {**cnn, "net_arch": [64], **settings.get("policy_kwargs", {})}
+    kind = "MultiInputPolicy" if hasattr(venv.observation_space, "keys") else "MlpPolicy"
+    model = _LEARNERS[algo](kind, venv, gamma=gamma, seed=seed, device=device, **settings)
+    torch.nn.init.zeros_(model.policy.value_net.weight)
+    return model

@@ -1,0 +1,100 @@
+"""What training leaves: the model, its episodes, and the account of its plans."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from llmguide.core import whole
+from llmguide.outputs import replacing, writable_folder
+from llmguide.shaping.guide import PlanningStats
+from llmguide.training.episodes import Episodes
+
+FORMAT_VERSION = 1
+FILES = ("model.zip", "episodes.csv", "run.json")
+_PACKAGES = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
+_EVALUATION_BATCH = 32
+
+
+@dataclass
+class Run:
+    """`planning` is None for a run with no planner. `complete` is False if it ended early."""
+
+    model: OnPolicyAlgorithm
+    settings: dict[str, Any]
+    planning: PlanningStats | None
+    _make_env: Callable[[], gym.Env] = field(repr=False)
+    episodes: Episodes = field(default_factory=Episodes)
+    seconds: float = 0.0
+
+    @property
+    def complete(self) -> bool:
+        return self.model.num_timesteps >= self.settings["steps"]
+
+    def evaluate(self, episodes: int = 100, *, deterministic: bool = False) -> dict[str, float]:
+        """The mean "return" and "success" in the real env, on seeds that training never uses.
+
+        Actions are sampled by default, since a greedy policy with no memory can walk in circles.
+        """
+        count, log = whole("episodes", episodes, 1, 10**6), Episodes()
+        envs = [self._make_env() for _ in range(min(count, _EVALUATION_BATCH))]
+        seeds = iter(range(count))
+        playing = {env: env.reset(seed=next(seeds))[0] for env in envs}
+        with torch.random.fork_rng():
+            torch.manual_seed(self.settings["seed"])
+            while playing:
+                batch = np.stack(list(playing.values()))
+                actions, _ = self.model.predict(batch, deterministic=deterministic)
+                for env, action in zip(list(playing), actions, strict=True):
+                    playing[env], _, terminated, truncated, info = env.step(action)
+                    if terminated or truncated:
+                        log.add(self.model.num_timesteps, info, not terminated)
+                        if (seed := next(seeds, None)) is None:
+                            del playing[env]
+                            env.close()
+                        else:
+                            playing[env], _ = env.reset(seed=seed)
+        return {"return": float(np.mean(log.returns)), "success": float(np.mean(log.successes))}
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of run.json."""
+        planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
+        last = {
+            metric: float(self.episodes.curve(metric)[-1]) if len(self.episodes) else None
+            for metric in ("return", "success")
+        }
+        return {
+            "format": "llmguide-run",
+            "version": FORMAT_VERSION,
+            "complete": self.complete,
+            "settings": self.settings,
+            "steps": self.model.num_timesteps,
+            "episodes": len(self.episodes),
+            "last_100_episodes": last,
+            "seconds": round(self.seconds, 3),
+            "planning": planning,
+            "versions": {name: version(name) for name in _PACKAGES},
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write model.zip, episodes.csv and run.json, in place of any that are there."""
+        model, episodes, summary = (writable_folder(folder) / name for name in FILES)
+        with replacing(model) as path:
+            self.model.save(path)
+        with replacing(episodes) as path, path.open("w", newline="") as file:
+            log = self.episodes
+            rows = zip(log.steps, log.returns, map(int, log.successes), strict=True)
+            csv.writer(file).writerows([("step", "return", "success"), *rows])
+        with replacing(summary) as path:
+            text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
+            path.write_text(text + "\n", "utf-8")

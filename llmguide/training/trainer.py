@@ -1,0 +1,161 @@
+"""`train` and `train_seeds`."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from llmguide.core import InputError, one_of, whole
+from llmguide.envs.factory import make, make_vec
+from llmguide.envs.options import MAX_SEED, Options
+from llmguide.envs.registry import EnvSource
+from llmguide.models import DEFAULT_MODEL
+from llmguide.outputs import writable_folder
+from llmguide.planners.factory import PlannerSpec, as_planner, name_of
+from llmguide.training.discount import START, STEPS, RisingDiscount
+from llmguide.training.episodes import EpisodeRecorder
+from llmguide.training.fast import learn_together, pick_device
+from llmguide.training.progress import ProgressBar, progress_display
+from llmguide.training.recipes import RECIPES, build_model, settings_for
+from llmguide.training.run import FILES, Run
+
+MAX_UNPLANNED = 0.25
+
+
+def train(
+    env_id: EnvSource,
+    algo: str = "ppo",
+    steps: int = 200_000,
+    *,
+    planner: PlannerSpec = DEFAULT_MODEL,
+    seed: int = 0,
+    callback: BaseCallback | list[BaseCallback] | None = None,
+    progress: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Run:
+    """Train PPO or A2C with the tuned recipe, for `steps` rounded up to whole rollouts.
+
+    Args:
+        callback: More SB3 callbacks.
+        progress: Show a progress bar on stderr.
+        out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
+        overwrite: Let `out` be a folder that holds a run already.
+        **options: `policy` ("mlp" or "cnn"); `device`; `settings`, a dict of SB3 arguments that
+            replace the recipe's; `start_discount` and `rise_steps`, for `RisingDiscount`; and those
+            of `make_vec`, such as `gamma`, `slip` and `n_envs`. `max_unplanned` is 0.25 here.
+    """
+    folder = None if out is None else writable_folder(out)
+    if folder and not overwrite and any((folder / name).exists() for name in FILES):
+        raise InputError(
+            f"{folder} holds a run already. Choose another folder, or pass overwrite (--overwrite)."
+        )
+    run, callbacks = _prepare(env_id, algo, steps, planner, seed, **options)
+    callbacks += callback if isinstance(callback, list) else [callback] if callback else []
+    try:
+        _learn([run], [callbacks], progress)
+    finally:
+        if folder and run.model.num_timesteps:
+            run.save(folder)
+    return run
+
+
+def train_seeds(
+    env_id: EnvSource,
+    algo: str = "ppo",
+    steps: int = 200_000,
+    *,
+    seeds: int | Iterable[int],
+    planner: PlannerSpec = DEFAULT_MODEL,
+    progress: bool = False,
+    **options: Any,
+) -> list[Run]:
+    """One `train` run for each seed, or for 0 to `seeds` − 1. On a GPU they train as one batch.
+
+    A planner named by a string is built anew for each run. An object is shared, library and all.
+    """
+    chosen = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1, 10_000))
+    prepared = [_prepare(env_id, algo, steps, planner, seed, **options) for seed in chosen]
+    runs = [run for run, _ in prepared]
+    _learn(runs, [callbacks for _, callbacks in prepared], progress)
+    return runs
+
+
+def _prepare(
+    env_id: EnvSource,
+    algo: str,
+    steps: int,
+    spec: PlannerSpec,
+    seed: int,
+    /,
+    *,
+    policy: str = "mlp",
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+    start_discount: float = START,
+    rise_steps: int = STEPS,
+    **options: Any,
+) -> tuple[Run, list[BaseCallback]]:
+    algo, policy = one_of("algorithm", algo, RECIPES), one_of("policy", policy, ("mlp", "cnn"))
+    steps, seed = whole("steps", steps, 1, 10**12), whole("seed", seed, 0, MAX_SEED)
+    settings, where = settings_for(algo, settings), pick_device(device, policy)
+    discount = RisingDiscount(start_discount, rise_steps)
+    planner = as_planner(spec, device=str(device))
+    options.setdefault("max_unplanned", MAX_UNPLANNED)
+    venv = make_vec(env_id, planner=planner, seed=seed, **options)
+    vector_only = ("n_envs", "levels", "compiled", "goal")
+    shared = Options.of(**{key: v for key, v in options.items() if key not in vector_only})
+    model = build_model(algo, policy, venv, shared.gamma, seed, where, settings)
+    record = {
+        "env": env_id if isinstance(env_id, str) else getattr(env_id, "__name__", "a function"),
+        "algo": algo,
+        "steps": steps,
+        "seed": seed,
+        "planner": name_of(planner),
+        **asdict(shared),
+        "policy_invariant": planner is None or shared.shaping != "medic",
+        "n_envs": venv.num_envs,
+        "levels": getattr(venv, "levels", None),
+        "policy": policy,
+        "device": str(where),
+        "start_discount": start_discount,
+        "rise_steps": rise_steps,
+        "learner": settings,
+    }
+    needed = planner if shared.subgoal_obs else None
+    acting = partial(make, env_id, planner=needed, **asdict(shared))
+    run = Run(model, record, getattr(venv, "planning", None), acting)
+    return run, [discount, EpisodeRecorder(run.episodes)]
+
+
+def _learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) -> None:
+    with progress_display(progress) as display:
+        for run, its_callbacks in zip(runs, callbacks, strict=True):
+            if progress:
+                label = f"{run.settings['algo'].upper()}, seed {run.settings['seed']}"
+                its_callbacks.append(
+                    ProgressBar(display, label, run.settings["steps"], run.episodes)
+                )
+        models: list[Any] = [run.model for run in runs]
+        if len(runs) > 1 and all(m.device.type == "cuda" and m.path == "torch" for m in models):
+            start = time.perf_counter()
+            learn_together(models, runs[0].settings["steps"], list(callbacks))
+            for run in runs:
+                run.seconds = time.perf_counter() - start
+            return
+        for run, its_callbacks in zip(runs, callbacks, strict=True):
+            start = time.perf_counter()
+            try:
+                # The stock path draws from global generators, which later runs have seeded since.
+                run.model.set_random_seed(run.settings["seed"])
+                run.model.learn(run.settings["steps"], its_callbacks)
+            finally:
+                run.model.gamma = run.settings["gamma"]
+                run.seconds = time.perf_counter() - start
