@@ -19,7 +19,7 @@ from llmguide.shaping.legs import (
 )
 
 DROP_COST = 4
-"""Where an object is dropped is left to the agent, and counts as a turn and the drop."""
+"""Where to drop is the agent's choice. Making room, dropping and turning back take about this."""
 
 TOLL = 16
 """What it counts to get past an object that the plan did not expect in the way."""

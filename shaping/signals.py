@@ -1,8 +1,26 @@
-"""Keeps logged returns the task's own, wherever the monitor sits."""
+"""What `info["llmguide"]` holds, from `wrap` and from the compiled env alike."""
 
 from __future__ import annotations
 
 from typing import Any
+
+
+def step_signals(
+    task_reward: float, shaping: float, potential: float, subgoal: str | None
+) -> dict[str, Any]:
+    """An episode's last step adds "task_return"."""
+    return {
+        "task_reward": task_reward,
+        "shaping": shaping,
+        "potential": potential,
+        "subgoal": subgoal,
+    }
+
+
+def reset_signals(
+    potential: float, subgoal: str | None, plan: tuple[str, ...] | None, source: str | None
+) -> dict[str, Any]:
+    return {**step_signals(0.0, 0.0, potential, subgoal), "plan": plan, "source": source}
 
 
 class FinalInfo(dict[str, Any]):

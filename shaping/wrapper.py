@@ -17,7 +17,7 @@ from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.shaping.bonus import PlanBonus, view_of
 from llmguide.shaping.guide import Guide, source_of
 from llmguide.shaping.potentials import SIGNAL_SIZE, GridPotential, shaping_reward
-from llmguide.shaping.returns import FinalInfo
+from llmguide.shaping.signals import FinalInfo, reset_signals, step_signals
 
 SHAPINGS = ("dense", "subgoals", "medic")
 
@@ -62,7 +62,7 @@ def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None
 
 
 class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
-    """See `wrap`. `last_plan` is this episode's `PlanResult`, and `planning` the running account."""
+    """See `wrap`. `last_plan` is this episode's `PlanResult`, and `planning` the account."""
 
     def __init__(
         self,
@@ -128,8 +128,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
                 self._potential = GridPotential(problem, result.plan, self._gamma, dense)
                 self._bonus = PlanBonus(problem, result.plan) if self._shaping == "medic" else None
         obs, self._credited, subgoal = self._read(obs, False)
-        own = {"potential": self._credited, "subgoal": subgoal, "plan": steps, "source": source}
-        return obs, {**info, "llmguide": {"task_reward": 0.0, "shaping": 0.0, **own}}
+        return obs, {**info, "llmguide": reset_signals(self._credited, subgoal, steps, source)}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         view = self._view
@@ -144,12 +143,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             shaping = 0.0
         self._credited = potential
         self._task_return += reward
-        own = {
-            "task_reward": reward,
-            "shaping": shaping,
-            "potential": potential,
-            "subgoal": subgoal,
-        }
+        own = step_signals(reward, shaping, potential, subgoal)
         info = {**info, "llmguide": own}
         if terminated or truncated:
             own["task_return"] = self._task_return

@@ -18,7 +18,7 @@ _GROUPS = {"go": GO_TO, "pick": PICK_UP, "open": OPEN, "put": PUT}
 _BESIDE = re.compile(r"\b(?:next to|near|beside|adjacent to)\b")
 _NOUN = re.compile(r"\b(?:(\w+) )?(door|key|ball|box|goal)(?: #?(\d{1,2}))?\b")
 _OTHER_COLOURS = ("black", "white", "orange", "pink", "brown", "gold", "golden", "silver")
-_NEGATION = re.compile(r"\b(?:not|cannot|never|unable)\b|n['’]t\b")
+_NEGATION = re.compile(r"\b(?:not|cannot|never|unable)\b|n['\u2019]t\b")
 
 
 def negated(text: str) -> bool:

@@ -166,7 +166,7 @@ class GridProblem:
     def task(self, state: Situation) -> str:
         """What is left of the mission, with its references resolved."""
         groups = (" and ".join(map(self.names.phrase, group)) for group in state.to_do)
-        return ", then ".join(groups) or "nothing more"
+        return ", then ".join(groups) or "do nothing more"
 
     def describe(self, state: Situation) -> str:
         names = self.names

@@ -22,6 +22,7 @@ from llmguide.envs.pool import LevelPool
 from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, restart, step_all
 from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import PROGRESS
+from llmguide.shaping.signals import reset_signals
 
 _NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
 
@@ -127,10 +128,9 @@ class CompiledVecEnv(VecEnv):
         pool = self._live_pool()
         for env in envs:
             _, _, _, potential, leg, level, *_ = self._slots.item(env)
-            plan, source = pool.plans[level]
             subgoal = pool.phrases[level][leg] if leg >= 0 else None
-            own = {"potential": potential, "subgoal": subgoal, "plan": plan, "source": source}
-            self.reset_infos[env] = {"llmguide": {"task_reward": 0.0, "shaping": 0.0, **own}}
+            signals = reset_signals(potential, subgoal, *pool.plans[level])
+            self.reset_infos[env] = {"llmguide": signals}
 
     def close(self) -> None:
         self._level.close()

@@ -131,7 +131,7 @@ class TaskMonitor(Monitor, RecordConstructorArgs):
 
 
 class PlainVecEnv(DummyVecEnv):
-    """SB3 seeds env i with `seed + i`, so that runs with nearby seeds share levels. This does not."""
+    """Seeded so that no two runs share levels, which they do under SB3's `seed + i`."""
 
     levels = None
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from llmguide.envs.pool import LevelPool
-from llmguide.shaping.returns import FinalInfo
+from llmguide.shaping.signals import FinalInfo, step_signals
 
 
 class LazyInfos(Sequence[dict[str, Any]]):
-    """`slots` is a copy, and `finals` has a row for each env that ended, so later steps are safe."""
+    """`slots` and the final observations are copies, which later steps leave alone."""
 
     def __init__(
         self,
@@ -47,12 +47,7 @@ class LazyInfos(Sequence[dict[str, Any]]):
     def _build(self, index: int, slot: tuple[Any, ...]) -> dict[str, Any]:
         _, reward, shaping, potential, leg, level, action, length, terminated, truncated = slot
         subgoal = self._pool.phrases[level][leg] if leg >= 0 else None
-        own = {
-            "task_reward": reward,
-            "shaping": shaping,
-            "potential": potential,
-            "subgoal": subgoal,
-        }
+        own = step_signals(reward, shaping, potential, subgoal)
         info = {"llmguide": own, "TimeLimit.truncated": bool(truncated and not terminated)}
         if self._slips:
             info["executed_action"] = action

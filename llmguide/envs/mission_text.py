@@ -43,8 +43,8 @@ def mission_code(text: str) -> np.ndarray:
     clauses = _clauses(text.lower())
     if len(clauses) > MAX_CLAUSES:
         raise InputError(
-            f"The mission {text!r} has {len(clauses)} clauses, and the encoder takes {MAX_CLAUSES}. "
-            "Use llmguide.wrap with an encoder of your own."
+            f"The mission {text!r} has {len(clauses)} clauses, and the encoder takes "
+            f"{MAX_CLAUSES}. Use llmguide.wrap with an encoder of your own."
         )
     for index, (clause, waits) in enumerate(clauses):
         verb = next((k for k, verb in enumerate(_VERBS) if re.search(verb, clause)), None)

@@ -29,7 +29,7 @@ PlannerSpec = str | Planner | LanguageModel | None
 """What `planner=` takes. None and "none" mean no shaping."""
 
 STRATEGIES = ("guided", "stepwise", "repair", "unchecked", "shuffled")
-MODEL_NODES, MODEL_FREE_NODES = 64, 1000
+MODEL_NODES, MODEL_FREE_NODES = 100, 1000
 _MODEL_FREE = ("search", "uniform")
 _FORMS = (*_MODEL_FREE, "none", "hf:<model or folder>", "openai:<model>", "replay:<file>")
 
@@ -55,7 +55,7 @@ def make_planner(
             controls "unchecked" and "shuffled".
         level: Plan in "subgoals" or in the env's own "actions".
         reuse: Try a model's earlier checked plans on each level before asking it.
-        max_nodes: The nodes that a search may expand: 64 with a model, and 1,000 without.
+        max_nodes: The nodes that a search may expand: 100 with a model, and 1,000 without.
         max_steps: The steps of a "stepwise" plan: 20 sub-goals or 30 actions.
         max_tries: The replies for one "stepwise" step (5 or 10), or for one "repair" (5).
         reply_tokens: The length limit of one chat reply, thoughts included.

@@ -70,7 +70,7 @@ class ModelFreeSearch:
                 return favour((), problem.actions(state), 0)
             if not isinstance(problem, Advising):
                 raise InputError(
-                    f"`search` has no rules for plans in {problem.level}. Use `uniform`, or a model."
+                    f"`search` has no rules for plans in {problem.level}. Use `uniform` or a model."
                 )
             rest = problem.candidates if isinstance(problem, Proposing) else problem.actions
             return favour(problem.advice(state), rest(state), _ADVICE_SHARE)

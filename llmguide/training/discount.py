@@ -1,4 +1,4 @@
-"""A discount that starts low, so that the shaping is felt, and ends at γ, so that it is harmless."""
+"""A discount that starts low, where shaping is felt, and ends at γ, where it is harmless."""
 
 from __future__ import annotations
 
