@@ -205,6 +205,14 @@ class Proposing(Protocol):
 
 
 @runtime_checkable
+class Staged(Protocol):
+    """A problem whose goal has parts, which a search can take one at a time."""
+
+    def stage(self, state: State) -> int:
+        """How many parts are done."""
+
+
+@runtime_checkable
 class Refinable(Protocol):
     """A problem in sub-goals that knows the env's own actions too."""
 

@@ -61,6 +61,9 @@ class GridProblem:
     def is_goal(self, state: Situation) -> bool:
         return state.done == (1 << len(self.initial.clauses)) - 1
 
+    def stage(self, state: Situation) -> int:
+        return state.done.bit_count()
+
     def actions(self, state: Situation) -> list[str]:
         return [a for a in self.candidates(state) if isinstance(self.apply(state, a), Situation)]
 
@@ -121,7 +124,16 @@ class GridProblem:
             return Violation("the mission would end on the way there, so name its last step")
         unlocked_door = goal.verb == OPEN and not targets & state.locked
         only_walked = (goal.verb == GO_TO or unlocked_door) and world["done"] == state.done
-        return Situation(world, targets if only_walked else 0, tuple(actions.tolist()))
+        after = Situation(world, targets if only_walked else 0, tuple(actions.tolist()))
+        if goal.verb == OPEN and self._lacks_objects(after):
+            return Violation("opening a box destroys it, and the mission needs this one")
+        return after
+
+    @staticmethod
+    def _lacks_objects(state: Situation) -> bool:
+        present = state.lying | state.hand | sum(1 << thing for thing in state.boxes)
+        needs = (mask for group in state.to_do for clause in group for mask in clause[1:])
+        return any(mask and not mask & present for mask in needs)
 
     def _feasible(self, state: Situation, goal: Subgoal) -> int | str:
         """The targets that meet the sub-goal's conditions, or else the condition that is unmet."""

@@ -1,0 +1,39 @@
+"""The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from llmguide.cli import demo, plan, train
+from llmguide.cli.text import note
+from llmguide.core import BudgetError, LLMGuideError, NoPlanError
+
+app = typer.Typer(
+    help="A language model's checked plan as reward shaping for PPO and A2C.",
+    epilog="Exit codes: 0 done or valid, 1 no plan or an invalid one, 2 bad input or model fault.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(plan.plan)
+app.command()(train.train)
+
+
+def main() -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="llmguide")
+        except LLMGuideError as error:
+            note(f"Error: {error}")
+            sys.exit(1 if isinstance(error, NoPlanError | BudgetError) else 2)
+
+
+def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+    note(f"Warning: {message}")

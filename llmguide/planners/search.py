@@ -16,6 +16,7 @@ from llmguide.core import (
     PlanResult,
     Problem,
     Proposing,
+    Staged,
     State,
     Violation,
 )
@@ -34,15 +35,17 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
 
     Paths are visited in order of length / probability (Orseau et al., 2018, "Single-Agent Policy
     Tree Search With Guarantees"). The goal test waits until a path's turn comes, so even a last
-    step is the policy's choice.
+    step is the policy's choice. Once a part of the goal is done, the way there is no longer held
+    against a path, so the work grows with the sum of the parts and not with their product.
     """
     ticket = count()
+    stage = problem.stage if isinstance(problem, Staged) else lambda state: 0
     frontier: list[tuple[float, int, float, State, tuple[str, ...]]] = []
     frontier.append((0.0, next(ticket), 0.0, problem.initial, ()))
     expanded: set[State] = set()
     while frontier:
-        _, _, surprise, state, steps = heapq.heappop(frontier)
-        state = problem.apply(state, steps[-1]) if steps else state
+        _, _, surprise, parent, steps = heapq.heappop(frontier)
+        state = problem.apply(parent, steps[-1]) if steps else parent
         if isinstance(state, Violation) or state in expanded:
             continue
         if problem.is_goal(state):
@@ -50,6 +53,8 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
         if len(expanded) == max_nodes:
             return f"the budget of {max_nodes} nodes ran out (raise max_nodes)", max_nodes
         expanded.add(state)
+        if stage(state) > stage(parent):
+            surprise = 0.0
         for action, probability in policy(state).items():
             total = surprise - math.log(probability)
             rank = math.log(len(steps) + 1) + total

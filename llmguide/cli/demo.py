@@ -1,0 +1,60 @@
+"""`llmguide demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from llmguide.cli import options as o
+from llmguide.cli.text import note, say, steps_text, transcript_lines
+from llmguide.core import InputError, NoPlanError
+from llmguide.outputs import writable_folder
+
+LEVEL = "MiniGrid-DoorKey-8x8-v0"
+SLIP = 0.1
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("llmguide-demo"),
+    planner: o.PlannerName = None,
+    seeds: Annotated[int, Option(min=1, max=100, help="Runs in each arm.")] = 5,
+    steps: o.Steps = 100_000,
+) -> None:
+    """Plan a level with a key and a locked door, then train with and without the plan."""
+    folder, built = writable_folder(out), o.planner_from({"planner": planner})
+    if built is None:
+        raise InputError("The demo needs a planner. Leave out --planner, or use 'search'.")
+    note("A first run compiles kernels, and downloads the model if it needs one.")
+    from llmguide.cli.pictures import draw_agent, draw_curves, level_text
+    from llmguide.cli.planned import plan_level
+    from llmguide.models import DEFAULT_MODEL
+    from llmguide.planners.factory import name_of
+    from llmguide.training.trainer import train_seeds
+
+    planned = plan_level(LEVEL, 0, built)
+    say(f"{LEVEL}, seed 0\n\n{level_text(planned.level)}\n\nPlanner: {name_of(built)}")
+    say("\n".join([*transcript_lines(planned.result), "", *planned.lines(), ""]))
+    if planned.failure:
+        raise NoPlanError(f"No valid plan: {planned.failure.rstrip('.')}. Try another --planner.")
+
+    arms = {}
+    for arm, spec in (("guided", planner or DEFAULT_MODEL), ("unguided", None)):
+        note(f"Training {arm} PPO")
+        arms[arm] = train_seeds(
+            LEVEL, "ppo", steps, seeds=seeds, planner=spec, slip=SLIP, progress=True
+        )
+    say(f"Steps to a task return of 0.9 over 100 episodes, with {SLIP:.0%} slip:")
+    say(f"  {'seed':<6}{'guided':<22}unguided, same settings")
+    for seed, runs in enumerate(zip(*arms.values(), strict=True)):
+        guided, unguided = (steps_text(run.episodes.steps_to(0.9), steps) for run in runs)
+        say(f"  {seed:<6}{guided:<22}{unguided}")
+    accounts = [run.planning for run in arms["guided"] if run.planning]
+    cost = sum((each.cost for each in accounts), planned.result.cost)
+    say(f"Model cost, for {sum(each.episodes for each in accounts):,} guided episodes: {cost}.")
+
+    curves, agent = folder / "curves.png", folder / "agent.gif"
+    draw_curves(arms, f"PPO on {LEVEL}, {SLIP:.0%} slip", curves)
+    draw_agent(arms["guided"][0].model, LEVEL, built, agent)
+    say(f"Wrote {curves} and {agent}.")
