@@ -236,7 +236,8 @@ class GridProblem:
     def refine(self, plan: Plan) -> list[int]:
         if plan.level == "actions":
             return action_codes(plan)
-        state, actions = self.initial, []
+        state = self.initial
+        actions: list[int] = []
         for step in plan.steps:
             following = self.apply(state, step)
             if isinstance(following, Situation):

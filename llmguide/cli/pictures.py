@@ -39,8 +39,10 @@ def draw_curves(arms: Mapping[str, Sequence[Run]], title: str, path: Path) -> No
         steps = np.linspace(0, runs[0].model.num_timesteps, 300)
         curves = np.full((len(runs), len(steps)), np.nan)
         for curve, run in zip(curves, runs, strict=True):
-            if len(log := run.episodes):
-                curve[:] = np.interp(steps, log.steps, log.curve(), left=np.nan)
+            # Lucky episodes end first, so a curve starts once there is one for each env.
+            log, first = run.episodes, run.model.n_envs - 1
+            if len(log) > first:
+                curve[:] = np.interp(steps, log.steps[first:], log.curve()[first:], left=np.nan)
         axes.plot(steps, curves.T, color=colour, alpha=0.3, linewidth=0.8)
         label = f"{arm} (mean of {len(runs)})"
         axes.plot(steps, curves.mean(0), color=colour, linewidth=2.2, label=label)

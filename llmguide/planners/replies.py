@@ -22,7 +22,7 @@ def phrases(text: str, *, cut_off: bool = False) -> list[list[str]]:
 
     Thoughts are left out, and so is the last phrase of a reply that was cut off.
     """
-    text = _THOUGHTS_END.split(text.lower())[-1]
+    text = _THOUGHTS_END.split(text.lower().lstrip("\ufeff"))[-1]
     text, *unfinished = _THOUGHTS.split(text[:MAX_CHARACTERS], maxsplit=1)
     if cut_off and not unfinished:
         ends = [found.end() for found in re.finditer(rf"\n|{_BREAK.pattern}", text)]

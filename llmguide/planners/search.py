@@ -59,7 +59,7 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
             total = surprise - math.log(probability)
             rank = math.log(len(steps) + 1) + total
             heapq.heappush(frontier, (rank, next(ticket), total, state, (*steps, action)))
-    return "no sequence of steps reaches the goal", len(expanded)
+    return "no sequence of steps that it tried reaches the goal", len(expanded)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from llmguide.core import InputError, one_of, whole
+from llmguide.core import InputError, one_of, unknown, whole
 from llmguide.envs.factory import make, make_vec
 from llmguide.envs.options import MAX_SEED, Options
 from llmguide.envs.registry import EnvSource
@@ -26,6 +26,8 @@ from llmguide.training.recipes import RECIPES, build_model, settings_for
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25
+_OWN = ("policy", "device", "settings", "start_discount", "rise_steps")
+_VECTOR_ONLY = ("n_envs", "levels", "compiled", "goal")
 
 
 def train(
@@ -103,6 +105,9 @@ def _prepare(
     rise_steps: int = STEPS,
     **options: Any,
 ) -> tuple[Run, list[BaseCallback]]:
+    known = [*_OWN, *_VECTOR_ONLY, *asdict(Options())]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
     algo, policy = one_of("algorithm", algo, RECIPES), one_of("policy", policy, ("mlp", "cnn"))
     steps, seed = whole("steps", steps, 1, 10**12), whole("seed", seed, 0, MAX_SEED)
     settings, where = settings_for(algo, settings), pick_device(device, policy)
@@ -110,8 +115,7 @@ def _prepare(
     planner = as_planner(spec, device=str(device))
     options.setdefault("max_unplanned", MAX_UNPLANNED)
     venv = make_vec(env_id, planner=planner, seed=seed, **options)
-    vector_only = ("n_envs", "levels", "compiled", "goal")
-    shared = Options.of(**{key: v for key, v in options.items() if key not in vector_only})
+    shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
     model = build_model(algo, policy, venv, shared.gamma, seed, where, settings)
     record = {
         "env": env_id if isinstance(env_id, str) else getattr(env_id, "__name__", "a function"),

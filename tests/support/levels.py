@@ -1,11 +1,15 @@
 """Level ids, and ways to play them."""
 
 import gymnasium as gym
-import minigrid  # noqa: F401
 import numpy as np
+from minigrid.core.grid import Grid
+from minigrid.core.mission import MissionSpace
+from minigrid.core.world_object import Ball, Box, Door, Floor, Goal, Key, Lava, Wall
+from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.quiet import quiet
+from llmguide.core import Plan, PlanResult
 from llmguide.envs.registry import create
 from llmguide.planners import make_planner
 
@@ -49,3 +53,61 @@ class MixedPlayer:
 
     def act(self):
         return self.script.pop(0) if self.script else int(self.rng.choice(7, p=self.ODDS))
+
+
+class Drawn(MiniGridEnv):
+    """A user's own level, from rows of symbols. Capitals are locked doors, and ^>v< the agent."""
+
+    def __init__(self, *rows, max_steps=100):
+        self.rows = rows
+        space = MissionSpace(mission_func=_mission)
+        super().__init__(space, width=len(rows[0]), height=len(rows), max_steps=max_steps)
+
+    def _gen_grid(self, width, height):
+        things = {
+            "#": Wall,
+            "~": Lava,
+            "*": Goal,
+            "_": Floor,
+            "o": Ball,
+            "r": lambda: Key("red"),
+            "b": lambda: Key("blue"),
+            "R": lambda: Door("red", is_locked=True),
+            "B": lambda: Door("blue", is_locked=True),
+            "|": lambda: Door("green"),
+            "x": lambda: Box("grey", Key("red")),
+        }
+        self.grid = Grid(width, height)
+        for y, row in enumerate(self.rows):
+            for x, symbol in enumerate(row):
+                if symbol in things:
+                    self.grid.set(x, y, things[symbol]())
+                elif symbol != ".":
+                    self.agent_pos, self.agent_dir = (x, y), ">v<^".index(symbol)
+
+
+def _mission():
+    return "get to the goal"
+
+
+def drawn(*rows, **options):
+    level = Drawn(*rows, **options)
+    level.reset(seed=0)
+    return level, abstraction_of(level).ground()
+
+
+def unsolvable():
+    return Drawn("#####", "#>R*#", "#####", max_steps=5)
+
+
+class Fixed:
+    """A user's planner that always gives the same steps."""
+
+    def __init__(self, *steps, level="subgoals"):
+        self._plan = Plan(steps, level)
+
+    def plan(self, problem):
+        return PlanResult(self._plan, "fixed")
+
+
+KEY_PLAN = ("pick up the yellow key", "open the yellow door", "go to the goal")

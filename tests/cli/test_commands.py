@@ -1,0 +1,158 @@
+import json
+import subprocess
+import sys
+
+import gymnasium as gym
+import pytest
+from PIL import Image
+
+from llmguide.cli import main
+from llmguide.cli.options import count
+from tests.support.levels import DOORKEY, KEY_PLAN
+from tests.support.llama import free_port
+from tests.support.mock_server import HANG, chat
+
+SERVER = ["plan", DOORKEY, "--planner", "openai:any"]
+
+
+@pytest.fixture
+def run(capfd, monkeypatch, tmp_path):
+    """Runs a command here, and gives its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["llmguide", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capfd.readouterr()
+
+    return run
+
+
+def refused(result, message):
+    code, out, err = result
+    assert (code, out, len(err.splitlines())) == (2, "", 1), err
+    assert message in err
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "llmguide", "train", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--planner" in done.stdout
+    assert not any(f" {name}\n" in done.stderr for name in ("torch", "numba", "numpy"))
+
+
+def test_json_is_all_that_stdout_holds_and_its_actions_win():
+    name = "BabyAI-BossLevel-v0"
+    command = [sys.executable, "-m", "llmguide", "plan", name, "--seed", "8", "--json"]
+    done = subprocess.run([*command, "--planner", "search"], capture_output=True, check=True)
+    plan, env = json.loads(done.stdout), gym.make(name)
+    assert (plan["valid"], plan["source"], plan["model_calls"]) == (True, "search", 0)
+    env.reset(seed=8)
+    assert [env.step(action)[1] for action in plan["actions"]][-1] == plan["reward"] > 0
+
+
+def test_plan_with_the_default_model_and_then_its_cache(run):
+    live, cached = (json.loads(run("plan", DOORKEY.lower(), "--json")[1]) for _ in range(2))
+    assert tuple(live["subgoals"]) == tuple(cached["subgoals"]) == KEY_PLAN
+    assert (live["source"], cached["source"], cached["model_calls"]) == ("model", "cache", 0)
+    assert live["model_calls"] >= 3
+
+
+@pytest.mark.parametrize("extra", [["--max-nodes", 1], ["--strategy", "shuffled"]])
+def test_no_plan_or_an_invalid_one_exits_with_1(run, extra):
+    code, out, err = run("plan", DOORKEY, "--planner", "search", "--json", *extra)
+    assert (code, json.loads(out)["valid"]) == (1, False)
+    assert err.startswith("No valid plan")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["plan", "MiniGrid-Doorkey-8x9-v0"], "Did you mean 'MiniGrid-DoorKey-8x8-v0'"),
+        (["plan", DOORKEY, "--planner", "serch"], "Did you mean 'search'"),
+        (["plan", DOORKEY, "--planner", "none"], "makes no plans"),
+        (["plan", "CartPole-v1"], "no abstraction"),
+        (["plan", "no_such_module:Env-v0"], "cannot be built"),
+        (["plan", DOORKEY, "--planner", "replay:missing.jsonl"], "missing.jsonl"),
+        (["plan", DOORKEY, "--planner", "hf:./nowhere"], "nowhere"),
+        (["train", "CartPole-v1"], "no abstraction"),
+        (["train", DOORKEY, "--algo", "pp0"], "Did you mean 'ppo'"),
+        (["train", DOORKEY, "--out", "file/run"], "Cannot write to file/run"),
+        (["demo", "--out", "file"], "Cannot write to file"),
+    ],
+)
+def test_bad_input(run, tmp_path, arguments, message):
+    (tmp_path / "file").write_text("kept")
+    refused(run(*arguments), message)
+    assert (tmp_path / "file").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [(HANG, "--timeout"), (chat(""), "empty"), (chat("pick up th", "length"), "cut off")],
+)
+def test_server_faults(run, mock_server, reply, message):
+    mock_server.script(reply)
+    refused(run(*SERVER, "--timeout", 1 if reply is HANG else 60), message)
+
+
+def test_a_dead_server(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-123456")
+    result = run(*SERVER)
+    refused(result, "could not be reached")
+    assert "sk-secret" not in result[2]
+
+
+def test_a_model_that_cannot_be_downloaded(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    command = [sys.executable, "-m", "llmguide", "plan", DOORKEY, "--planner", "hf:no/such-model"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    refused((done.returncode, done.stdout, done.stderr), "no/such-model")
+
+
+def test_a_corrupt_cache_is_reported_and_kept(run, mock_server, cache_file):
+    cache_file.parent.mkdir()
+    cache_file.write_text("not a database" * 100)
+    refused(run(*SERVER), str(cache_file))
+    assert cache_file.read_text() == "not a database" * 100
+
+
+def test_a_models_text_cannot_steer_the_terminal(run, mock_server):
+    mock_server.script("\x1b[2J[red]" + "\n".join(KEY_PLAN).replace("pick", " pick"))
+    code, _, err = run(*SERVER, "--strategy", "repair", "--verbose")
+    assert (code, "\x1b" in err, r"\x1b[2J[red]" in err) == (0, False, True)
+
+
+def test_no_key_reaches_a_runs_files(run, mock_server, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-123456")
+    mock_server.script(*KEY_PLAN)
+    extra = ["--steps", "1k", "--evaluate", 1, "--transcript", "run/replies.jsonl"]
+    code, out, _ = run("train", *SERVER[1:], *extra)
+    assert (code, "model 1; library 15" in out) == (0, True)
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {"model.zip", "run.json", "replies.jsonl", "replies.sqlite"} <= {p.name for p in files}
+    assert not any(b"sk-secret" in path.read_bytes() for path in files)
+
+
+def test_demo(run, tmp_path):
+    code, out, _ = run("demo", "--seeds", 2, "--steps", "25k", "--out", "shown")
+    assert code == 0
+    for part in ("# G #", "model: ", "critic: ", "3. go to the goal", "not within", "Model cost"):
+        assert part in out
+    with Image.open(tmp_path / "shown/curves.png") as curves:
+        assert len(curves.convert("RGB").getcolors(10**6)) > 50
+    with Image.open(tmp_path / "shown/agent.gif") as gif:
+        assert gif.n_frames > 10
+
+
+@pytest.mark.parametrize("text", ["200000", "200_000", "200,000", "200K", "0.2m", "2e5", " 2E+5 "])
+def test_counts_as_people_write_them(text):
+    assert count(text) == 200_000
+
+
+@pytest.mark.parametrize("text", ["0", "-5", "1.5", "nan", "many", "1,5"])
+def test_other_counts_are_refused(run, text):
+    code, _, err = run("train", DOORKEY, "--steps", text)
+    assert (code, "not a whole number" in err) == (2, True)
