@@ -2,7 +2,7 @@
 
 families  the default model, the rules of `search` and the uniform control, on 30 seeds a family
 search    `search` on 100 seeds of every id, with plan lengths beside BabyAIBot's
-model     the default model on 2 seeds of every id, and on 20 of BossLevel
+model     the default model on 2 seeds of every id, and on 30 of BossLevel
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ FAMILIES = [
 def supported_ids() -> list[str]:
     names = []
     for name in gym.registry:
-        if name.startswith(("BabyAI-", "MiniGrid-")):
+        if name.startswith(("BabyAI-", "MiniGrid-")) and "-WFC-" not in name:
             try:
                 abstraction_of(create(name))
             except InputError:
@@ -157,7 +157,7 @@ def model(results: Results) -> None:
         suite: [measure(results, n, DEFAULT_MODEL, 2, False) for n in supported_ids() if suite in n]
         for suite in ("BabyAI", "MiniGrid")
     }
-    groups["BossLevel"] = [measure(results, BOSS, DEFAULT_MODEL, 20, False)]
+    groups["BossLevel"] = [measure(results, BOSS, DEFAULT_MODEL, 30, False)]
     table = []
     for label, rows in groups.items():
         calls = sum(row["calls"] for row in rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,10 @@ def training_seeds(seed: int, count: int) -> np.ndarray:
 
 
 class LevelPool:
-    """Level i is minigrid's for `seeds[i]`. It is made when an episode first needs it."""
+    """Level i is minigrid's for `seeds[i]`. It is made when an episode first needs it.
+
+    `seconds` is the time spent on making and planning levels.
+    """
 
     def __init__(self, level: Any, size: int, seed: int, guide: Guide | None) -> None:
         self.size, self.seed, self.seeds = size, seed, training_seeds(seed, size)
@@ -38,15 +42,25 @@ class LevelPool:
         self.lengths = np.full(size, UNPLANNED, np.int32)
         self.plans: list[tuple[tuple[str, ...] | None, str | None]] = []
         self.phrases: list[tuple[str, ...]] = []
+        self.seconds = 0.0
 
     def __len__(self) -> int:
         return len(self.plans)
 
     def add(self) -> bool:
         """Make the next level. False if it should have a plan, and has none."""
-        index = len(self)
-        with quiet():
-            self._level.reset(seed=int(self.seeds[index]))
+        start = time.perf_counter()
+        planned = self._make(len(self))
+        self.seconds += time.perf_counter() - start
+        return planned
+
+    def _make(self, index: int) -> bool:
+        self._level.gen_obs = dict  # minigrid's view, which nobody reads, can be most of a reset.
+        try:
+            with quiet():
+                self._level.reset(seed=int(self.seeds[index]))
+        finally:
+            del self._level.gen_obs
         problem = self._abstraction.ground()
         world = np.frombuffer(used_bytes(problem.initial.world), np.uint8)
         if not index:

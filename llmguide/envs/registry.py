@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
@@ -27,6 +28,8 @@ def create(source: EnvSource) -> gym.Env:
     name = {known.lower(): known for known in gym.registry}.get(source.strip().lower())
     if name is None and ":" not in source:
         raise unknown("env id", source, gym.registry)
+    if name and name.startswith("MiniGrid-WFC-") and not find_spec("imageio"):
+        raise InputError(f'{name} needs more packages. Run: pip install "minigrid[wfc]"')
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date", DeprecationWarning)

@@ -70,20 +70,20 @@ class ModelFreeSearch:
     max_nodes: int
 
     def plan(self, problem: Problem) -> PlanResult:
-        def policy(state: State) -> Mapping[str, float]:
-            if self.name == "uniform":
-                return favour((), problem.actions(state), 0)
-            if not isinstance(problem, Advising):
-                raise InputError(
-                    f"`search` has no rules for plans in {problem.level}. Use `uniform` or a model."
-                )
-            rest = problem.candidates if isinstance(problem, Proposing) else problem.actions
-            return favour(problem.advice(state), rest(state), _ADVICE_SHARE)
-
-        outcome, nodes = levin_search(problem, policy, self.max_nodes)
+        outcome, nodes = levin_search(problem, self._policy(problem), self.max_nodes)
         if isinstance(outcome, str):
             return PlanResult(None, self.name, outcome, nodes)
         return PlanResult(outcome, self.name, nodes=nodes)
+
+    def _policy(self, problem: Problem) -> Policy:
+        if self.name == "uniform":
+            return lambda state: favour((), problem.actions(state), 0)
+        if not isinstance(problem, Advising):
+            raise InputError(
+                f"`search` has no rules for plans in {problem.level}. Use `uniform` or a model."
+            )
+        rest = problem.candidates if isinstance(problem, Proposing) else problem.actions
+        return lambda state: favour(problem.advice(state), rest(state), _ADVICE_SHARE)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_the_controls_skip_the_critic_and_say_so():
     for seed in range(10):
         shuffled = make_planner("search", strategy="shuffled", seed=seed).plan(grounded(DOORKEY)[1])
         assert (shuffled.control, shuffled.source) == ("shuffled", "search")
-        assert not (shuffled.checked or unchecked.checked)
+        assert (shuffled.checked, unchecked.checked) == (False, False)
         assert sorted(shuffled.plan.steps) == sorted(KEY_PLAN)
         orders.add(shuffled.plan.steps)
     assert len(orders) > 1
