@@ -103,6 +103,21 @@ def row(
     return [env.split("-", 1)[1][:-3], algo.upper(), arm, solved, middle, f"{least}–{most}", final]
 
 
+def held_out(results: Results, env: str, algo: str, steps: int) -> list[object]:
+    """Training windows favour short episodes. Whole held-out episodes in minigrid do not."""
+    scores = []
+    for seed in SEEDS:
+        key = {"env": env, "algo": algo, "held_out_after": steps, "seed": seed}
+        if not results.find(**key):
+            results.add(
+                {**key, **llmguide.train(env, algo, steps, seed=seed, slip=0.1).evaluate(50)}
+            )
+        scores.append(results.find(**key)[0])
+    columns = ([score[metric] for score in scores] for metric in ("return", "success"))
+    cells = [f"{statistics.mean(values):.2f} ({min(values):.2f})" for values in columns]
+    return [env.split("-", 1)[1][:-3], algo.upper(), f"{steps:,}", *cells]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=RESULTS / "learning.jsonl")
@@ -123,6 +138,10 @@ def main() -> None:
     rows += [row(results, DOORKEY, "ppo", arm, given, SEEDS[:3]) for arm, given in CONTROLS.items()]
     rows.sort(key=lambda each: str(each[0]))
     print_table(["Level", "Learner", "Arm", "Solved", "Median", "Range", "Final return"], rows)
+    checks = [held_out(results, env, algo, 40_000) for env in (DOORKEY, LAVA) for algo in ROLLOUTS]
+    print_table(
+        ["Level", "Learner", "Steps", "Return (worst seed)", "Success (worst seed)"], checks
+    )
     guided = results.find(options={"planner": DEFAULT_MODEL})
     requests, episodes = (sum(run[k] for run in guided) for k in ("requests", "episodes"))
     print(f"The guided runs made {requests:,} model requests in {episodes:,} episodes.")

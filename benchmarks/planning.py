@@ -3,6 +3,7 @@
 families  the default model, the rules of `search` and the uniform control, on 30 seeds a family
 search    `search` on 100 seeds of every id, with plan lengths beside BabyAIBot's
 model     the default model on 2 seeds of every id, and on 30 of BossLevel
+reuse     the default model's requests over a run of levels, with plan reuse on
 """
 
 from __future__ import annotations
@@ -46,12 +47,21 @@ FAMILIES = [
     "BabyAI-KeyInBox-v0",
     "BabyAI-UnlockToUnlock-v0",
 ]
+REUSED = {
+    "MiniGrid-DoorKey-8x8-v0": 2000,
+    "BabyAI-GoToLocal-v0": 2000,
+    "BabyAI-PutNextLocal-v0": 2000,
+    "BabyAI-UnlockPickup-v0": 2000,
+    "BabyAI-BlockedUnlockPickup-v0": 2000,
+    "BabyAI-UnlockToUnlock-v0": 2000,
+    BOSS: 60,
+}
 
 
 def supported_ids() -> list[str]:
     names = []
     for name in gym.registry:
-        if name.startswith(("BabyAI-", "MiniGrid-")) and "-WFC-" not in name:
+        if name.startswith(("BabyAI-", "MiniGrid-")):
             try:
                 abstraction_of(create(name))
             except InputError:
@@ -171,8 +181,23 @@ def model(results: Results) -> None:
     print_table(["Levels", "Solved", "Requests a level", "Tokens a call", "Seconds a call"], table)
 
 
+def reuse(results: Results) -> None:
+    for name, levels in REUSED.items():
+        if not results.find(env=name):
+            env = llmguide.wrap(create(name), DEFAULT_MODEL, max_unplanned=1.0)
+            requests = []
+            for seed in range(FIRST_SEED, FIRST_SEED + levels):
+                env.reset(seed=seed)
+                requests.append(env.planning.cost.calls + env.planning.cost.reused)
+            figures = {"first": requests[0], "later": requests[-1] - requests[0]}
+            figures |= {"library": env.planning.sources["library"], "none": env.planning.unplanned}
+            results.add({"env": name, "levels": levels, **figures})
+    header = ["Level", "Levels", "First plan's requests", "Later requests", "Reused", "No plan"]
+    print_table(header, (list(row.values()) for row in results.rows))
+
+
 def main() -> None:
-    parts = {"families": families, "search": search, "model": model}
+    parts = {"families": families, "search": search, "model": model, "reuse": reuse}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -17,6 +17,7 @@ from llmguide.core import (
     number,
 )
 from llmguide.critics import PlanCritic
+from llmguide.shaping.legs import MAX_SUBGOALS
 
 GRACE_EPISODES = 40
 """The share of unplanned episodes is taken over at least this many."""
@@ -52,6 +53,12 @@ class Guide:
                 result = replace(result, plan=verdict)
             else:
                 result = replace(result, plan=None, failure=f"the critic refused it. {verdict}")
+        if (
+            result.plan
+            and result.plan.level == "subgoals"
+            and len(result.plan.steps) > MAX_SUBGOALS
+        ):
+            result = replace(result, plan=None, failure=f"it has over {MAX_SUBGOALS} sub-goals")
         self.stats.cost += result.cost
         if result.plan is None:
             self.stats.last_failure = result.failure

@@ -17,6 +17,7 @@ from llmguide.abstractions.grid.world import (
     GOING,
     KEY,
     LET_GO,
+    MAX_CLAUSES,
     NOTHING,
     OPEN,
     PICK_UP,
@@ -26,6 +27,7 @@ from llmguide.abstractions.grid.world import (
 from llmguide.core import CheckedPlan, NoPlanError, Plan, Violation
 
 MAX_LEGS = 62
+MAX_SUBGOALS = MAX_LEGS - MAX_CLAUSES
 
 # What shows that a leg is done.
 CLAUSE_DONE, UNLOCKED, UNBOXED, MOVED, USED, VISITED, HAND_FREE = range(7)

@@ -11,7 +11,7 @@ from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.routes import FAR
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import COLOURS, DOOR, GO_TO, KINDS, OPENED, World
-from llmguide.core import Plan
+from llmguide.core import Plan, Potential
 from llmguide.shaping.distances import chart
 from llmguide.shaping.legs import VISITED, compile_legs
 
@@ -107,8 +107,15 @@ def write_signal(w: World, legs: np.ndarray, p: Progress, signal: np.ndarray) ->
                 signal[start + _LOOKS - len(COLOURS) + w.colour[thing]] = 1
 
 
-class GridPotential:
-    """The `Potential` of one plan on one level."""
+@kernel
+def _measure_one(
+    world: np.ndarray, legs: np.ndarray, progress: np.ndarray, distances: np.ndarray, dense: bool
+) -> tuple[float, int]:
+    return measure(world[0], legs, progress[0], distances, dense), progress[0].current
+
+
+class GridPotential(Potential):
+    """Φ of one plan on one level."""
 
     def __init__(self, problem: GridProblem, plan: Plan, gamma: float, dense: bool = True) -> None:
         world = problem.initial.world
@@ -118,13 +125,13 @@ class GridPotential:
         self._distances = np.empty(4 * world["size"], np.int32)
         begin(world, self._legs, self._progress[0], self._distances, gamma)
 
-    def measure(self, state: World) -> tuple[float, str | None]:
-        progress = self._progress[0]
-        value = measure(state, self._legs, progress, self._distances, self._dense)
-        current = int(progress["current"])
+    def measure(self, state: np.ndarray) -> tuple[float, str | None]:
+        value, current = _measure_one(
+            state, self._legs, self._progress, self._distances, self._dense
+        )
         return value, self._phrases[current] if current >= 0 else None
 
-    def signal(self, state: World) -> np.ndarray:
+    def signal(self, state: np.ndarray) -> np.ndarray:
         signal = np.empty(SIGNAL_SIZE, np.float32)
-        write_signal(state, self._legs, self._progress[0], signal)
+        write_signal(state[0], self._legs, self._progress[0], signal)
         return signal

@@ -6,11 +6,11 @@ from typing import Any
 
 
 def step_signals(
-    task_reward: float, shaping: float, potential: float, subgoal: str | None
+    task_reward: float, task_return: float, shaping: float, potential: float, subgoal: str | None
 ) -> dict[str, Any]:
-    """An episode's last step adds "task_return"."""
     return {
         "task_reward": task_reward,
+        "task_return": task_return,
         "shaping": shaping,
         "potential": potential,
         "subgoal": subgoal,
@@ -20,11 +20,11 @@ def step_signals(
 def reset_signals(
     potential: float, subgoal: str | None, plan: tuple[str, ...] | None, source: str | None
 ) -> dict[str, Any]:
-    return {**step_signals(0.0, 0.0, potential, subgoal), "plan": plan, "source": source}
+    return {**step_signals(0.0, 0.0, 0.0, potential, subgoal), "plan": plan, "source": source}
 
 
-class FinalInfo(dict[str, Any]):
-    """The `info` of an episode's last step.
+class StepInfo(dict[str, Any]):
+    """An `info` that keeps logged returns the task's own.
 
     A monitor outside the shaping sums shaped rewards, and files the sum as `info["episode"]["r"]`,
     where loggers look for it. This dict puts the task's return there in its place.
@@ -36,5 +36,5 @@ class FinalInfo(dict[str, Any]):
             value = {**value, "r": own["task_return"]}
         super().__setitem__(key, value)
 
-    def copy(self) -> FinalInfo:
-        return FinalInfo(self)
+    def copy(self) -> StepInfo:
+        return StepInfo(self)

@@ -17,7 +17,7 @@ from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.shaping.bonus import PlanBonus, view_of
 from llmguide.shaping.guide import Guide, source_of
 from llmguide.shaping.potentials import SIGNAL_SIZE, GridPotential, shaping_reward
-from llmguide.shaping.signals import FinalInfo, reset_signals, step_signals
+from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
 
 SHAPINGS = ("dense", "subgoals", "medic")
 
@@ -143,12 +143,8 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             shaping = 0.0
         self._credited = potential
         self._task_return += reward
-        own = step_signals(reward, shaping, potential, subgoal)
-        info = {**info, "llmguide": own}
-        if terminated or truncated:
-            own["task_return"] = self._task_return
-            info = FinalInfo(info)
-        return obs, reward + shaping, terminated, truncated, info
+        own = step_signals(reward, self._task_return, shaping, potential, subgoal)
+        return obs, reward + shaping, terminated, truncated, StepInfo(info, llmguide=own)
 
     def _read(self, obs: Any, terminated: bool) -> tuple[Any, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
@@ -157,7 +153,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             state = self._abstraction.observe()
             value, subgoal = self._potential.measure(state)
             if self._bonus is not None:
-                value, self._view = 0.0, view_of(state)
+                value, self._view = 0.0, view_of(state[0])
             if self._subgoal_obs:
                 signal = self._potential.signal(state)
         if self._subgoal_obs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from minigrid import envs
@@ -90,7 +91,19 @@ def name_of(env: Any) -> str:
     return env.spec.id if env.spec else type(env).__name__
 
 
+def check_generator(env: Any) -> None:
+    """WFC levels need imageio, and pattern files that minigrid's wheel leaves out."""
+    if type(env).__name__ == "WFCEnv" and not (
+        find_spec("imageio") and env.config.pattern_path.exists()
+    ):
+        raise InputError(
+            f"{name_of(env)} cannot be reset: its generator lacks imageio or its pattern file. "
+            "Install minigrid from a source checkout, with its wfc extra."
+        )
+
+
 def check_supported(env: Any) -> None:
+    check_generator(env)
     for family, reason in _REFUSED.items():
         if isinstance(env, family):
             raise InputError(

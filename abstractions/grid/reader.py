@@ -23,7 +23,7 @@ from llmguide.abstractions.grid.world import (
     WORLD,
     World,
 )
-from llmguide.core import InputError
+from llmguide.core import Abstraction, InputError
 
 _TERRAIN = {
     kind: {colour: -(8 * OBJECT_TO_IDX[kind] + code) for colour, code in COLOR_TO_IDX.items()}
@@ -32,8 +32,8 @@ _TERRAIN = {
 _NUMBERED = ("door", "key", "ball", "box", "goal")
 
 
-class GridAbstraction:
-    """The `Abstraction` of MiniGrid and BabyAI levels. It never calls the verifier."""
+class GridAbstraction(Abstraction):
+    """For MiniGrid and BabyAI levels. It never calls the verifier, which changes when called."""
 
     def __init__(self, env: Any) -> None:
         check_supported(env)
@@ -64,10 +64,13 @@ class GridAbstraction:
         self._mission = mission = read_mission(env, self._objects)
         phrases = self._write_mission(world, mission)
         self._seen = self._look()
-        return GridProblem(self.observe().copy(), phrases)
+        return GridProblem(self.observe()[0].copy(), phrases)
 
-    def observe(self) -> World:
-        """The present state, in a record that the next call overwrites."""
+    def observe(self) -> np.ndarray:
+        """The present state, as an array of one `World`, which the next call overwrites.
+
+        numba takes an array ten times faster than it takes a bare record.
+        """
         env, world = self._env, self._world[0]
         seen = self._look()
         if seen != self._seen:
@@ -79,7 +82,7 @@ class GridAbstraction:
         x, y = env.agent_pos
         world["pose"] = 4 * ((int(y) + 1) * (env.grid.width + 1) + int(x)) + int(env.agent_dir)
         world["steps"] = env.step_count
-        return world
+        return self._world
 
     def _look(self) -> tuple[Any, ...]:
         """Everything but the pose and the time, in a form that is quick to compare."""

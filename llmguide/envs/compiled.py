@@ -83,7 +83,7 @@ class CompiledVecEnv(VecEnv):
         ended = BAD_ACTION
         if given.size == self.num_envs and given.dtype.kind in "iu":
             codes = np.ascontiguousarray(given.ravel(), np.int64)
-            ended = step_all(self._settings[0], *self._arrays(pool), codes, rewards, dones)
+            ended = step_all(self._settings, *self._arrays(pool), codes, rewards, dones)
         if ended == BAD_ACTION:
             raise InputError(f"Expected {self.num_envs} whole actions from 0 to 6, not {given!r}.")
         slots = self._slots.view(np.uint8).copy().view(SLOT)  # Faster than field by field.
@@ -119,7 +119,7 @@ class CompiledVecEnv(VecEnv):
             made, failed = made + 1, failed + (not planned)
             if self._guide is not None:
                 self._guide.count(1, not planned)
-        unplanned = restart(self._settings[0], *self._arrays(pool), dones, self._episodes)
+        unplanned = restart(self._settings, *self._arrays(pool), dones, self._episodes)
         self._episodes += count
         if self._guide is not None:
             self._guide.count(count - made, unplanned - failed)

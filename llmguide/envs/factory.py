@@ -95,6 +95,8 @@ def _hindrance(env: gym.Env, options: Options, guide: Guide | None) -> str:
         return "subgoal_obs needs a planner"
     if guide is not None and options.shaping == "medic":
         return "MEDIC's bonus runs on the plain path only"
+    if env.render_mode is not None:
+        return "it has a render mode"
     if getattr(env.unwrapped, "agent_view_size", 0) > 61:
         return "its view is over 61 cells wide"
     try:

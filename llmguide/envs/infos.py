@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from llmguide.envs.pool import LevelPool
-from llmguide.shaping.signals import FinalInfo, step_signals
+from llmguide.shaping.signals import StepInfo, step_signals
 
 
 class LazyInfos(Sequence[dict[str, Any]]):
@@ -47,12 +47,12 @@ class LazyInfos(Sequence[dict[str, Any]]):
     def _build(self, index: int, slot: tuple[Any, ...]) -> dict[str, Any]:
         _, reward, shaping, potential, leg, level, action, length, terminated, truncated = slot
         subgoal = self._pool.phrases[level][leg] if leg >= 0 else None
-        own = step_signals(reward, shaping, potential, subgoal)
+        # A grid level pays on its last step only, so the reward is the return so far.
+        own = step_signals(reward, reward, shaping, potential, subgoal)
         info = {"llmguide": own, "TimeLimit.truncated": bool(truncated and not terminated)}
         if self._slips:
             info["executed_action"] = action
         if not (terminated or truncated):
             return info
-        own["task_return"] = reward  # A grid level pays on its last step only.
         episode = {"r": reward, "l": length, "t": round(time.time() - self._started, 6)}
-        return FinalInfo(info, episode=episode, terminal_observation=self._finals[index])
+        return StepInfo(info, episode=episode, terminal_observation=self._finals[index])

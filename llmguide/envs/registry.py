@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 
+from llmguide.abstractions.grid.missions import check_generator
 from llmguide.core import InputError, unknown
 
 EnvSource = str | Callable[[], gym.Env]
@@ -28,14 +28,14 @@ def create(source: EnvSource) -> gym.Env:
     name = {known.lower(): known for known in gym.registry}.get(source.strip().lower())
     if name is None and ":" not in source:
         raise unknown("env id", source, gym.registry)
-    if name and name.startswith("MiniGrid-WFC-") and not find_spec("imageio"):
-        raise InputError(f'{name} needs more packages. Run: pip install "minigrid[wfc]"')
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date", DeprecationWarning)
-            return gym.make(name or source, disable_env_checker=True)
+            env = gym.make(name or source, disable_env_checker=True)
     except (gym.error.Error, ImportError) as error:
         raise InputError(f"{source} cannot be built: {error}") from None
+    check_generator(env.unwrapped)
+    return env
 
 
 def is_stock_level(env: gym.Env) -> bool:

@@ -42,4 +42,6 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
         if self._rng.random() < self._probability:
             action = self._first + self._rng.integers(self._count)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, reward, terminated, truncated, {**info, "executed_action": int(action)}
+        info = info.copy()  # Of the same class, which may be a `StepInfo`.
+        info["executed_action"] = int(action)
+        return obs, reward, terminated, truncated, info

@@ -60,7 +60,7 @@ def _uniform(slot: Any) -> float:
 
 @kernel
 def step_all(
-    settings: Any,
+    setup: np.ndarray,
     envs: tuple[np.ndarray, ...],
     pool: tuple[np.ndarray, ...],
     actions: np.ndarray,
@@ -68,6 +68,7 @@ def step_all(
     dones: np.ndarray,
 ) -> int:
     """Step every env, and return how many ended. Nothing moves if an action is bad."""
+    settings = setup[0]
     worlds, _, slots, _, _, _ = envs
     for action in actions:
         if not 0 <= action <= DONE:
@@ -94,7 +95,7 @@ def step_all(
 
 @kernel
 def restart(
-    settings: Any,
+    setup: np.ndarray,
     envs: tuple[np.ndarray, ...],
     pool: tuple[np.ndarray, ...],
     dones: np.ndarray,
@@ -104,6 +105,7 @@ def restart(
 
     Episodes go through the pool in order once, and then draw from it at random.
     """
+    settings = setup[0]
     worlds, memory, slots, progress, distances, obs = envs
     stored, _, legs, lengths = pool
     image = np.empty((settings.cells, 3), np.uint8)

@@ -7,7 +7,7 @@ import pytest
 
 from llmguide import InputError, make_planner
 from llmguide.abstractions import abstraction_of
-from llmguide.abstractions.grid import dynamics
+from llmguide.abstractions.grid import dynamics, missions
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.world import SUCCESS
 from llmguide.critics import replay
@@ -62,7 +62,7 @@ def test_progress_agrees_with_the_verifier(name):
             if terminated or truncated:
                 break
             flags = sum(done << bit for bit, done in enumerate(verifier_flags(level.instrs)))
-            live = abstraction.observe()
+            (live,) = abstraction.observe()
             assert model["done"] == live["done"] == flags
             for field in ("pose", "held", "steps", "at", "state", "cells"):
                 assert (model[field] == live[field]).all()
@@ -87,3 +87,9 @@ def test_reading_leaves_the_env_as_it_was(name):
 def test_other_levels_are_refused_by_name(name):
     with pytest.raises(InputError, match=f"no abstraction for {name}: it"):
         abstraction_of(create(name))
+
+
+def test_wfc_levels_without_their_generator_are_refused_by_name(monkeypatch):
+    monkeypatch.setattr(missions, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match="MiniGrid-WFC-MazeSimple-v0 cannot be reset"):
+        create("MiniGrid-WFC-MazeSimple-v0")

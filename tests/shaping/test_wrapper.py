@@ -14,6 +14,7 @@ import llmguide
 from llmguide import InputError, NoPlanError
 from llmguide.core import CheckedPlan, PlanResult
 from llmguide.models import DEFAULT_MODEL
+from tests.support.fakes import Scripted
 from tests.support.levels import DOORKEY, Fixed, grounded, search_actions, unsolvable
 
 
@@ -88,6 +89,12 @@ def test_a_level_with_no_plan():
     assert (env.planning.episodes, env.planning.unplanned) == (10, 10)
     with pytest.raises(NoPlanError, match="11 of 11 episodes"):
         env.reset()
+
+
+def test_an_endless_plan_counts_as_none():
+    planner = llmguide.make_planner(Scripted("go to the goal\n" * 59), strategy="unchecked")
+    with pytest.raises(NoPlanError, match="over 58 sub-goals"):
+        llmguide.wrap(gym.make(DOORKEY), planner).reset()
 
 
 def test_a_users_planner_cannot_skip_the_critic():

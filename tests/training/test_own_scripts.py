@@ -3,9 +3,8 @@
 import warnings
 
 import gymnasium as gym
-import numpy as np
 import pytest
-from gymnasium.wrappers import ClipReward, FlattenObservation, RecordEpisodeStatistics
+from gymnasium.wrappers import ClipReward, FlattenObservation, RecordEpisodeStatistics, TimeLimit
 from minigrid.wrappers import ImgObsWrapper
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -108,11 +107,19 @@ def test_logged_returns_are_the_tasks_own_whatever_the_order(build):
         assert episode["r"] == won or (episode["r"], episode["l"]) == (0, 20)
 
 
+def test_an_outer_time_limit_logs_the_tasks_return_too():
+    env = Monitor(llmguide.Slip(TimeLimit(wrapped(), 3), 0.1))
+    env.reset(seed=0)
+    steps = [env.step(2) for _ in range(3)]
+    assert sum(step[1] for step in steps) > 0 == steps[-1][4]["episode"]["r"]
+
+
 @pytest.mark.parametrize("build", [made, compiled])
 def test_evaluate_policy_reports_the_tasks_return(build):
     model = A2C("MlpPolicy", build(), seed=0)
     returns, lengths = evaluate_policy(model, build(), 10, False, return_episode_rewards=True)
-    assert np.array(returns)[np.array(lengths) == 20].tolist().count(0) >= 5
+    for total, length in zip(returns, lengths, strict=True):
+        assert total == pytest.approx(1 - 0.9 * length / 20, abs=1e-6) or (total, length) == (0, 20)
 
 
 def test_monitor_files(tmp_path):
