@@ -1,13 +1,10 @@
 """The package as users get it, run away from the checkout. Dependencies come from this env."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parents[1]
 LINKED = ("abstractions", "critics", "shaping")
@@ -49,11 +46,3 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_gives_the_same_files(tmp_path)
     out = call(site / "bin" / "llmguide", "demo", "--seeds", 1, "--steps", 2000, **away)
     assert "Source: model" in out
     assert (tmp_path / "llmguide-demo" / "agent.gif").exists()
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_the_docs_link_to_files_that_exist(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -104,7 +104,7 @@ def test_a_users_planner_cannot_skip_the_critic():
 
     for planner in (Fixed("go to the goal"), Forger()):
         with pytest.raises(NoPlanError, match="behind the yellow door"):
-            llmguide.wrap(gym.make(DOORKEY), planner).reset()
+            llmguide.wrap(gym.make(DOORKEY), planner).reset(seed=0)
 
 
 @pytest.mark.parametrize(
