@@ -43,6 +43,7 @@ FAMILIES = [
     "BabyAI-PutNextLocal-v0",
     "BabyAI-UnlockLocalDist-v0",
     "BabyAI-UnlockPickup-v0",
+    "BabyAI-UnlockPickupDist-v0",
     "BabyAI-BlockedUnlockPickup-v0",
     "BabyAI-KeyInBox-v0",
     "BabyAI-UnlockToUnlock-v0",

@@ -32,7 +32,7 @@ def main() -> None:
             app(prog_name="llmguide")
         except LLMGuideError as error:
             note(f"Error: {error}")
-            sys.exit(1 if isinstance(error, NoPlanError | BudgetError) else 2)
+            sys.exit(1 if isinstance(error, NoPlanError) else 2)
 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from dataclasses import dataclass, replace
 
-from llmguide.core import BudgetError, Plan, Planner, PlanResult, Problem
+from llmguide.core import Plan, Planner, PlanResult, Problem
 from llmguide.planners.dialogue import Dialogue, Speaker
 from llmguide.planners.repair import first_request
 
@@ -17,13 +17,12 @@ class Unchecked:
     speaker: Speaker
 
     def plan(self, problem: Problem) -> PlanResult:
-        dialogue = Dialogue(self.speaker)
-        try:
-            _, steps = dialogue.ask(first_request(problem), problem, problem.initial)
-        except BudgetError as error:
-            return dialogue.result(str(error), "unchecked")
-        plan = Plan(tuple(steps), problem.level)
-        return dialogue.result(plan if steps else "the reply names no step", "unchecked")
+        return replace(Dialogue(self.speaker).attempt(self._ask, problem), control="unchecked")
+
+    @staticmethod
+    def _ask(problem: Problem, dialogue: Dialogue) -> Plan | str:
+        _, steps = dialogue.ask(first_request(problem), problem, problem.initial)
+        return Plan(tuple(steps), problem.level) if steps else "the reply names no step"
 
 
 @dataclass(frozen=True)

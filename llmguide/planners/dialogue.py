@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from llmguide.core import (
+    BudgetError,
     Completion,
     Cost,
     Event,
@@ -71,8 +72,14 @@ class Dialogue:
         self._sources.add(reply.source)
         self._replies += 1
 
-    def result(self, outcome: Plan | str, control: str = "") -> PlanResult:
-        """`outcome` is the plan, or the reason that there is none."""
+    def attempt(
+        self, converse: Callable[[Problem, Dialogue], Plan | str], problem: Problem
+    ) -> PlanResult:
+        """`converse` gives the plan, or the reason that there is none. So does a spent cap."""
+        try:
+            outcome = converse(problem, self)
+        except BudgetError as error:
+            outcome = str(error)
         plan, failure = (None, outcome) if isinstance(outcome, str) else (outcome, "")
         if plan is None and self._cut_off == self._replies > 0:
             raise ModelError(
@@ -80,5 +87,4 @@ class Dialogue:
                 "before it gave a plan. Raise reply_tokens (--reply-tokens), or use another model."
             )
         source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
-        events = tuple(self._events)
-        return PlanResult(plan, source, failure, self.nodes, self._cost, events, control)
+        return PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))

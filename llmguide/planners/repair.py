@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from llmguide.core import BudgetError, CheckedPlan, Message, PlanResult, Problem
+from llmguide.core import CheckedPlan, Message, PlanResult, Problem
 from llmguide.critics import PlanCritic
 from llmguide.planners import prompts
 from llmguide.planners.dialogue import Dialogue, Speaker
@@ -24,12 +24,7 @@ class Repair:
     max_tries: int = ROUNDS
 
     def plan(self, problem: Problem) -> PlanResult:
-        dialogue = Dialogue(self.speaker)
-        try:
-            outcome = self._converse(problem, dialogue)
-        except BudgetError as error:
-            outcome = str(error)
-        return dialogue.result(outcome)
+        return Dialogue(self.speaker).attempt(self._converse, problem)
 
     def _converse(self, problem: Problem, dialogue: Dialogue) -> CheckedPlan | str:
         messages = first_request(problem)

@@ -10,7 +10,6 @@ from itertools import count
 
 from llmguide.core import (
     Advising,
-    BudgetError,
     CheckedPlan,
     InputError,
     PlanResult,
@@ -94,11 +93,11 @@ class GuidedSearch:
     max_nodes: int
 
     def plan(self, problem: Problem) -> PlanResult:
-        dialogue = Dialogue(self.speaker)
+        return Dialogue(self.speaker).attempt(self._search, problem)
+
+    def _search(self, problem: Problem, dialogue: Dialogue) -> CheckedPlan | str:
         try:
             outcome, _ = levin_search(problem, ModelPolicy(problem, dialogue), self.max_nodes)
-        except (BudgetError, Unusable) as error:
-            outcome = str(error)
-        if isinstance(outcome, CheckedPlan):
-            outcome = without_detours(problem, outcome)
-        return dialogue.result(outcome)
+        except Unusable as error:
+            return str(error)
+        return outcome if isinstance(outcome, str) else without_detours(problem, outcome)
