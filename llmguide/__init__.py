@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from llmguide.core import BudgetError, InputError, LLMGuideError, ModelError, NoPlanError
+from llmguide.core import InputError, LLMGuideError, ModelError, NoPlanError
 
 if TYPE_CHECKING:
     from llmguide.envs.factory import make, make_vec
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from llmguide.training.trainer import train, train_seeds
 
 __all__ = [
-    "BudgetError",
     "InputError",
     "LLMGuideError",
     "ModelError",

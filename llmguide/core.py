@@ -24,7 +24,7 @@ class ModelError(LLMGuideError):
 
 
 class BudgetError(LLMGuideError):
-    """The user's cap on model calls, tokens or seconds is spent."""
+    """A cap on model calls, tokens or seconds is spent. Planners report it as their failure."""
 
 
 class NoPlanError(LLMGuideError):

@@ -11,6 +11,7 @@ from minigrid import envs
 from minigrid.envs.babyai.core import verifier
 from minigrid.envs.babyai.core.roomgrid_level import RoomGridLevel
 from minigrid.envs.obstructedmaze import ObstructedMazeEnv
+from minigrid.envs.wfc import WFCEnv
 
 from llmguide.abstractions.grid.world import (
     BABYAI_RULES,
@@ -93,9 +94,7 @@ def name_of(env: Any) -> str:
 
 def check_generator(env: Any) -> None:
     """WFC levels need imageio, and pattern files that minigrid's wheel leaves out."""
-    if type(env).__name__ == "WFCEnv" and not (
-        find_spec("imageio") and env.config.pattern_path.exists()
-    ):
+    if isinstance(env, WFCEnv) and not (find_spec("imageio") and env.config.pattern_path.exists()):
         raise InputError(
             f"{name_of(env)} cannot be reset: its generator lacks imageio or its pattern file. "
             "Install minigrid from a source checkout, with its wfc extra."

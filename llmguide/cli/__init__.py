@@ -10,7 +10,7 @@ import typer
 
 from llmguide.cli import demo, plan, train
 from llmguide.cli.text import note
-from llmguide.core import BudgetError, LLMGuideError, NoPlanError
+from llmguide.core import LLMGuideError, NoPlanError
 
 app = typer.Typer(
     help="A language model's checked plan as reward shaping for PPO and A2C.",

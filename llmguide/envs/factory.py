@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.wrappers import FlattenObservation
 from minigrid.minigrid_env import MiniGridEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
@@ -121,7 +122,10 @@ def _assemble(source: EnvSource, planner: PlannerSpec | Guide, options: Options)
         options.subgoal_obs,
         options.max_unplanned,
     )
-    return Encoder(env, options.view, options.frames) if is_grid else env
+    if is_grid:
+        return Encoder(env, options.view, options.frames)
+    nested = isinstance(env.observation_space, gym.spaces.Dict | gym.spaces.Tuple)
+    return FlattenObservation(env) if nested else env
 
 
 class TaskMonitor(Monitor, RecordConstructorArgs):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable
 
@@ -26,7 +27,7 @@ def create(source: EnvSource) -> gym.Env:
             )
         return env
     name = {known.lower(): known for known in gym.registry}.get(source.strip().lower())
-    if name is None and ":" not in source:
+    if name is None and not re.fullmatch(r"\w[\w.]*:[^:]+", source):  # gymnasium's "module:id".
         raise unknown("env id", source, gym.registry)
     try:
         with warnings.catch_warnings():

@@ -51,7 +51,6 @@ def build_model(
         shape = {"grid_shape": venv.layout.grid_shape, "frames": venv.layout.frames}
         cnn = {"features_extractor_class": GridCNN, "features_extractor_kwargs": shape}
         settings["policy_kwargs"] = {**cnn, "net_arch": [64], **settings.get("policy_kwargs", {})}
-    kind = "MultiInputPolicy" if hasattr(venv.observation_space, "keys") else "MlpPolicy"
-    model = _LEARNERS[algo](kind, venv, gamma=gamma, seed=seed, device=device, **settings)
+    model = _LEARNERS[algo]("MlpPolicy", venv, gamma=gamma, seed=seed, device=device, **settings)
     torch.nn.init.zeros_(model.policy.value_net.weight)
     return model

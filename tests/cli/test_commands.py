@@ -73,6 +73,7 @@ def test_no_plan_or_an_invalid_one_exits_with_1(run, extra):
         (["plan", DOORKEY, "--planner", "serch"], "Did you mean 'search'"),
         (["plan", DOORKEY, "--planner", "none"], "makes no plans"),
         (["plan", "CartPole-v1"], "no abstraction"),
+        (["plan", "a:b:c"], "Unknown env id"),
         (["plan", "no_such_module:Env-v0"], "cannot be built"),
         (["plan", DOORKEY, "--planner", "replay:missing.jsonl"], "missing.jsonl"),
         (["plan", DOORKEY, "--planner", "hf:./nowhere"], "nowhere"),

@@ -47,6 +47,7 @@ def test_the_main_job(algo, stock, tmp_path):
         {"subgoal_obs": True},
         {"shaping": "medic"},
         {"name": "CartPole-v1", "planner": None},
+        {"name": "Blackjack-v1", "planner": None},
     ],
     ids=str,
 )
