@@ -51,7 +51,9 @@ def train(
     n_envs: int = 16,
     levels: Annotated[int, Option(parser=o.count, metavar="N", help="The pool's size.")] = 10_000,
     max_unplanned: Annotated[float, Option(help="The share that may have no plan.")] = 0.25,
-    evaluate: Annotated[int, Option(min=0, help="Held-out episodes to play at the end.")] = 20,
+    evaluate: Annotated[
+        int, Option(min=0, max=4096, help="Held-out episodes to play at the end.")
+    ] = 20,
     strategy: o.Strategy = "guided",
     level: o.Level = "subgoals",
     max_nodes: o.MaxNodes = None,

@@ -18,7 +18,7 @@ from llmguide.core import InputError, whole
 from llmguide.envs.features import Layout
 from llmguide.envs.infos import LazyInfos
 from llmguide.envs.options import MAX_SEED, Options
-from llmguide.envs.pool import LevelPool
+from llmguide.envs.pool import LevelPool, training_seeds
 from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, restart, step_all
 from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import PROGRESS
@@ -51,13 +51,18 @@ class CompiledVecEnv(VecEnv):
         self._obs = np.zeros((n_envs, layout.frames * layout.frame_size), np.float32)
         self._pool: LevelPool | None = None
         self._next_seed: int | None = secrets.randbits(32)
-        self._episodes = 0
+        self._episodes, self._held_out = 0, False
         self._started = time.time()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Choose the levels and the slips from the next `reset` on."""
         self._next_seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
         return [self._next_seed] * self.num_envs
+
+    def hold_out(self) -> None:
+        """From the next `reset` on, env i starts on the level of seed i, which no run trains on."""
+        self._held_out = True
+        self.seed(0)
 
     @property
     def level_seeds(self) -> list[int]:
@@ -67,8 +72,9 @@ class CompiledVecEnv(VecEnv):
         if any(self._options):
             raise InputError(f"Reset options were set. {_NO_ENVS}")
         if (seed := self._next_seed) is not None:
-            if self._pool is None or self._pool.seed != seed:
-                self._pool = LevelPool(self._level, self.levels, seed, self._guide)
+            seeds = np.arange(self.levels) if self._held_out else training_seeds(seed, self.levels)
+            if self._pool is None or not np.array_equal(self._pool.seeds, seeds):
+                self._pool = LevelPool(self._level, seeds, self._guide)
             streams = np.random.SeedSequence(seed, spawn_key=(4,))
             self._slots["rng"] = streams.generate_state(self.num_envs, np.uint64)
             self._episodes, self._next_seed = 0, None

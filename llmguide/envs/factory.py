@@ -151,3 +151,7 @@ class PlainVecEnv(DummyVecEnv):
         seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
         self._seeds = training_seeds(seed, self.num_envs).tolist()
         return self._seeds
+
+    def hold_out(self) -> None:
+        """At the next `reset`, env i starts on the level of seed i, which no run trains on."""
+        self._seeds = list(range(self.num_envs))

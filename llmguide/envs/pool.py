@@ -32,8 +32,9 @@ class LevelPool:
     `seconds` is the time spent on making and planning levels.
     """
 
-    def __init__(self, level: Any, size: int, seed: int, guide: Guide | None) -> None:
-        self.size, self.seed, self.seeds = size, seed, training_seeds(seed, size)
+    def __init__(self, level: Any, seeds: np.ndarray, guide: Guide | None) -> None:
+        self.size = size = len(seeds)
+        self.seeds = seeds
         self._level, self._guide = level, guide
         self._abstraction = GridAbstraction(level)
         self.worlds = np.zeros((0, 0), np.uint8)

@@ -6,24 +6,23 @@ import csv
 import json
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-import torch
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import whole
 from llmguide.outputs import replacing, writable_folder
 from llmguide.shaping.guide import PlanningStats
 from llmguide.training.episodes import Episodes
+from llmguide.training.evaluation import MAX_EPISODES, play_held_out
 
 FORMAT_VERSION = 1
 FILES = ("model.zip", "episodes.csv", "run.json")
 _PACKAGES = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
-_EVALUATION_BATCH = 32
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Run:
     model: OnPolicyAlgorithm
     settings: dict[str, Any]
     planning: PlanningStats | None
-    _make_env: Callable[[], gym.Env] = field(repr=False)
+    _make_vec: Callable[..., VecEnv] = field(repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
 
@@ -46,25 +45,9 @@ class Run:
 
         Actions are sampled by default, since a greedy policy with no memory can walk in circles.
         """
-        count, log = whole("episodes", episodes, 1, 10**6), Episodes()
-        envs = [self._make_env() for _ in range(min(count, _EVALUATION_BATCH))]
-        seeds = iter(range(count))
-        playing = {env: env.reset(seed=next(seeds))[0] for env in envs}
-        with torch.random.fork_rng():
-            torch.manual_seed(self.settings["seed"])
-            while playing:
-                batch = np.stack(list(playing.values()))
-                actions, _ = self.model.predict(batch, deterministic=deterministic)
-                for env, action in zip(list(playing), actions, strict=True):
-                    playing[env], _, terminated, truncated, info = env.step(action)
-                    if terminated or truncated:
-                        log.add(self.model.num_timesteps, info, not terminated)
-                        if (seed := next(seeds, None)) is None:
-                            del playing[env]
-                            env.close()
-                        else:
-                            playing[env], _ = env.reset(seed=seed)
-        return {"return": float(np.mean(log.returns)), "success": float(np.mean(log.successes))}
+        count = whole("episodes", episodes, 1, MAX_EPISODES)
+        with closing(self._make_vec(count, compiled=False)) as venv:
+            return play_held_out(self.model, venv, deterministic)
 
     def summary(self) -> dict[str, Any]:
         """The contents of run.json."""

@@ -12,7 +12,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.core import InputError, one_of, unknown, whole
-from llmguide.envs.factory import make, make_vec
+from llmguide.envs.factory import make_vec
 from llmguide.envs.options import MAX_SEED, Options
 from llmguide.envs.registry import EnvSource
 from llmguide.models import DEFAULT_MODEL
@@ -134,7 +134,7 @@ def _prepare(
         "learner": settings,
     }
     needed = planner if shared.subgoal_obs else None
-    acting = partial(make, env_id, planner=needed, **asdict(shared))
+    acting = partial(make_vec, env_id, planner=needed, **asdict(shared))
     run = Run(model, record, getattr(venv, "planning", None), acting)
     return run, [discount, EpisodeRecorder(run.episodes)]
 
