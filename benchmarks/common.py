@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-import platform
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from llmguide.hardware import cpu_name
 
 RESULTS = Path(__file__).with_name("results")
 _PACKAGES = ("minigrid", "stable-baselines3", "torch", "numba", "transformers")
@@ -22,7 +23,8 @@ class Results:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             versions = {name: version(name) for name in _PACKAGES}
-            self._append({"version": 1, "machine": machine(), "packages": versions})
+            machine = f"{cpu_name()}, {os.cpu_count()} cores"
+            self._append({"version": 1, "machine": machine, "packages": versions})
         self.rows: list[dict[str, Any]] = list(map(json.loads, path.read_text().splitlines()[1:]))
 
     def find(self, **key: Any) -> list[dict[str, Any]]:
@@ -35,13 +37,6 @@ class Results:
     def _append(self, row: dict[str, Any]) -> None:
         with self._path.open("a") as file:
             file.write(json.dumps(row, separators=(",", ":")) + "\n")
-
-
-def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.processor())}, {os.cpu_count()} cores"
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from llmguide.envs.slip import Slip
     from llmguide.planners import make_planner
     from llmguide.shaping import wrap
+    from llmguide.studies.report import report
+    from llmguide.studies.runner import study
     from llmguide.training.discount import RisingDiscount
     from llmguide.training.trainer import train, train_seeds
 
@@ -25,6 +27,8 @@ __all__ = [
     "make",
     "make_planner",
     "make_vec",
+    "report",
+    "study",
     "train",
     "train_seeds",
     "wrap",
@@ -37,6 +41,8 @@ _HOMES = {
     "make": "envs.factory",
     "make_planner": "planners",
     "make_vec": "envs.factory",
+    "report": "studies.report",
+    "study": "studies.runner",
     "train": "training.trainer",
     "train_seeds": "training.trainer",
     "wrap": "shaping",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from numbers import Real
@@ -50,6 +51,13 @@ def one_of(kind: str, value: object, known: Iterable[str]) -> str:
     if name not in names:
         raise unknown(kind, value, names)
     return name
+
+
+def amount(value: Any) -> Any:
+    """The number that a text such as 200_000, 200,000, 200k, 1.5M or 1e6 means, or else `value`."""
+    plain = re.sub(r"_|,(?=\d{3})", "", value.strip().lower()) if isinstance(value, str) else ""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?(?:e\+?\d{1,2})?)([km]?)", plain)
+    return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]], 9) if found else value
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:

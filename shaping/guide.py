@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from llmguide.core import (
     CheckedPlan,
@@ -19,19 +20,24 @@ from llmguide.core import (
 from llmguide.critics import PlanCritic
 from llmguide.shaping.legs import MAX_SUBGOALS
 
+EXAMPLES = 3
 GRACE_EPISODES = 40
 """The share of unplanned episodes is taken over at least this many."""
 
 
 @dataclass
 class PlanningStats:
-    """`sources` counts the levels planned by each source. A control's name follows its source."""
+    """`sources` counts the levels planned by each source. A control's name follows its source.
+
+    `examples` are the first few attempts that were not reuses, each with its exchange.
+    """
 
     episodes: int = 0
     unplanned: int = 0
     sources: Counter[str] = field(default_factory=Counter)
     cost: Cost = field(default_factory=Cost)
     last_failure: str = ""
+    examples: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
 
 class Guide:
@@ -60,6 +66,8 @@ class Guide:
         ):
             result = replace(result, plan=None, failure=f"it has over {MAX_SUBGOALS} sub-goals")
         self.stats.cost += result.cost
+        if len(self.stats.examples) < EXAMPLES and result.source != "library":
+            self.stats.examples.append(_example(problem, result))
         if result.plan is None:
             self.stats.last_failure = result.failure
         else:
@@ -90,6 +98,16 @@ class Guide:
                 f"An episode has no plan ({reason}). Such episodes run unshaped, and are counted.",
                 stacklevel=2,
             )
+
+
+def _example(problem: Problem, result: PlanResult) -> dict[str, Any]:
+    return {
+        "situation": problem.describe(problem.initial),
+        "exchange": [[event.speaker, event.text] for event in result.transcript],
+        "plan": list(result.plan.steps) if result.plan else None,
+        "source": source_of(result),
+        "failure": result.failure,
+    }
 
 
 def source_of(result: PlanResult) -> str:

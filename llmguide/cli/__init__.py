@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from llmguide.cli import demo, plan, train
+from llmguide.cli import demo, plan, study, train
 from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
 
@@ -23,6 +23,8 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(plan.plan)
 app.command()(train.train)
+app.command()(study.study)
+app.command()(study.report)
 
 
 def main() -> None:

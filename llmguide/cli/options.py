@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from llmguide.core import Planner
+from llmguide.core import Planner, amount
 
 
 def count(text: str | int) -> int:
-    """A whole number as people write it: 200000, 200_000, 200,000, 200k, 1.5M or 1e6."""
-    plain = re.sub(r"_|,(?=\d{3})", "", str(text).strip().lower())
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?(?:e\+?\d{1,2})?)([km]?)", plain)
-    value = round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]], 6) if found else 0.0
-    if value < 1 or value % 1:
+    value = amount(text)
+    if isinstance(value, str) or value < 1 or value % 1:
         raise BadParameter(f"{text!r} is not a whole number above 0, such as 200000, 200k or 1e6.")
     return int(value)
 

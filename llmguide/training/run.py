@@ -15,7 +15,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import whole
-from llmguide.outputs import replacing, writable_folder
+from llmguide.outputs import replacing, writable_folder, write_text
 from llmguide.shaping.guide import PlanningStats
 from llmguide.training.episodes import Episodes
 from llmguide.training.evaluation import MAX_EPISODES, play_held_out
@@ -32,7 +32,7 @@ class Run:
     model: OnPolicyAlgorithm
     settings: dict[str, Any]
     planning: PlanningStats | None
-    _make_vec: Callable[..., VecEnv] = field(repr=False)
+    acting_envs: Callable[..., VecEnv] = field(repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
 
@@ -46,7 +46,7 @@ class Run:
         Actions are sampled by default, since a greedy policy with no memory can walk in circles.
         """
         count = whole("episodes", episodes, 1, MAX_EPISODES)
-        with closing(self._make_vec(count, compiled=False)) as venv:
+        with closing(self.acting_envs(count, compiled=False)) as venv:
             return play_held_out(self.model, venv, deterministic)
 
     def summary(self) -> dict[str, Any]:
@@ -78,6 +78,5 @@ class Run:
             log = self.episodes
             rows = zip(log.steps, log.returns, map(int, log.successes), strict=True)
             csv.writer(file).writerows([("step", "return", "success"), *rows])
-        with replacing(summary) as path:
-            text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
-            path.write_text(text + "\n", "utf-8")
+        text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
+        write_text(summary, text + "\n")

@@ -59,10 +59,10 @@ def train(
         raise InputError(
             f"{folder} holds a run already. Choose another folder, or pass overwrite (--overwrite)."
         )
-    run, callbacks = _prepare(env_id, algo, steps, planner, seed, **options)
+    run, callbacks = prepare(env_id, algo, steps, planner, seed, **options)
     callbacks += callback if isinstance(callback, list) else [callback] if callback else []
     try:
-        _learn([run], [callbacks], progress)
+        learn([run], [callbacks], progress)
     finally:
         if folder and run.model.num_timesteps:
             run.save(folder)
@@ -84,13 +84,13 @@ def train_seeds(
     A planner named by a string is built anew for each run. An object is shared, library and all.
     """
     chosen = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1, 10_000))
-    prepared = [_prepare(env_id, algo, steps, planner, seed, **options) for seed in chosen]
+    prepared = [prepare(env_id, algo, steps, planner, seed, **options) for seed in chosen]
     runs = [run for run, _ in prepared]
-    _learn(runs, [callbacks for _, callbacks in prepared], progress)
+    learn(runs, [callbacks for _, callbacks in prepared], progress)
     return runs
 
 
-def _prepare(
+def prepare(
     env_id: EnvSource,
     algo: str,
     steps: int,
@@ -105,6 +105,7 @@ def _prepare(
     rise_steps: int = STEPS,
     **options: Any,
 ) -> tuple[Run, list[BaseCallback]]:
+    """A run that has not started, and its callbacks."""
     known = [*_OWN, *_VECTOR_ONLY, *asdict(Options())]
     for name in options.keys() - known:
         raise unknown("option", name, known)
@@ -139,7 +140,7 @@ def _prepare(
     return run, [discount, EpisodeRecorder(run.episodes)]
 
 
-def _learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) -> None:
+def learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) -> None:
     with progress_display(progress) as display:
         for run, its_callbacks in zip(runs, callbacks, strict=True):
             if progress:

@@ -8,10 +8,12 @@ from PIL import Image
 
 from llmguide.cli import main
 from llmguide.cli.options import count
+from tests.studies.support import TINY, as_toml
 from tests.support.levels import DOORKEY, KEY_PLAN
 from tests.support.llama import free_port
 from tests.support.mock_server import HANG, chat
 
+ESTIMATE = "Runs to do: 2 of 2. Env steps: 2,000. Model calls: none."
 SERVER = ["plan", DOORKEY, "--planner", "openai:any"]
 
 
@@ -80,6 +82,9 @@ def test_no_plan_or_an_invalid_one_exits_with_1(run, extra):
         (["train", "CartPole-v1"], "no abstraction"),
         (["train", DOORKEY, "--algo", "pp0"], "Did you mean 'ppo'"),
         (["train", DOORKEY, "--out", "file/run"], "Cannot write to file/run"),
+        (["study", "missing.toml"], "missing.toml cannot be read"),
+        (["study", "file"], "file is not valid TOML"),
+        (["report", "file"], "is not a study's index"),
         (["demo", "--out", "file"], "Cannot write to file"),
     ],
 )
@@ -135,6 +140,17 @@ def test_no_key_reaches_a_runs_files(run, mock_server, monkeypatch, tmp_path):
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"model.zip", "run.json", "replies.jsonl", "replies.sqlite"} <= {p.name for p in files}
     assert not any(b"sk-secret" in path.read_bytes() for path in files)
+
+
+def test_study_and_report(run, tmp_path):
+    (tmp_path / "s.toml").write_text(as_toml(TINY | {"seeds": 1, "steps": "1k"}))
+    assert run("study", "s.toml", "--dry-run")[:2] == (0, ESTIMATE + "\n")
+    code, out, err = run("study", "s.toml", "--out", "s", "--workers", 1)
+    assert (code, ESTIMATE in err, len(out.splitlines())) == (0, True, 4)
+    assert run("report", "s")[:2] == (0, out)
+    next(tmp_path.glob("s/runs/*")).unlink()
+    code, out, err = run("report", "s")
+    assert (code, "1 missing" in out, "has not been run" in err) == (1, True, True)
 
 
 def test_demo(run, tmp_path):

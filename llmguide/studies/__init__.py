@@ -1,0 +1,1 @@
+"""Sample-efficiency studies: the file, the runner, the statistics and the report."""

@@ -1,0 +1,120 @@
+"""One arm of a study: `train`'s arguments, checked, and with every default filled in."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from llmguide.core import InputError, amount, number, one_of, whole
+from llmguide.envs.factory import LEVELS
+from llmguide.envs.options import Options
+from llmguide.models import DEFAULT_MODEL, checkpoints
+from llmguide.models.records import digest
+from llmguide.planners.factory import as_planner
+from llmguide.shaping.wrapper import check_goal
+from llmguide.training.discount import START, STEPS
+from llmguide.training.recipes import RECIPES, settings_for
+from llmguide.training.trainer import MAX_UNPLANNED
+
+_ENV_KEYS = tuple(asdict(Options()))
+_PLANNER_KEYS = (
+    "strategy",
+    "level",
+    "reuse",
+    "max_nodes",
+    "max_steps",
+    "max_tries",
+    "reply_tokens",
+    "max_calls",
+    "max_tokens",
+    "max_seconds",
+    "timeout",
+    "cache",
+)
+_TRAIN_KEYS = ("policy", "start_discount", "rise_steps", "n_envs", "levels", "goal", "settings")
+ARM_KEYS = ("planner", *_ENV_KEYS, *_PLANNER_KEYS, *_TRAIN_KEYS, *RECIPES)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """`replies` is the text of the transcript that a `replay:` planner names."""
+
+    planner: dict[str, Any]
+    options: dict[str, Any]
+    learners: dict[str, dict[str, Any]]
+    replies: str
+
+    def settings(self, algo: str) -> dict[str, Any]:
+        return {"planner": self.planner, "options": self.options, "learner": self.learners[algo]}
+
+
+def read_arm(
+    table: Mapping[str, Any], algos: Sequence[str], folder: Path, partial: bool = False
+) -> Arm:
+    """A `partial` table holds the defaults of other arms, so its planner need not fit them."""
+    given = {key: amount(value) for key, value in table.items()}
+    check_goal(given.get("goal"))
+    env = {"max_unplanned": MAX_UNPLANNED, **{k: given[k] for k in _ENV_KEYS if k in given}}
+    options = {
+        **asdict(Options.of(**env)),
+        "policy": one_of("policy", given.get("policy", "mlp"), ("mlp", "cnn")),
+        "start_discount": number("start_discount", given.get("start_discount", START), 0, 1),
+        "rise_steps": whole("rise_steps", given.get("rise_steps", STEPS), 1, 10**15),
+        "n_envs": whole("n_envs", given.get("n_envs", 16), 1, 2**16),
+        "levels": whole("levels", given.get("levels", LEVELS), 1, 10**6),
+    }
+    learners = {
+        algo: settings_for(algo, {**_learner(given, "settings"), **_learner(given, algo)})
+        for algo in algos
+    }
+    planner, replies = ({}, "") if partial else _planner(given, folder)
+    if options["subgoal_obs"] and planner.get("spec") == "none":
+        raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+    return Arm(planner, options, learners, replies)
+
+
+def _learner(given: Mapping[str, Any], key: str) -> dict[str, Any]:
+    table = given.get(key, {})
+    try:
+        settings = {name.lower(): amount(value) for name, value in table.items()}
+        json.dumps(settings, allow_nan=False)
+    except (AttributeError, TypeError, ValueError):
+        example = "{ learning_rate = 3e-4 }"
+        raise InputError(f"{key} must be a table of plain values, such as {example}.") from None
+    for name, value in settings.items():
+        if name in ("n_steps", "batch_size", "n_epochs"):
+            settings[name] = whole(f"{key}.{name}", value, 1, 10**9)
+        elif isinstance(RECIPES["ppo"].get(name), float):
+            settings[name] = number(f"{key}.{name}", value, 0, 1e6)
+    return settings
+
+
+def _planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
+    spec = given.get("planner", DEFAULT_MODEL)
+    spec = "none" if spec is None else spec
+    if not isinstance(spec, str):
+        raise InputError(f'planner must be a text such as "search", not {spec!r}.')
+    prefix, colon, name = (part.strip() for part in spec.partition(":"))
+    prefix = prefix.lower()
+    options = {key: given[key] for key in _PLANNER_KEYS if key in given}
+    for key, value in options.items():
+        if key in ("reuse", "cache") and not isinstance(value, bool):
+            raise InputError(f"{key} must be true or false, not {value!r}.")
+        if isinstance(value, str):
+            options[key] = value.strip().lower()
+        elif isinstance(value, float) and value.is_integer():
+            options[key] = int(value)
+    path = folder / Path(name).expanduser()
+    if prefix == "replay" or (prefix == "hf" and name and path.is_dir()):
+        name = str(path.absolute())
+    if as_planner(prefix + colon + name, **options) is None:
+        return {"spec": "none"}, ""
+    if prefix == "replay":
+        replies = path.read_text("utf-8-sig")
+        return {"spec": "replay", "replies": digest(replies), **options}, replies
+    if prefix == "hf" and path.is_dir():
+        options["revision"] = checkpoints.revision(path)
+    return {"spec": prefix + colon + name, **options}, ""

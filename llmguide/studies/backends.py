@@ -1,0 +1,110 @@
+"""Where jobs run: in local processes, or on Ray. Both yield each job with its results."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+import loky
+
+from llmguide.core import InputError
+from llmguide.studies.jobs import Job, execute
+
+Finished = Generator[tuple[Job, list[dict[str, Any]]], None, None]
+
+RETRIES = 2
+_LOST = "Its worker died each time that it was tried. It may have run out of memory."
+
+
+def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Finished:
+    """One process for each environment. Each has a pool to itself, so a death costs one job."""
+
+    def start(slot: int) -> Any:
+        env = {"OMP_NUM_THREADS": "1", **environments[slot]}
+        return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=env)
+
+    waiting = deque((job, RETRIES) for job in jobs)
+    pools = [start(slot) for slot in range(min(len(environments), len(jobs)))]
+    idle = list(range(len(pools)))
+    running: dict[Future[Any], tuple[int, Job, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                slot, (job, retries) = idle.pop(), waiting.popleft()
+                try:
+                    future = pools[slot].submit(execute, job)
+                except loky.BrokenProcessPool as error:  # It died while it was idle.
+                    future = Future()
+                    future.set_exception(error)
+                running[future] = slot, job, retries
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                slot, job, retries = running.pop(future)
+                idle.append(slot)
+                if not isinstance(future.exception(), loky.BrokenProcessPool):
+                    yield job, future.result()
+                    continue
+                pools[slot].shutdown(kill_workers=True)
+                pools[slot] = start(slot)
+                if retries:
+                    waiting.append((job, retries - 1))
+                else:
+                    yield job, [{"error": _LOST} for _ in job]
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # The parent's stdout is for its results.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
+    """Each node needs llmguide installed, and its own keys in its environment."""
+    try:
+        import ray
+    except ImportError:
+        raise InputError(
+            'Ray is an extra. In llmguide\'s folder, run: pip install ".[ray]"'
+        ) from None
+    connected = ray.is_initialized()
+    if not connected:
+        try:
+            ray.init(address, log_to_driver=False, logging_level="ERROR")
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"Ray at {address!r} cannot be reached. {reason}") from None
+    running = {}
+    try:
+        if gpu and not ray.cluster_resources().get("GPU"):
+            raise InputError('This Ray cluster has no GPU. Set device = "cpu".')
+        remote = ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=RETRIES)(execute)
+        running = {remote.remote(job): job for job in jobs}
+        while running:
+            (done,), _ = ray.wait(list(running))
+            job = running.pop(done)
+            try:
+                results = ray.get(done)
+            except ray.exceptions.RayError as error:
+                results = [{"error": f"Ray: {str(error).strip().splitlines()[-1]}"} for _ in job]
+            yield job, results
+    finally:
+        for unfinished in running:
+            ray.cancel(unfinished, force=True)
+        if not connected:
+            ray.shutdown()

@@ -1,0 +1,51 @@
+"""What a study is about to cost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from llmguide.abstractions import abstraction_of
+from llmguide.envs.registry import create
+from llmguide.planners import make_planner
+from llmguide.planners.library import Library
+from llmguide.shaping import wrap
+from llmguide.studies.jobs import Task, uses_model
+
+_SAMPLE = 24
+_EPISODE_STEPS = 30
+
+
+def estimate(tasks: Sequence[Task], total: int) -> str:
+    steps = sum(task.settings["steps"] for task in tasks)
+    live = [task.settings for task in tasks if uses_model(task.settings) and not task.replies]
+    requests = f"roughly {sum(map(_requests, live)):,}, cached ones included" if live else "none"
+    return (
+        f"Runs to do: {len(tasks):,} of {total:,}. Env steps: {steps:,}. Model calls: {requests}."
+    )
+
+
+def _requests(settings: Mapping[str, Any]) -> int:
+    """One for each step of each plan that reuse does not cover, if episodes are short."""
+    planner = settings["planner"]
+    strategy = planner.get("strategy")
+    reuse = planner.get("reuse", True) and strategy != "unchecked"
+    costs = _sample(settings["env"], reuse and planner.get("level") != "actions")
+    if strategy in ("repair", "unchecked"):
+        costs = tuple(min(cost, 1) for cost in costs)
+    levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"]["levels"])
+    later = 2 * sum(costs[_SAMPLE // 2 :]) * max(levels - _SAMPLE, 0) // _SAMPLE
+    return min(sum(costs) + later, planner.get("max_calls", 10**15))
+
+
+@cache
+def _sample(env_id: str, reuse: bool) -> tuple[int, ...]:
+    """The nodes that `search` takes on each of a few levels."""
+    search = make_planner("search", max_nodes=100)
+    planner = Library(search) if reuse else search
+    env, costs = wrap(create(env_id), None), []
+    for seed in range(_SAMPLE):
+        env.reset(seed=seed)
+        costs.append(planner.plan(abstraction_of(env).ground()).nodes)
+    return tuple(costs)

@@ -1,0 +1,75 @@
+"""Learning curves, with a panel for each env and learner."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from llmguide.studies import stats
+from llmguide.studies.summary import Group, Summary
+
+_COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_DASHES: Any = ("-", "--", ":")
+_MOST_SINGLE_RUNS = 30
+
+
+def _literal(text: str) -> str:
+    """matplotlib reads text between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def curves_figure(summary: Summary, metric: str) -> Figure:
+    groups = list(summary.groups.values())
+    panels = list(dict.fromkeys((group.env, group.algo) for group in groups))
+    labels = {group.arm: group.arm for group in groups}
+    labels |= {group.arm: group.label for group in groups if group.runs}
+    styles = {
+        arm: Line2D([], [], color=_COLOURS[n % 7], linestyle=_DASHES[n // 7], linewidth=2)
+        for n, arm in enumerate(labels)
+    }
+    learners = len({algo for _, algo in panels})
+    columns = min(len(panels), 2 if len(panels) == 4 else 4 if learners == 2 else 3)
+    rows, width = math.ceil(len(panels) / columns), max(3.8 * columns, 5.5)
+    legend_columns = max(
+        1, min(len(labels), int(width * 10 / (max(map(len, labels.values())) + 8)))
+    )
+    height = 2.9 * rows + 0.3 * math.ceil(len(labels) / legend_columns)
+    figure = Figure((width, height), dpi=130, layout="constrained")
+    for place, (env, algo) in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, place + 1)
+        for arm, style in styles.items():
+            _draw(axes, summary.groups[env, algo, arm], metric, style)
+        if metric == summary.view["metric"]:
+            axes.axhline(summary.view["threshold"], color="grey", linestyle=":", linewidth=0.8)
+        axes.set_title(_literal(f"{env}, {algo.upper()}"), fontsize=9)
+        axes.set(xlabel="env steps", ylabel=f"held-out {metric}", xlim=(0, summary.view["steps"]))
+        if metric == "success":
+            axes.set_ylim(-0.02, 1.02)
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
+        axes.spines[["top", "right"]].set_visible(False)
+    names = [_literal(label) for label in labels.values()]
+    where: Any = {"loc": "outside lower center", "ncols": legend_columns, "frameon": False}
+    figure.legend(list(styles.values()), names, **where)
+    return figure
+
+
+def _draw(axes: Axes, group: Group, metric: str, style: Line2D) -> None:
+    curves = group.curves(metric)
+    if not curves:
+        return
+    steps, colour = curves[0][0], style.get_color()
+    values = np.array([np.interp(steps, *curve) for curve in curves])
+    middle, low, high = stats.interval(
+        stats.interquartile_mean, [values.T], np.random.default_rng(0)
+    )
+    singles = [np.column_stack([steps, run]) for run in values[:_MOST_SINGLE_RUNS]]
+    axes.add_collection(LineCollection(singles, colors=colour, alpha=0.25, linewidths=0.6))
+    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.plot(steps, middle, color=colour, linestyle=style.get_linestyle(), linewidth=2)

@@ -1,0 +1,91 @@
+"""Writes a study's page, figures, tables and TensorBoard logs."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import jinja2
+
+from llmguide.core import InputError
+from llmguide.models.records import digest
+from llmguide.outputs import replacing, writable_folder, write_text
+from llmguide.studies import tables
+from llmguide.studies.figures import curves_figure
+from llmguide.studies.store import Store
+from llmguide.studies.summary import Summary
+
+
+def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summary:
+    """Write report.html and the files beside it, from the runs that `folder` has so far."""
+    if tensorboard:
+        check_tensorboard()
+    path = Path(folder).expanduser()
+    summary = Summary.of(Store(path))
+    writable_folder(path)
+    results, pictures = tables.results_table(summary), {}
+    write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
+    write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
+    write_text(path / "table.tex", tables.as_latex(results))
+    for metric in ("success", "return"):
+        figure = curves_figure(summary, metric)
+        for kind in ("pdf", "png"):
+            with replacing(path / f"{metric}.{kind}") as partial:
+                figure.savefig(partial)
+        pictures[metric] = base64.b64encode((path / f"{metric}.png").read_bytes()).decode()
+    write_text(path / "report.html", _page(summary, results, pictures))
+    if tensorboard:
+        _write_tensorboard(summary, path / "tensorboard")
+    return summary
+
+
+def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> str:
+    template = Path(__file__).with_suffix(".html").read_text("utf-8")
+    page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+        template
+    )
+    groups = [group for group in summary.groups.values() if group.runs]
+    firsts = [(group, next(iter(group.runs.values()))) for group in groups]
+    runs = [run for group in groups for run in group.runs.values()]
+    return page.render(
+        view=summary.view,
+        problems=summary.problems,
+        pictures=pictures,
+        results=results,
+        overall=tables.overall_table(summary),
+        costs=tables.costs_table(summary),
+        plans={(g.env, g.arm): g.accounts[0]["examples"] for g in groups if g.accounts},
+        arms={(group.arm, group.algo): run for group, run in firsts},
+        setups=sorted({json.dumps({**run["versions"], **run["hardware"]}) for run in runs}),
+    )
+
+
+def check_tensorboard() -> None:
+    if not find_spec("tensorboard"):
+        raise InputError(
+            'TensorBoard is an extra. In llmguide\'s folder, run: pip install ".[tensorboard]"'
+        )
+
+
+def _write_tensorboard(summary: Summary, folder: Path) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    shutil.rmtree(folder, ignore_errors=True)
+    for group in summary.groups.values():
+        for seed, run in group.runs.items():
+            place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")
+            with SummaryWriter(str(writable_folder(place))) as writer:
+                for metric in ("success", "return"):
+                    for step, value in zip(*map(run["metrics"].get, ("step", metric)), strict=True):
+                        writer.add_scalar(f"held_out/{metric}", value, step)
+
+
+def _slug(name: str) -> str:
+    """A safe folder name, which no other name shares."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return safe if safe == name else f"{safe}-{digest(name)[:6]}"

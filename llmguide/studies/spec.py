@@ -1,0 +1,185 @@
+"""A study's settings, checked, and the runs that they stand for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from llmguide.abstractions import abstraction_of
+from llmguide.core import InputError, LLMGuideError, amount, number, one_of, unknown, whole
+from llmguide.envs.options import MAX_SEED
+from llmguide.envs.registry import create
+from llmguide.studies.arms import ARM_KEYS, Arm, read_arm
+from llmguide.studies.files import read_toml
+from llmguide.training.evaluation import MAX_EPISODES
+from llmguide.training.recipes import RECIPES
+
+VERSION = 1
+MAX_RUNS, MAX_ENVS, MAX_ARMS = 100_000, 200, 20
+_DEFAULTS: dict[str, Any] = {
+    "version": VERSION,
+    "title": "Sample efficiency",
+    "algos": ["ppo"],
+    "seeds": 10,
+    "steps": 200_000,
+    "evaluations": 20,
+    "eval_episodes": 50,
+    "threshold": 0.9,
+    "metric": "success",
+    "baseline": None,
+    "device": "auto",
+    "runs_per_gpu": 16,
+}
+_KEYS = ("envs", "arms", *_DEFAULTS)
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run's place in the study, and the settings that decide its result."""
+
+    arm: str
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    """`view` holds what only the report reads, so changing it repeats no run."""
+
+    view: dict[str, Any]
+    cells: list[Cell]
+    replies: dict[str, str]
+    runs_per_gpu: int
+
+
+def load(source: Source) -> Study:
+    if isinstance(source, Mapping):
+        return _build(source, Path.cwd())
+    path = Path(source).expanduser()
+    table = read_toml(path)
+    with located(str(path)):
+        return _build(table, path.parent)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except LLMGuideError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _build(table: Mapping[str, Any], folder: Path) -> Study:
+    given = {**_DEFAULTS, **_keyed(table, (*_KEYS, *ARM_KEYS))}
+
+    def get(key: str, check: Callable[[Any], Any]) -> Any:
+        with located(key):
+            if key not in given:
+                raise InputError("This key is missing. Every study names its envs and its arms.")
+            return check(given[key])
+
+    def counted(key: str, most: int) -> int:
+        return get(key, lambda value: whole("It", amount(value), 1, most))
+
+    if given["version"] != VERSION:
+        raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
+    envs = get("envs", lambda value: _each(value, _env_id, MAX_ENVS))
+    algos = get("algos", lambda value: _each(value, lambda a: one_of("algorithm", a, RECIPES), 2))
+    seeds = get("seeds", _seeds)
+    shared = {key: value for key, value in given.items() if key in ARM_KEYS}
+    with located("At the top"):
+        read_arm(shared, algos, folder, partial=True)
+    arms: dict[str, Arm] = {}
+    for name, own in get("arms", _arm_tables).items():
+        with located(f"arms.{name}"):
+            arms[name] = read_arm({**shared, **_keyed(own, ARM_KEYS)}, algos, folder)
+    if any(arm.planner["spec"] != "none" for arm in arms.values()):
+        get("envs", lambda _: [abstraction_of(create(env)) for env in envs])
+    if len(envs) * len(algos) * len(arms) * len(seeds) > MAX_RUNS:
+        raise InputError(f"The study has over {MAX_RUNS:,} runs, which is the limit. Split it.")
+
+    common = {
+        "steps": counted("steps", 10**12),
+        "evaluations": counted("evaluations", 1000),
+        "eval_episodes": counted("eval_episodes", MAX_EPISODES),
+        "device": get("device", lambda value: one_of("device", value, ("auto", "cpu", "cuda"))),
+    }
+    view = {
+        "title": get("title", _text),
+        "steps": common["steps"],
+        "eval_episodes": common["eval_episodes"],
+        "threshold": get("threshold", lambda value: number("It", amount(value), -1e12, 1e12)),
+        "metric": get("metric", lambda value: one_of("metric", value, ("success", "return"))),
+        "baseline": get("baseline", lambda name: _baseline(name, list(arms))),
+    }
+    if view["metric"] == "success":
+        get("threshold", lambda _: number("A share of successes", view["threshold"], 0, 1))
+    cells = [
+        Cell(name, {"env": env, "algo": algo, "seed": seed, **common, **arms[name].settings(algo)})
+        for env, algo, name, seed in product(envs, algos, arms, seeds)
+    ]
+    replies = {name: arm.replies for name, arm in arms.items() if arm.replies}
+    return Study(view, cells, replies, counted("runs_per_gpu", 1024))
+
+
+def _keyed(table: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for written, value in table.items():
+        key = str(written).strip().lower().replace("-", "_")
+        if key not in known:
+            if key in _KEYS:
+                raise InputError(f"{written} is for the whole study. Move it above the first arm.")
+            raise unknown("key", written, known)
+        if key in found:
+            raise InputError(f"{key} is given twice. Remove one.")
+        found[key] = value
+    return found
+
+
+def _each(value: Any, read: Callable[[Any], Any], most: int) -> list[Any]:
+    """One value, or a list of them. A repeat would count a run twice."""
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    if not 1 <= len(values) <= most:
+        raise InputError(f"Give from 1 to {most:,} values, not {len(values):,}.")
+    found = list(map(read, values))
+    if len(set(found)) < len(found):
+        raise InputError("A value is listed twice. Remove one.")
+    return found
+
+
+def _text(value: Any) -> str:
+    if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 100):
+        raise InputError(f"Expected one line of text, of up to 100 characters, not {value!r}.")
+    return value
+
+
+def _env_id(value: Any) -> str:
+    spec = create(_text(value)).spec
+    return value.strip() if ":" in value or spec is None else spec.id
+
+
+def _seeds(value: Any) -> list[int]:
+    if not isinstance(value, list | tuple | range):
+        return list(range(whole("A count of seeds", amount(value), 1, MAX_RUNS)))
+    return _each(value, lambda seed: whole("A seed", amount(seed), 0, MAX_SEED), MAX_RUNS)
+
+
+def _arm_tables(value: Any) -> Mapping[str, Mapping[str, Any]]:
+    tables = isinstance(value, Mapping) and all(isinstance(v, Mapping) for v in value.values())
+    if not (tables and 1 <= len(value) <= MAX_ARMS):
+        raise InputError(
+            f'Give from 1 to {MAX_ARMS} tables, such as [arms.guided] with planner = "search".'
+        )
+    return {_text(name): table for name, table in value.items()}
+
+
+def _baseline(name: Any, arms: list[str]) -> str:
+    if name is not None and name not in arms:
+        raise unknown("arm", name, arms)
+    return arms[0] if name is None else name

@@ -1,0 +1,100 @@
+"""A study's runs, grouped and summed up."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from llmguide.core import Cost
+from llmguide.studies import stats
+from llmguide.studies.store import Store
+
+
+@dataclass
+class Group:
+    """The runs of one arm with one env and one learner. `planned` counts the missing ones too."""
+
+    env: str
+    algo: str
+    arm: str
+    view: dict[str, Any] = field(repr=False)
+    planned: int = 0
+    runs: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)
+
+    def curves(self, metric: str) -> list[tuple[list[float], list[float]]]:
+        return [(run["metrics"]["step"], run["metrics"][metric]) for run in self.runs.values()]
+
+    @cached_property
+    def reached(self) -> np.ndarray:
+        """Each run's steps to the threshold. The last evaluation counts as made at the budget."""
+        curves, view = self.curves(self.view["metric"]), self.view
+        steps = np.array(
+            [stats.first_reached(*curve, view["threshold"]) for curve in curves], float
+        )
+        return np.where(np.isfinite(steps), np.minimum(steps, view["steps"]), np.inf)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        curves = self.curves(self.view["metric"])
+        return np.array([stats.area(*curve, self.view["steps"]) for curve in curves])
+
+    def finals(self, metric: str) -> np.ndarray:
+        return np.array([values[-1] for _, values in self.curves(metric)])
+
+    @property
+    def label(self) -> str:
+        invariant = all(run["policy_invariant"] for run in self.runs.values())
+        return self.arm if invariant else f"{self.arm} (not policy-invariant)"
+
+    @property
+    def accounts(self) -> list[dict[str, Any]]:
+        return [run["planning"] for run in self.runs.values() if run["planning"]]
+
+    @property
+    def cost(self) -> Cost:
+        return sum((Cost(**account["cost"]) for account in self.accounts), Cost())
+
+    @property
+    def sources(self) -> Counter[str]:
+        return sum((Counter(account["sources"]) for account in self.accounts), Counter())
+
+
+@dataclass
+class Summary:
+    """`problems` lists the runs that failed or have not been made, each with its "error"."""
+
+    view: dict[str, Any]
+    groups: dict[tuple[str, str, str], Group]
+    problems: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, store: Store) -> Summary:
+        view = store.index()
+        summary = cls(view, {}, [])
+        for run in view.pop("runs"):
+            place = (run["env"], run["algo"], run["arm"])
+            group = summary.groups.setdefault(place, Group(*place, view))
+            group.planned += 1
+            result = store.result(run["key"]) or {"error": "It has not been run."}
+            if "error" in result:
+                summary.problems.append({**run, "error": result["error"]})
+            else:
+                group.runs[run["seed"]] = result
+        return summary
+
+    def baseline(self, group: Group) -> Group | None:
+        """The group to compare with, if it is another one and has runs."""
+        other = self.groups[group.env, group.algo, self.view["baseline"]]
+        return other if other is not group and other.runs else None
+
+    def across_envs(self) -> Iterator[list[Group]]:
+        """For each learner and arm, its groups, provided that it has runs on every env."""
+        arms: dict[tuple[str, str], list[Group]] = {}
+        for group in self.groups.values():
+            arms.setdefault((group.algo, group.arm), []).append(group)
+        return (groups for groups in arms.values() if all(group.runs for group in groups))

@@ -1,0 +1,155 @@
+"""A study's tables, as rows of text, and as CSV and LaTeX in which names stay text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from llmguide.studies import stats
+from llmguide.studies.stats import Estimate, estimate
+from llmguide.studies.summary import Group, Summary
+
+Table = list[list[str]]
+"""A header, and then the rows."""
+
+_LATEX = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        **{"[": "{[}", "]": "{]}", "*": "{*}", "–": "--"},
+        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+        **{"≥": r"$\geq$", "≤": r"$\leq$", "×": r"$\times$"},
+    }
+)
+
+
+def figures(summary: Summary, group: Group) -> dict[str, Any]:
+    """The numbers of one row of the results."""
+    budget, baseline = summary.view["steps"], summary.baseline(group)
+    found: dict[str, Any] = {
+        "solved": int(np.isfinite(group.reached).sum()),
+        "runs": len(group.runs),
+        "restricted_mean": estimate(lambda s: stats.restricted_mean(s[0], budget), [group.reached]),
+        "area": estimate(stats.interquartile_mean, [group.areas]),
+        "final_success": estimate(stats.interquartile_mean, [group.finals("success")]),
+        "final_return": estimate(stats.interquartile_mean, [group.finals("return")]),
+    }
+    if baseline is not None:
+        bound, ratio = stats.speed_up(baseline.reached, group.reached, budget)
+        found |= {"speed_up_is": _WORDS[bound], "speed_up": math.nan if bound == "?" else ratio}
+    return found
+
+
+_WORDS = {"=": "exact", "≥": "lower bound", "≤": "upper bound", "?": "unknown"}
+
+
+def _shown(value: Estimate, form: str = ".2f") -> str:
+    bounds = "" if math.isnan(value.low) else f" [{value.low:{form}}, {value.high:{form}}]"
+    return f"{value.value:{form}}{bounds}"
+
+
+def _speed_up(found: dict[str, Any]) -> str:
+    kind = found.get("speed_up_is")
+    if kind in (None, "unknown"):
+        return kind or ""
+    sign, ratio = {"lower bound": "≥ ", "upper bound": "≤ "}.get(kind, ""), found["speed_up"]
+    outward = {"≥ ": math.floor, "≤ ": math.ceil}.get(sign, round)
+    digits = 1 if ratio >= 1 else 2
+    return f"{sign}{outward(round(ratio * 10**digits, 6)) / 10**digits:.{digits}f}×"
+
+
+def results_table(summary: Summary) -> Table:
+    header = ["Env", "Learner", "Arm", "Solved", "Steps", "Speed-up", "Area", "Final return"]
+    rows = []
+    for group in summary.groups.values():
+        row = [group.env, group.algo.upper(), group.label]
+        missing = group.planned - len(group.runs)
+        if group.runs:
+            found = figures(summary, group)
+            solved = f"{found['solved']} of {found['runs']}" + f" ({missing} missing)" * bool(
+                missing
+            )
+            censored = "≥ " * (found["solved"] < found["runs"])
+            row += [solved, censored + _shown(found["restricted_mean"], ",.0f"), _speed_up(found)]
+            row += [_shown(found["area"]), _shown(found["final_return"])]
+        else:
+            row += [f"{missing} missing", "", "", "", ""]
+        rows.append(row)
+    return [header, *rows]
+
+
+def overall_table(summary: Summary) -> Table:
+    rows = [["Learner", "Arm", "Area", "Final success", "Final return", "P(improvement)"]]
+    for groups in summary.across_envs():
+        areas = [group.areas for group in groups]
+        finals = ([group.finals(metric) for group in groups] for metric in ("success", "return"))
+        means = [_shown(estimate(stats.interquartile_mean, each)) for each in (areas, *finals)]
+        theirs = [other.areas for other in map(summary.baseline, groups) if other]
+        compared = len(theirs) == len(groups)
+        chance = _shown(estimate(stats.improvement, [*areas, *theirs])) if compared else ""
+        rows.append([groups[0].algo.upper(), groups[0].label, *means, chance])
+    return rows
+
+
+def costs_table(summary: Summary) -> Table:
+    rows = [["Env", "Learner", "Arm", "Wall time", "Model", "Plans by source", "No plan"]]
+    for group in summary.groups.values():
+        seconds = f"{sum(run['seconds'] for run in group.runs.values()):,.0f} s"
+        row = [group.env, group.algo.upper(), group.label, seconds, "", "", ""]
+        if accounts := group.accounts:
+            unplanned, episodes = (
+                sum(a[key] for a in accounts) for key in ("unplanned", "episodes")
+            )
+            sources = "; ".join(f"{source} {count:,}" for source, count in group.sources.items())
+            row[4:] = str(group.cost), sources, f"{unplanned:,} of {episodes:,} episodes"
+        rows.append(row)
+    return rows
+
+
+def curve_rows(summary: Summary) -> Iterator[Sequence[Any]]:
+    yield "env", "algo", "arm", "seed", "step", "success", "return"
+    for group in summary.groups.values():
+        for seed, run in group.runs.items():
+            for point in zip(*map(run["metrics"].get, ("step", "success", "return")), strict=True):
+                yield group.env, group.algo, group.arm, seed, *point
+
+
+def figure_rows(summary: Summary) -> Iterator[Sequence[Any]]:
+    plain = ("solved", "runs", "speed_up", "speed_up_is")
+    bounded = ("restricted_mean", "area", "final_success", "final_return")
+    columns = (name + part for name in bounded for part in ("", "_low", "_high"))
+    yield "env", "algo", "arm", "policy_invariant", "missing", *plain, *columns
+    for group in summary.groups.values():
+        found: dict[str, Any] = figures(summary, group) if group.runs else {"runs": 0}
+        numbers = (number for name in bounded for number in found.get(name, [None] * 3))
+        about = (group.label == group.arm, group.planned - len(group.runs))
+        yield group.env, group.algo, group.arm, *about, *map(found.get, plain), *numbers
+
+
+def as_csv(rows: Iterable[Sequence[Any]]) -> str:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    header, *rows = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in table)
+    start = r"\begin{tabular}{lll" + "r" * (len(table[0]) - 3) + "}"
+    return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+
+
+def aligned(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
