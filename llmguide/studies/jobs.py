@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -41,14 +42,15 @@ Job = list[Task]
 def execute(job: Job) -> list[dict[str, Any]]:
     """A result for each task, or an "error". One thread, so that a seed repeats anywhere."""
     torch.set_num_threads(1)
+    start = time.perf_counter()
     try:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             started = [_start(task, folder / task.key, stack) for task in job]
             learn([each.run for each, _ in started], [calls for _, calls in started], False)
-            return [
-                _result(t, each, folder / t.key) for t, (each, _) in zip(job, started, strict=True)
-            ]
+            seconds = round((time.perf_counter() - start) / len(job), 3)
+            pairs = zip(job, started, strict=True)
+            return [_result(t, each, folder / t.key, seconds) for t, (each, _) in pairs]
     except Exception as error:
         if len(job) > 1:
             return [result for task in job for result in execute([task])]
@@ -114,7 +116,9 @@ class Evaluations(BaseCallback):
         self._on_rollout_start()
 
 
-def _result(task: Task, evaluations: Evaluations, transcript: Path) -> dict[str, Any]:
+def _result(
+    task: Task, evaluations: Evaluations, transcript: Path, seconds: float
+) -> dict[str, Any]:
     run = evaluations.run
     summary, device = run.summary(), run.model.device
     reads = _POTENTIAL_READS if run.settings["policy_invariant"] else _BONUS_READS
@@ -122,7 +126,8 @@ def _result(task: Task, evaluations: Evaluations, transcript: Path) -> dict[str,
         "settings": task.settings,
         "unit": "env steps",
         "metrics": evaluations.metrics,
-        **{key: summary[key] for key in ("episodes", "seconds", "planning", "versions")},
+        **{key: summary[key] for key in ("episodes", "planning", "versions")},
+        "seconds": seconds,
         "policy_invariant": run.settings["policy_invariant"],
         "hidden_state": reads if run.planning else [],
         "hardware": {

@@ -152,6 +152,7 @@ def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path, monkeypatch):
     try:
         doomed = cluster.add_node(**node, node_ip_address="127.0.0.1")
         cluster.wait_for_nodes()
+        assert {each["NodeManagerAddress"] for each in ray.nodes()} == {"127.0.0.1"}
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(llmguide.study, TINY, tmp_path, ray=cluster.address)
             wait_for(
