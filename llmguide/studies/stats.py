@@ -80,7 +80,7 @@ def interval(
     """The statistic and its bounds, from resampling the runs within each stratum.
 
     Plain percentiles are too narrow for few runs, so the tails are those of Student's t
-    (the expanded percentile interval; Hesterberg, 2015).
+    (the expanded percentile interval; Hesterberg, 2014).
     """
     value, sizes = statistic(strata), [each.shape[-1] for each in strata]
     if min(sizes) < 2:
