@@ -8,6 +8,9 @@ pytest_plugins = ["tests.support.llama", "tests.support.mock_server"]
 # Test workers share the cores, and so do the programs that they start.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Ray reads these as it is imported. The second keeps it on loopback.
+os.environ["RAY_USAGE_STATS_ENABLED"] = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import re
 import signal
+import socket
 import threading
 import time
 from collections import deque
@@ -33,8 +36,9 @@ def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Fini
     pools = [start(slot) for slot in range(min(len(environments), len(jobs)))]
     idle = list(range(len(pools)))
     running: dict[Future[Any], tuple[int, Job, int]] = {}
+    finished: list[tuple[Job, list[dict[str, Any]]]] = []
     try:
-        while waiting or running:
+        while waiting or running or finished:
             while waiting and idle:
                 slot, (job, retries) = idle.pop(), waiting.popleft()
                 try:
@@ -43,18 +47,20 @@ def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Fini
                     future = Future()
                     future.set_exception(error)
                 running[future] = slot, job, retries
+            while finished:  # Only now, so that no worker waits for the disk.
+                yield finished.pop()
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, job, retries = running.pop(future)
                 idle.append(slot)
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
-                    yield job, future.result()
+                    finished.append((job, future.result()))
                     continue
                 pools[slot].shutdown(kill_workers=True)
                 pools[slot] = start(slot)
                 if retries:
                     waiting.append((job, retries - 1))
                 else:
-                    yield job, [{"error": _LOST} for _ in job]
+                    finished.append((job, [{"error": _LOST} for _ in job]))
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
@@ -69,6 +75,7 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # loky collects garbage between jobs, and need not walk the imports each time.
     os.dup2(2, 1)  # The parent's stdout is for its results.
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
@@ -85,10 +92,15 @@ def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
     connected = ray.is_initialized()
     if not connected:
         try:
+            if found := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d{1,5})", address):
+                # Ray itself would try a dead address for many minutes.
+                socket.create_connection((found[1], int(found[2])), timeout=10).close()
             ray.init(address, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"Ray at {address!r} cannot be reached. {reason}") from None
+        except (OSError, OverflowError, ValueError, RuntimeError) as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise InputError(
+                f"Ray at {address!r} cannot be reached: {reason}. Check `ray status`."
+            ) from None
     running = {}
     try:
         if gpu and not ray.cluster_resources().get("GPU"):

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -23,6 +24,11 @@ from llmguide.training.evaluation import MAX_EPISODES, play_held_out
 FORMAT_VERSION = 1
 FILES = ("model.zip", "episodes.csv", "run.json")
 _PACKAGES = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES}
 
 
 @dataclass
@@ -66,7 +72,7 @@ class Run:
             "last_100_episodes": last,
             "seconds": round(self.seconds, 3),
             "planning": planning,
-            "versions": {name: version(name) for name in _PACKAGES},
+            "versions": dict(_versions()),
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -15,6 +15,7 @@ from llmguide.studies.jobs import Task, execute
 from llmguide.studies.spec import load
 from llmguide.studies.store import Store, key_of
 from tests.studies.support import TINY, as_toml, curves, stamps, wait_for
+from tests.support.llama import free_port
 
 
 @pytest.fixture
@@ -139,9 +140,12 @@ def test_other_peoples_files_are_left_alone(folder):
         assert json.loads((folder / "study.json").read_text()) == record
 
 
-def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback only.
+def test_a_dead_ray_address(tmp_path):
+    with pytest.raises(InputError, match="cannot be reached"):
+        llmguide.study(TINY, tmp_path, ray=f"127.0.0.1:{free_port()}")
+
+
+def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path):
     import ray
     from ray.cluster_utils import Cluster
 
