@@ -25,7 +25,7 @@ from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.survey import Survey
 from llmguide.abstractions.grid.world import members
-from llmguide.core import InputError, Rejection
+from llmguide.core import InputError, Planner, Rejection
 from llmguide.critics import replay
 from llmguide.envs.registry import create
 from llmguide.models import DEFAULT_MODEL
@@ -98,11 +98,14 @@ def lacks_a_key(problem: Any) -> bool:
     return not all(survey.keys(door) for door in members(problem.initial.locked))
 
 
-def measure(results: Results, name: str, spec: str, seeds: int, bot: bool) -> dict[str, Any]:
+def measure(
+    results: Results, name: str, spec: str, seeds: int, bot: bool, planner: Planner | None = None
+) -> dict[str, Any]:
+    """With a `planner`, `spec` is only its name in the results."""
     key = {"env": name, "planner": spec, "seeds": seeds}
     if results.find(**key):
         return results.find(**key)[0]
-    planner = llmguide.make_planner(spec, reuse=False, max_nodes=NODES)
+    planner = planner or llmguide.make_planner(spec, reuse=False, max_nodes=NODES)
     env = create(name)
     row: dict[str, Any] = {"failed": [], "keyless": 0, "nodes": 0, "steps": 0, "tokens": 0}
     row |= {"calls": 0, "stored": 0, "seconds": 0.0, "bot_solved": 0, "bot": 0, "ours": 0}

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.grid import dynamics
+from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.views import agent_view
-from llmguide.abstractions.grid.world import GOING, SUCCESS, World
+from llmguide.abstractions.grid.world import GOING, SUCCESS, WORLD
 from llmguide.core import Plan
 
 _SIDE = 7
@@ -21,11 +22,11 @@ class PlanBonus:
     """
 
     def __init__(self, problem: GridProblem, plan: Plan) -> None:
-        world, outcome = problem.initial.world.copy(), GOING
-        pairs = []
+        worlds = np.frombuffer(bytearray(problem.initial.world.tobytes()), WORLD)
+        world, outcome, pairs = worlds[0], GOING, []
         for action in problem.refine(plan):
             if outcome == GOING:
-                pairs.append((view_of(world), action))
+                pairs.append((views_of(worlds)[0], action))
                 outcome = dynamics.step(world, action)
         count = len(pairs)
         total = dynamics.goal_reward(count, int(world["max_steps"])) if outcome == SUCCESS else 1.0
@@ -39,7 +40,13 @@ class PlanBonus:
         return 0.0 if weight is None else (weight - reward) / 2
 
 
-def view_of(world: World) -> bytes:
-    image = np.empty((_SIDE * _SIDE, 3), np.uint8)
-    agent_view(world, _SIDE, False, image)
-    return image.tobytes()
+def views_of(worlds: np.ndarray) -> list[bytes]:
+    return [image.tobytes() for image in _images(worlds)]
+
+
+@kernel
+def _images(worlds: np.ndarray) -> np.ndarray:
+    images = np.empty((len(worlds), _SIDE * _SIDE, 3), np.uint8)
+    for index in range(len(worlds)):
+        agent_view(worlds[index], _SIDE, False, images[index])
+    return images

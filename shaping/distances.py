@@ -19,7 +19,7 @@ from llmguide.shaping.legs import (
 )
 
 DROP_COST = 4
-"""Where to drop is the agent's choice. Making room, dropping and turning back take about this."""
+"""What a drop counts where there is no walk to fit it into."""
 
 TOLL = 16
 """What it counts to get past an object that the plan did not expect in the way."""
@@ -65,7 +65,7 @@ def chart(w: World, legs: np.ndarray, visited: int, distances: np.ndarray) -> tu
     cleared = np.zeros(len(legs) + 1, np.int64)
     at = w.at.copy()
     hand, drop = w.held, NOTHING
-    loose = extra = walked = 0  # `loose` objects will lie wherever the agent drops them.
+    loose = extra = walked = drops = 0  # `loose` objects will lie wherever the agent drops them.
 
     for index in range(len(legs)):
         leg = legs[index]
@@ -80,14 +80,14 @@ def chart(w: World, legs: np.ndarray, visited: int, distances: np.ndarray) -> tu
             drop = NOTHING
             continue
         if hand != NOTHING and leg.verb != PUT and (leg.verb == PICK_UP or in_hand):
-            extra += DROP_COST
+            drops |= 1 << index
             loose |= 1 << hand
             if drop != NOTHING and leg.verb == PICK_UP:
                 left |= 1 << drop
             hand = drop = NOTHING
 
         if loose & (leg.others if leg.verb == PUT else leg.targets):
-            extra += 1
+            extra += 1 + DROP_COST * has(drops, index)
         else:
             walked |= 1 << index
             costs = finish_costs(w, at, leg.verb, leg.targets, leg.others, TOLL)
@@ -108,7 +108,10 @@ def chart(w: World, legs: np.ndarray, visited: int, distances: np.ndarray) -> tu
     distances[:] = 0
     for index in range(len(legs) - 1, -1, -1):
         if has(walked, index):
-            _prepend(w, finish[index], entry_costs(w, cleared[index], TOLL), distances)
+            costs = entry_costs(w, cleared[index], TOLL)
+            _prepend(w, finish[index], costs, distances)
+            if has(drops, index):
+                _prepend_drop(w, costs, distances)
     return left, extra
 
 
@@ -120,4 +123,19 @@ def _prepend(w: World, finish: np.ndarray, costs: np.ndarray, distances: np.ndar
             pose, faced = 4 * cell + direction, cell + offset(w, direction)
             usable = costs[cell] != BARRED and finish[faced] < FAR and distances[pose] < FAR
             distances[pose] = distances[pose] + finish[faced] if usable else FAR
+    spread(w, costs, distances, True)
+
+
+@kernel
+def _prepend_drop(w: World, costs: np.ndarray, distances: np.ndarray) -> None:
+    """Add a drop, on any free cell that the shortest way does not enter next.
+
+    A flat cost would leave Φ a local maximum where the agent faces its target with a full hand.
+    """
+    onward = distances.copy()
+    for pose in range(4 * w.size):
+        if onward[pose] < FAR:
+            faced = (pose >> 2) + offset(w, pose & 3)
+            aside = w.cells[faced] == 0 and onward[4 * faced + (pose & 3)] >= onward[pose]
+            distances[pose] += 1 if aside else TOLL
     spread(w, costs, distances, True)

@@ -14,12 +14,13 @@ from llmguide.abstractions.grid.quiet import quiet
 from llmguide.core import InputError, PlanResult, number, one_of
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.shaping.bonus import PlanBonus, view_of
+from llmguide.shaping.bonus import PlanBonus, views_of
 from llmguide.shaping.guide import Guide, source_of
 from llmguide.shaping.potentials import SIGNAL_SIZE, GridPotential, shaping_reward
 from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
 
-SHAPINGS = ("dense", "subgoals", "medic")
+POTENTIALS = ("dense", "subgoals")
+SHAPINGS = (*POTENTIALS, "medic", "none")
 
 
 def wrap(
@@ -40,7 +41,7 @@ def wrap(
         gamma: The learner's final discount.
         goal: For envs whose task can be chosen. Grid levels set their own, so it must be None.
         shaping: "dense" or "subgoals", which are potentials, or "medic", a bonus for matching the
-            plan that can change the optimal policy.
+            plan that can change the optimal policy. "none" plans, and leaves the reward alone.
         subgoal_obs: Add the current sub-goal to the observation. The policy then needs a planner.
         max_unplanned: The share of episodes that may run unshaped for want of a plan. Past it,
             `reset` raises `NoPlanError`.
@@ -153,7 +154,9 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             state = self._abstraction.observe()
             value, subgoal = self._potential.measure(state)
             if self._bonus is not None:
-                value, self._view = 0.0, view_of(state[0])
+                self._view = views_of(state)[0]
+            if self._shaping not in POTENTIALS:
+                value = 0.0
             if self._subgoal_obs:
                 signal = self._potential.signal(state)
         if self._subgoal_obs:

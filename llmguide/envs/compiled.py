@@ -19,10 +19,12 @@ from llmguide.envs.features import Layout
 from llmguide.envs.infos import LazyInfos
 from llmguide.envs.options import MAX_SEED, Options
 from llmguide.envs.pool import LevelPool, training_seeds
-from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, restart, step_all
+from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, advise_all, restart, step_all
+from llmguide.shaping.bonus import views_of
 from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import PROGRESS
 from llmguide.shaping.signals import reset_signals
+from llmguide.shaping.wrapper import POTENTIALS
 
 _NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
 
@@ -41,7 +43,13 @@ class CompiledVecEnv(VecEnv):
             self.shaping_gamma, self.planning = options.gamma, guide.stats
         view = (layout.full, level.agent_view_size, level.see_through_walls)
         frame = (layout.cells, layout.grid_shape[2], layout.frame_size, layout.signal)
-        shaping = (options.gamma, options.slip, options.shaping == "dense")
+        shaping = (
+            options.gamma,
+            options.slip,
+            options.shaping == "dense",
+            options.shaping in POTENTIALS,
+        )
+        self._medic = guide is not None and options.shaping == "medic"
         self._settings = np.array([(*shaping, *view, *frame)], SETTINGS)
         self._slips = options.slip > 0
         poses = 4 * (level.width + 1) * (level.height + 2) if guide else 0
@@ -74,7 +82,7 @@ class CompiledVecEnv(VecEnv):
         if (seed := self._next_seed) is not None:
             seeds = np.arange(self.levels) if self._held_out else training_seeds(seed, self.levels)
             if self._pool is None or not np.array_equal(self._pool.seeds, seeds):
-                self._pool = LevelPool(self._level, seeds, self._guide)
+                self._pool = LevelPool(self._level, seeds, self._guide, self._medic)
             streams = np.random.SeedSequence(seed, spawn_key=(4,))
             self._slots["rng"] = streams.generate_state(self.num_envs, np.uint64)
             self._episodes, self._next_seed = 0, None
@@ -86,18 +94,24 @@ class CompiledVecEnv(VecEnv):
         """`step` for learners that read arrays. The next call overwrites the observations."""
         pool, given = self._live_pool(), np.asarray(actions)
         rewards, dones = np.empty(self.num_envs, np.float32), np.empty(self.num_envs, bool)
-        ended = BAD_ACTION
+        ended, views = BAD_ACTION, views_of(self._worlds) if self._medic else []
         if given.size == self.num_envs and given.dtype.kind in "iu":
             codes = np.ascontiguousarray(given.ravel(), np.int64)
             ended = step_all(self._settings, *self._arrays(pool), codes, rewards, dones)
         if ended == BAD_ACTION:
             raise InputError(f"Expected {self.num_envs} whole actions from 0 to 6, not {given!r}.")
+        if views:
+            self._pay_bonuses(views, codes, rewards)
         slots = self._slots.view(np.uint8).copy().view(SLOT)  # Faster than field by field.
         finals = {}
         if ended:
             finals = dict(zip(dones.nonzero()[0].tolist(), self._obs[dones], strict=True))
             self._restart(dones, ended)
         return self._obs, rewards, dones, LazyInfos(slots, finals, pool, self._slips, self._started)
+
+    def advice(self) -> np.ndarray:
+        """For each env and action, whether it is one of the best along the plan."""
+        return advise_all(*self._arrays(self._live_pool()))
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -116,6 +130,15 @@ class CompiledVecEnv(VecEnv):
         memory = self._worlds.view(np.uint8).reshape(self.num_envs, -1)
         envs = (self._worlds, memory, self._slots, self._progress, self._distances, self._obs)
         return envs, (pool.worlds, pool.missions, pool.legs, pool.lengths)
+
+    def _pay_bonuses(self, views: list[bytes], actions: np.ndarray, rewards: np.ndarray) -> None:
+        slots, bonuses = self._slots, self._live_pool().bonuses
+        columns = (column.tolist() for column in (slots["level"], actions, slots["task_reward"]))
+        slots["shaping"] = [
+            bonuses[level].bonus(view, action, reward) if level in bonuses else 0.0
+            for view, level, action, reward in zip(views, *columns, strict=True)
+        ]
+        rewards[:] = slots["task_reward"] + slots["shaping"]
 
     def _restart(self, dones: np.ndarray, count: int) -> None:
         pool = self._live_pool()

@@ -94,8 +94,6 @@ def _hindrance(env: gym.Env, options: Options, guide: Guide | None) -> str:
         return "it is not one of minigrid's own levels, unchanged and unwrapped"
     if guide is None and options.subgoal_obs:
         return "subgoal_obs needs a planner"
-    if guide is not None and options.shaping == "medic":
-        return "MEDIC's bonus runs on the plain path only"
     if env.render_mode is not None:
         return "it has a render mode"
     if getattr(env.unwrapped, "agent_view_size", 0) > 61:

@@ -11,6 +11,7 @@ from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.world import used_bytes
 from llmguide.envs.mission_text import MATCHES_SIZE, MISSION_SIZE, mission_code
+from llmguide.shaping.bonus import PlanBonus
 from llmguide.shaping.guide import Guide, source_of
 from llmguide.shaping.legs import LEG, MAX_LEGS, compile_legs
 
@@ -32,10 +33,10 @@ class LevelPool:
     `seconds` is the time spent on making and planning levels.
     """
 
-    def __init__(self, level: Any, seeds: np.ndarray, guide: Guide | None) -> None:
+    def __init__(self, level: Any, seeds: np.ndarray, guide: Guide | None, medic: bool) -> None:
         self.size = size = len(seeds)
         self.seeds = seeds
-        self._level, self._guide = level, guide
+        self._level, self._guide, self._medic = level, guide, medic
         self._abstraction = GridAbstraction(level)
         self.worlds = np.zeros((0, 0), np.uint8)
         self.missions = np.zeros((size, MATCHES_SIZE + MISSION_SIZE), np.uint8)
@@ -43,6 +44,7 @@ class LevelPool:
         self.lengths = np.full(size, UNPLANNED, np.int32)
         self.plans: list[tuple[tuple[str, ...] | None, str | None]] = []
         self.phrases: list[tuple[str, ...]] = []
+        self.bonuses: dict[int, PlanBonus] = {}
         self.seconds = 0.0
 
     def __len__(self) -> int:
@@ -76,4 +78,6 @@ class LevelPool:
         self.legs[index, : len(legs)], self.lengths[index] = legs, len(legs)
         self.plans.append((result.plan.steps, source_of(result)))
         self.phrases.append(phrases)
+        if self._medic:
+            self.bonuses[index] = PlanBonus(problem, result.plan)
         return True

@@ -13,6 +13,7 @@ from llmguide.abstractions.grid.world import DONE, GOING, SUCCESS, World
 from llmguide.envs.features import push_frame
 from llmguide.envs.pool import UNPLANNED
 from llmguide.envs.slip import REDRAWN_FROM
+from llmguide.shaping.advice import advise
 from llmguide.shaping.potentials import SIGNAL_SIZE, begin, measure, shaping_reward, write_signal
 
 SETTINGS = np.dtype(
@@ -20,6 +21,7 @@ SETTINGS = np.dtype(
         ("gamma", "f8"),
         ("slip", "f8"),
         ("dense", "i4"),
+        ("pays", "i4"),
         ("full", "i4"),
         ("side", "i4"),
         ("see_through", "i4"),
@@ -131,6 +133,19 @@ def restart(
 
 
 @kernel
+def advise_all(envs: tuple[np.ndarray, ...], pool: tuple[np.ndarray, ...]) -> np.ndarray:
+    worlds, _, slots, progress, distances, _ = envs
+    _, _, legs, lengths = pool
+    best = np.zeros((len(worlds), DONE + 1), np.bool_)
+    for env in range(len(worlds)):
+        level = slots[env].level
+        if lengths[level] != UNPLANNED:
+            plan = legs[level, : lengths[level]]
+            advise(worlds[env : env + 1], plan, progress[env : env + 1], distances[env], best[env])
+    return best
+
+
+@kernel
 def _look(
     settings: Any,
     envs: tuple[np.ndarray, ...],
@@ -151,7 +166,8 @@ def _look(
     slot.potential, slot.subgoal = 0.0, -1
     if lengths[slot.level] != UNPLANNED and not slot.terminated:
         plan = legs[slot.level, : lengths[slot.level]]
-        slot.potential = measure(w, plan, progress[env], distances[env], settings.dense != 0)
+        value = measure(w, plan, progress[env], distances[env], settings.dense != 0)
+        slot.potential = value if settings.pays else 0.0
         slot.subgoal = progress[env].current
         if settings.signal:
             write_signal(w, plan, progress[env], row[len(row) - SIGNAL_SIZE :])

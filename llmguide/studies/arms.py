@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from llmguide.core import InputError, amount, number, one_of, whole
+from llmguide.core import InputError, amount, number, whole
 from llmguide.envs.factory import LEVELS
 from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints
 from llmguide.models.records import digest
 from llmguide.planners.factory import as_planner
 from llmguide.shaping.wrapper import check_goal
-from llmguide.training.discount import START, STEPS
+from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.recipes import RECIPES, settings_for
 from llmguide.training.trainer import MAX_UNPLANNED
 
@@ -34,8 +34,8 @@ _PLANNER_KEYS = (
     "timeout",
     "cache",
 )
-_TRAIN_KEYS = ("policy", "start_discount", "rise_steps", "n_envs", "levels", "goal", "settings")
-ARM_KEYS = ("planner", *_ENV_KEYS, *_PLANNER_KEYS, *_TRAIN_KEYS, *RECIPES)
+_OTHER_KEYS = ("planner", "n_envs", "levels", "goal", "settings")
+ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *_PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,16 @@ class Arm:
     """`replies` is the text of the transcript that a `replay:` planner names."""
 
     planner: dict[str, Any]
-    options: dict[str, Any]
+    options: dict[str, dict[str, Any]]
     learners: dict[str, dict[str, Any]]
     replies: str
 
     def settings(self, algo: str) -> dict[str, Any]:
-        return {"planner": self.planner, "options": self.options, "learner": self.learners[algo]}
+        return {
+            "planner": self.planner,
+            "options": self.options[algo],
+            "learner": self.learners[algo],
+        }
 
 
 def read_arm(
@@ -58,21 +62,20 @@ def read_arm(
     given = {key: amount(value) for key, value in table.items()}
     check_goal(given.get("goal"))
     env = {"max_unplanned": MAX_UNPLANNED, **{k: given[k] for k in _ENV_KEYS if k in given}}
-    options = {
+    shared = {
         **asdict(Options.of(**env)),
-        "policy": one_of("policy", given.get("policy", "mlp"), ("mlp", "cnn")),
-        "start_discount": number("start_discount", given.get("start_discount", START), 0, 1),
-        "rise_steps": whole("rise_steps", given.get("rise_steps", STEPS), 1, 10**15),
         "n_envs": whole("n_envs", given.get("n_envs", 16), 1, 2**16),
         "levels": whole("levels", given.get("levels", LEVELS), 1, 10**6),
     }
-    learners = {
-        algo: settings_for(algo, {**_learner(given, "settings"), **_learner(given, algo)})
-        for algo in algos
-    }
+    options, learners = {}, {}
+    for algo in algos:
+        own = {**_learner(given, "settings"), **_learner(given, algo)}
+        options[algo] = {**shared, **asdict(TrainOptions.of(**{**given, **own}))}
+        learners[algo] = settings_for(algo, {k: v for k, v in own.items() if k not in TRAIN_KEYS})
     planner, replies = ({}, "") if partial else _planner(given, folder)
-    if options["subgoal_obs"] and planner.get("spec") == "none":
-        raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+    for key in ("subgoal_obs", "imitation"):
+        if planner.get("spec") == "none" and any(each[key] for each in options.values()):
+            raise InputError(f"{key} needs a planner. Name one, such as 'search'.")
     return Arm(planner, options, learners, replies)
 
 

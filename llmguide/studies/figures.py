@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from llmguide.studies import stats
 from llmguide.studies.summary import Group, Summary
@@ -52,7 +52,11 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
         axes.set(xlabel="env steps", ylabel=f"held-out {metric}", xlim=(0, summary.view["steps"]))
         if metric == "success":
             axes.set_ylim(-0.02, 1.02)
-        axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
+        if first := summary.view.get("first_evaluation"):
+            axes.set(xlim=(first, summary.view["steps"] * 1.01), xscale="log")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
     names = [_literal(label) for label in labels.values()]
     where: Any = {"loc": "outside lower center", "ncols": legend_columns, "frameon": False}

@@ -6,12 +6,14 @@ import os
 import platform
 import tempfile
 import time
+from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -88,16 +90,24 @@ def _start(
     stack.callback(run.model.get_env().close)  # type: ignore[union-attr]
     episodes = given["eval_episodes"]
     venv = stack.enter_context(closing(run.acting_envs(episodes, levels=episodes)))
-    evaluations = Evaluations(run, venv, given["evaluations"])
+    evaluations = Evaluations(run, venv, marks(given))
     return evaluations, [*callbacks, evaluations]
+
+
+def marks(settings: Mapping[str, Any]) -> list[int]:
+    """The steps to evaluate at, after 0. With a first one given, they grow by a fixed factor."""
+    steps, count = settings["steps"], settings["evaluations"]
+    if "first_evaluation" in settings:
+        return np.geomspace(steps, settings["first_evaluation"], count)[::-1].round().tolist()
+    return [-(-steps * each // count) for each in range(1, count + 1)]
 
 
 class Evaluations(BaseCallback):
     """Plays the held-out levels before training, and after the update that passes each mark."""
 
-    def __init__(self, run: Run, venv: Any, count: int) -> None:
+    def __init__(self, run: Run, venv: Any, marks: list[int]) -> None:
         super().__init__()
-        self.run, self._venv, self._count = run, venv, count
+        self.run, self._venv, self._marks = run, venv, marks
         self.metrics: dict[str, list[float]] = {"step": [], "success": [], "return": []}
         self._passed = -1
 
@@ -106,7 +116,7 @@ class Evaluations(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         step = self.model.num_timesteps
-        passed = step * self._count // self.run.settings["steps"]
+        passed = bisect_right(self._marks, step)
         if passed > self._passed:
             self._passed = passed
             for name, value in {"step": step, **play_held_out(self.model, self._venv)}.items():
@@ -121,7 +131,7 @@ def _result(
 ) -> dict[str, Any]:
     run = evaluations.run
     summary, device = run.summary(), run.model.device
-    reads = _POTENTIAL_READS if run.settings["policy_invariant"] else _BONUS_READS
+    reads = _BONUS_READS if run.settings["shaping"] == "medic" else _POTENTIAL_READS
     return {
         "settings": task.settings,
         "unit": "env steps",

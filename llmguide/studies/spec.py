@@ -28,6 +28,7 @@ _DEFAULTS: dict[str, Any] = {
     "seeds": 10,
     "steps": 200_000,
     "evaluations": 20,
+    "first_evaluation": None,
     "eval_episodes": 50,
     "threshold": 0.9,
     "metric": "success",
@@ -110,10 +111,13 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         "eval_episodes": counted("eval_episodes", MAX_EPISODES),
         "device": get("device", lambda value: one_of("device", value, ("auto", "cpu", "cuda"))),
     }
+    if given["first_evaluation"] is not None:
+        common["first_evaluation"] = counted("first_evaluation", common["steps"])
     view = {
         "title": get("title", _text),
         "steps": common["steps"],
         "eval_episodes": common["eval_episodes"],
+        "first_evaluation": common.get("first_evaluation"),
         "threshold": get("threshold", lambda value: number("It", amount(value), -1e12, 1e12)),
         "metric": get("metric", lambda value: one_of("metric", value, ("success", "return"))),
         "baseline": get("baseline", lambda name: _baseline(name, list(arms))),

@@ -21,11 +21,14 @@ def play_held_out(model: Any, venv: Any, deterministic: bool = False) -> dict[st
     obs, log = venv.reset(), Episodes()
     step = getattr(venv, "step_arrays", venv.step)
     actions = np.zeros((venv.num_envs, *venv.action_space.shape), venv.action_space.dtype)
-    playing = np.ones(venv.num_envs, bool)
+    playing, rng = np.ones(venv.num_envs, bool), np.random.default_rng(0)
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(0)
         while playing.any():
-            actions[playing] = model.predict(obs[playing], deterministic=deterministic)[0]
+            if deterministic:
+                actions[playing] = model.predict(obs[playing], deterministic=True)[0]
+            else:
+                actions[playing] = model.sample(obs[playing], rng)
             obs, _, dones, infos = step(actions)
             for env in np.flatnonzero(dones & playing).tolist():
                 log.add(0, infos[env], infos[env]["TimeLimit.truncated"])

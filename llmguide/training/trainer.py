@@ -18,15 +18,16 @@ from llmguide.envs.registry import EnvSource
 from llmguide.models import DEFAULT_MODEL
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner, name_of
-from llmguide.training.discount import START, STEPS, RisingDiscount
+from llmguide.training.aids import CountBonus, Imitation
+from llmguide.training.discount import LATEST_SHARE, RisingDiscount
 from llmguide.training.episodes import EpisodeRecorder
 from llmguide.training.fast import learn_together, pick_device
+from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.progress import ProgressBar, progress_display
 from llmguide.training.recipes import RECIPES, build_model, settings_for
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25
-_OWN = ("policy", "device", "settings", "start_discount", "rise_steps")
 _VECTOR_ONLY = ("n_envs", "levels", "compiled", "goal")
 
 
@@ -51,8 +52,9 @@ def train(
         out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
         overwrite: Let `out` be a folder that holds a run already.
         **options: `policy` ("mlp" or "cnn"); `device`; `settings`, a dict of SB3 arguments that
-            replace the recipe's; `start_discount` and `rise_steps`, for `RisingDiscount`; and those
-            of `make_vec`, such as `gamma`, `slip` and `n_envs`. `max_unplanned` is 0.25 here.
+            replace the recipe's; `start_discount` and `rise_steps`, for `RisingDiscount`; the
+            baselines `count_bonus` and `imitation`; and those of `make_vec`, such as `gamma`,
+            `slip` and `n_envs`. `max_unplanned` is 0.25 here.
     """
     folder = None if out is None else writable_folder(out)
     if folder and not overwrite and any((folder / name).exists() for name in FILES):
@@ -98,26 +100,23 @@ def prepare(
     seed: int,
     /,
     *,
-    policy: str = "mlp",
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
-    start_discount: float = START,
-    rise_steps: int = STEPS,
     **options: Any,
 ) -> tuple[Run, list[BaseCallback]]:
     """A run that has not started, and its callbacks."""
-    known = [*_OWN, *_VECTOR_ONLY, *asdict(Options())]
+    known = ["device", "settings", *TRAIN_KEYS, *_VECTOR_ONLY, *asdict(Options())]
     for name in options.keys() - known:
         raise unknown("option", name, known)
-    algo, policy = one_of("algorithm", algo, RECIPES), one_of("policy", policy, ("mlp", "cnn"))
+    algo, own = one_of("algorithm", algo, RECIPES), TrainOptions.of(**options)
+    options = {name: value for name, value in options.items() if name not in TRAIN_KEYS}
     steps, seed = whole("steps", steps, 1, 10**12), whole("seed", seed, 0, MAX_SEED)
-    settings, where = settings_for(algo, settings), pick_device(device, policy)
-    discount = RisingDiscount(start_discount, rise_steps)
+    settings, where = settings_for(algo, settings), pick_device(device, own.policy)
     planner = as_planner(spec, device=str(device))
     options.setdefault("max_unplanned", MAX_UNPLANNED)
     venv = make_vec(env_id, planner=planner, seed=seed, **options)
     shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
-    model = build_model(algo, policy, venv, shared.gamma, seed, where, settings)
+    model = build_model(algo, own.policy, venv, shared.gamma, seed, where, settings)
     record = {
         "env": env_id if isinstance(env_id, str) else getattr(env_id, "__name__", "a function"),
         "algo": algo,
@@ -125,19 +124,22 @@ def prepare(
         "seed": seed,
         "planner": name_of(planner),
         **asdict(shared),
-        "policy_invariant": planner is None or shared.shaping != "medic",
+        "policy_invariant": not own.count_bonus and (planner is None or shared.shaping != "medic"),
         "n_envs": venv.num_envs,
         "levels": getattr(venv, "levels", None),
-        "policy": policy,
+        **asdict(own),
         "device": str(where),
-        "start_discount": start_discount,
-        "rise_steps": rise_steps,
         "learner": settings,
     }
     needed = planner if shared.subgoal_obs else None
     acting = partial(make_vec, env_id, planner=needed, **asdict(shared))
     run = Run(model, record, getattr(venv, "planning", None), acting)
-    return run, [discount, EpisodeRecorder(run.episodes)]
+    callbacks = [RisingDiscount(own.start_discount, own.rise_steps), EpisodeRecorder(run.episodes)]
+    if own.count_bonus:
+        callbacks.append(CountBonus(own.count_bonus, venv.observation_space))
+    if own.imitation:
+        callbacks.append(Imitation(own.imitation, min(own.rise_steps, LATEST_SHARE * steps), venv))
+    return run, callbacks
 
 
 def learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) -> None:

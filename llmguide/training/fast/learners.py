@@ -109,6 +109,12 @@ class FastLearner(OnPolicyAlgorithm):
         history = engine.update(self.rollout_buffer, self._orders(recipe), recipe, settings)
         self._record(history, settings)
 
+    def sample(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Actions as `predict` draws them. While the compiled path trains, it is much quicker."""
+        if isinstance(self._engine, MlpEngine) and self._engine.sharing.intact():
+            return self._engine.sample(obs, rng.random(len(obs), np.float32))
+        return self.predict(obs)[0]
+
     def get_parameters(self) -> dict[str, dict]:
         """Copies of the weights and optimiser state, which may live in an engine's memory."""
         parameters = super().get_parameters()

@@ -105,8 +105,17 @@ class MlpEngine:
         rows = self._rollout.write(step * n, obs)
         actions = np.empty(n, np.int64)
         values, log_probs = np.empty(n, np.float32), np.empty(n, np.float32)
-        mlp_kernels.act(self._net, rows, step * n, draws, actions, values, log_probs)
+        mlp_kernels.evaluate(self._net, rows, step * n, values)
+        mlp_kernels.sample(self._net, rows, step * n, draws, actions, log_probs)
         return actions, values, log_probs
+
+    def sample(self, obs: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """The actions that `draws` pick, outside any rollout."""
+        if len(obs) >= len(self._others.starts):
+            self._others = SparseRows(len(obs), self._others.width)
+        actions, log_probs = np.empty(len(obs), np.int64), np.empty(len(obs), np.float32)
+        mlp_kernels.sample(self._net, self._others.write(0, obs), 0, draws, actions, log_probs)
+        return actions
 
     def values(self, obs: np.ndarray) -> np.ndarray:
         values = np.empty(len(obs), np.float32)

@@ -48,17 +48,15 @@ def evaluate(net: Network, rows: Rows, first: int, values: np.ndarray) -> None:
 
 
 @kernel
-def act(
+def sample(
     net: Network,
     rows: Rows,
     first: int,
     draws: np.ndarray,
     actions: np.ndarray,
-    values: np.ndarray,
     log_probs: np.ndarray,
 ) -> None:
     """For the rows from `first` on, pick the action whose share of [0, 1) holds each draw."""
-    evaluate(net, rows, first, values)
     chances = np.empty(net.actor[-1, 3], np.float32)
     for start in range(0, len(draws), CHUNK):
         picks = np.arange(first + start, first + min(start + CHUNK, len(draws)))
