@@ -43,3 +43,7 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print()
+
+
+def short_name(env: str) -> str:
+    return env.split("-", 1)[1].removesuffix("-v0")

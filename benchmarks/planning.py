@@ -20,7 +20,7 @@ import torch
 from minigrid.utils.baby_ai_bot import BabyAIBot
 
 import llmguide
-from benchmarks.common import RESULTS, Results, print_table
+from benchmarks.common import RESULTS, Results, print_table, short_name
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.survey import Survey
@@ -147,9 +147,7 @@ def families(results: Results) -> None:
     for name in FAMILIES:
         rows = [measure(results, name, s, 30, False) for s in (DEFAULT_MODEL, "uniform", "search")]
         cells = (f"{solved([row])}, {row['nodes'] / 30:.1f}" for row in rows)
-        table.append(
-            [name.split("-", 1)[1][:-3], *cells, f"{rows[0]['nodes'] / rows[1]['nodes']:.2f}"]
-        )
+        table.append([short_name(name), *cells, f"{rows[0]['nodes'] / rows[1]['nodes']:.2f}"])
     print_table(["Family", "Model", "Uniform", "Rules", "Model ÷ uniform"], table)
 
 

@@ -58,17 +58,22 @@ def test_a_seed_repeats_and_nearby_seeds_share_no_level(compiled):
     assert len(set.union(*views)) == 24
 
 
-def test_envs_in_one_batch_match_minigrid_each():
-    venv, rng = vec(n_envs=5, levels=12), np.random.default_rng(0)
-    twins = [llmguide.make(LOCAL, planner="search") for _ in range(5)]
-    obs, dones = venv.reset(), np.ones(5, bool)
+@pytest.mark.parametrize("shaping", ["dense", "medic", "none"])
+def test_envs_in_one_batch_match_minigrid_each(shaping):
+    options = {"shaping": shaping, "subgoal_obs": shaping == "none"}
+    venv, rng = vec(n_envs=5, levels=12, compiled=True, **options), np.random.default_rng(0)
+    twins = [llmguide.make(LOCAL, planner="search", **options) for _ in range(5)]
+    obs, dones, shaped = venv.reset(), np.ones(5, bool), False
     for _ in range(300):
         for env in np.flatnonzero(dones):
             assert np.array_equal(obs[env], twins[env].reset(seed=venv.level_seeds[env])[0])
         actions = rng.integers(0, 7, 5)
-        obs, rewards, dones, _ = venv.step(actions)
-        expected = [twin.step(action)[1] for twin, action in zip(twins, actions, strict=True)]
-        assert np.array_equal(rewards, np.float32(expected))
+        obs, rewards, dones, infos = venv.step(actions)
+        expected = [twin.step(action) for twin, action in zip(twins, actions, strict=True)]
+        assert np.array_equal(rewards, np.float32([step[1] for step in expected]))
+        assert [info["llmguide"] for info in infos] == [step[4]["llmguide"] for step in expected]
+        shaped |= any(info["llmguide"]["shaping"] for info in infos)
+    assert shaped == (shaping != "none")
 
 
 def test_the_pool_has_its_size_and_leaves_small_seeds_for_evaluation():

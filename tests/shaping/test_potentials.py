@@ -39,6 +39,18 @@ def test_it_is_defined_all_along_the_plan_of_every_level(name):
     assert steps[-2]["potential"] < steps[-1]["task_reward"]
 
 
+def test_facing_the_target_with_a_full_hand_is_no_local_maximum():
+    env = llmguide.wrap(create("BabyAI-UnlockPickup-v0"), "search")
+    actions = list(search_actions(grounded("BabyAI-UnlockPickup-v0")[1]))
+    play(env, actions[: actions.index(5) + 1])
+    level = env.unwrapped
+    x, y = level.get_room(1, 0).objs[0].cur_pos
+    level.agent_pos, level.agent_dir = (x - 1, y), 0
+    aside, back = (0, 1) if level.grid.get(x - 1, y - 1) is None else (1, 0)
+    potentials = [env.step(action)[4]["llmguide"]["potential"] for action in (6, aside, 4, back)]
+    assert np.all(np.diff(potentials) > 0)
+
+
 def test_two_valid_plans_give_different_potentials():
     gains = {}
     for colour in ("red", "blue"):

@@ -1,6 +1,7 @@
 import pytest
 
 from llmguide import InputError
+from llmguide.studies.jobs import marks
 from llmguide.studies.runner import forecast
 from llmguide.studies.spec import load
 from llmguide.studies.store import key_of
@@ -97,3 +98,22 @@ def test_the_estimate_counts_runs_and_model_calls(tmp_path):
     arms = {"reusing": {"reuse": True}, "capped": {"reuse": False, "max_calls": 100}}
     assert f"roughly {3 * 3 + 3 * 100}," in forecast(TINY | {"arms": arms}, tmp_path)
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_learner_can_have_a_discount_of_its_own(read):
+    cells = read(CLEAN + "a2c = {start_discount = 0.9, n_steps = 5}").cells
+    guided = {c.settings["algo"]: c.settings for c in cells if c.arm == "guided"}
+    assert [guided[algo]["options"]["start_discount"] for algo in ("ppo", "a2c")] == [0.5, 0.9]
+    assert "start_discount" not in guided["a2c"]["learner"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("evaluations = 4", [50_000, 100_000, 150_000, 200_000]),
+        ("evaluations = 3\nfirst_evaluation = 2k", [2000, 20_000, 200_000]),
+        ("evaluations = 1\nfirst_evaluation = 2k", [200_000]),
+    ],
+)
+def test_when_evaluations_fall(read, lines, expected):
+    assert marks(read(f"{lines}\n{CLEAN}").cells[0].settings) == expected
