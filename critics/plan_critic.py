@@ -34,7 +34,8 @@ class PlanCritic:
         """The plan as a `CheckedPlan`, or the first objection to it.
 
         A plan is rejected at its first illegal step, at a step that returns to an earlier state,
-        at a step after the goal, or after its last step if that is short of the goal.
+        at a step after the goal, or after its last step if that is short of the goal. A problem
+        that `allows_detours`, as PDDL does, is spared the second and third.
         """
         if isinstance(plan, str):
             raise InputError(f"A plan is a list of steps, not one string: try [{plan!r}].")
@@ -42,14 +43,14 @@ class PlanCritic:
             problem = at_level(problem, plan.level)
         steps = tuple(plan.steps if isinstance(plan, Plan) else plan)
         state = problem.initial
-        visited = {state: 0}
+        visited, strict = {state: 0}, not getattr(problem, "allows_detours", False)
         for number, action in enumerate(steps, 1):
-            if problem.is_goal(state):
+            if strict and problem.is_goal(state):
                 return Rejection("extra", number, action, "the goal is already reached", ())
             following = self.step(problem, state, number, action)
             if isinstance(following, Rejection):
                 return following
-            if following in visited:
+            if strict and following in visited:
                 when = f"after step {visited[following]}" if visited[following] else "at the start"
                 reason = f"it is a loop, and leaves things as they were {when}"
                 return self._rejection("loop", problem, state, number, action, reason)
@@ -57,6 +58,8 @@ class PlanCritic:
             visited[state] = number
         if not problem.is_goal(state):
             reason = "the plan stops short of the goal"
+            if hasattr(problem, "unmet_goals"):
+                reason += f", which needs {' and '.join(problem.unmet_goals(state))}"
             return self._rejection("short", problem, state, len(steps) + 1, None, reason)
         return CheckedPlan(steps, problem.level, fingerprint=problem.fingerprint)
 

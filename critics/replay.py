@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 
-from llmguide.core import Rejection
+from llmguide.core import Rejection, succeeded
 
 
-def replay(env: gym.Env, actions: Sequence[int]) -> float | Rejection:
+def replay(env: gym.Env, actions: Sequence[Any]) -> float | Rejection:
     """Take `actions` in a copy of the unwrapped env, and return the reward that they earn.
 
-    They pass only if the last of them ends the episode with a positive reward.
+    They pass only if the last of them ends the episode with a success.
     """
     twin = copy.deepcopy(env.unwrapped)
     twin.render_mode = None
+    rewards = [0.0]
     for number, action in enumerate(actions, 1):
-        _, reward, terminated, truncated, _ = twin.step(action)
-        if terminated and float(reward) > 0:
+        _, reward, terminated, truncated, info = twin.step(action)
+        rewards.append(float(reward))
+        if terminated and succeeded(terminated, rewards[-1], rewards[-2], info):
             if number == len(actions):
-                return float(reward)
+                return sum(rewards)
             reason = "the real env ends the episode before the plan ends"
         elif terminated or truncated:
             reason = "the real env " + ("fails the episode" if terminated else "runs out of time")

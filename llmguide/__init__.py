@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+
 from llmguide.core import InputError, LLMGuideError, ModelError, NoPlanError
 
 if TYPE_CHECKING:
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from llmguide.envs.slip import Slip
     from llmguide.planners import make_planner
     from llmguide.shaping import wrap
+    from llmguide.shaping.audit import audit
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
     from llmguide.training.discount import RisingDiscount
@@ -24,6 +27,7 @@ __all__ = [
     "NoPlanError",
     "RisingDiscount",
     "Slip",
+    "audit",
     "make",
     "make_planner",
     "make_vec",
@@ -38,6 +42,7 @@ __all__ = [
 _HOMES = {
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
+    "audit": "shaping.audit",
     "make": "envs.factory",
     "make_planner": "planners",
     "make_vec": "envs.factory",
@@ -47,6 +52,11 @@ _HOMES = {
     "train_seeds": "training.trainer",
     "wrap": "shaping",
 }
+
+for _world in ("Household", "Mario", "Minecraft"):
+    _entry = f"llmguide.envs.worlds.{_world.lower()}:{_world}"
+    gymnasium.register(f"llmguide/{_world}-v0", _entry, max_episode_steps=2000)
+gymnasium.register("llmguide/PDDL-v0", "llmguide.envs.pddl_env:PddlEnv", max_episode_steps=200)
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from numbers import Real
 from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
@@ -73,6 +73,11 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     if not (is_number and low <= value <= high and value == int(value)):
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)
+
+
+def check_goal(goal: str | None) -> None:
+    if goal is not None:
+        raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
 
 
 # Language models
@@ -205,6 +210,28 @@ class Advising(Protocol):
 
 
 @runtime_checkable
+class Estimating(Protocol):
+    """A problem with a heuristic, which the model-free `search` follows greedily."""
+
+    def estimate(self, state: State) -> tuple[float, Collection[str]]:
+        """The steps left, infinite only in a dead end, and the actions that seem to help."""
+
+
+@runtime_checkable
+class Costed(Protocol):
+    """A problem whose steps do not all cost 1."""
+
+    def cost(self, state: State, action: str) -> float: ...
+
+
+@runtime_checkable
+class Notated(Protocol):
+    """A problem whose steps have a notation, which cutting a reply into phrases would break."""
+
+    def read_steps(self, text: str) -> list[str]: ...
+
+
+@runtime_checkable
 class Proposing(Protocol):
     """A problem that lets a model choose among illegal actions too, for the critic to refuse."""
 
@@ -300,6 +327,10 @@ class PlanResult:
     control: str = ""
 
     @property
+    def origin(self) -> str:
+        return f"{self.source}, {self.control}" if self.control else self.source
+
+    @property
     def checked(self) -> bool:
         return isinstance(self.plan, CheckedPlan)
 
@@ -314,14 +345,29 @@ class Planner(Protocol):
 # Envs and shaping
 
 
+def succeeded(terminated: bool, reward: float, previous: float, info: Mapping[str, Any]) -> bool:
+    """The env's own `is_success`, if it has one. Otherwise, a true ending that pays, or that costs
+    no more than the step before it did."""
+    if "is_success" in info:
+        return bool(info["is_success"])
+    return bool(terminated) and (reward > 0 or (previous < 0 and reward >= previous))
+
+
 class Abstraction(Protocol):
     """Reads one live env, and never changes it."""
 
-    def ground(self) -> Problem:
-        """The problem of the episode that has just been reset."""
+    def ground(self, obs: Any = None) -> Problem:
+        """The problem of the episode that has just been reset. A grid needs no `obs`."""
 
-    def observe(self) -> Any:
+    def observe(self, obs: Any = None) -> Any:
         """The env's present state, in the form that its potentials read."""
+
+
+@runtime_checkable
+class Route(Protocol):
+    """A way to an abstraction, which any number of envs and runs can share."""
+
+    def bind(self, env: Any, seed: int) -> Abstraction: ...
 
 
 class Potential(Protocol):

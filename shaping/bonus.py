@@ -1,6 +1,9 @@
-"""MEDIC's reward for following a plan. It is NOT policy-invariant: a loop can earn it again."""
+"""MEDIC's rewards for following a plan. They are NOT policy-invariant."""
 
 from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +12,9 @@ from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.views import agent_view
 from llmguide.abstractions.grid.world import GOING, SUCCESS, WORLD
-from llmguide.core import Plan
+from llmguide.core import Plan, State
 
+SUBGOAL_BONUS = 0.5
 _SIDE = 7
 
 
@@ -18,11 +22,11 @@ class PlanBonus:
     """Pair i of the plan's n (view, action) pairs has the weight w = 2R·i / (n(n − 1)).
 
     R is the plan's return, or 1 if it fails. A step that matches a pair, the earliest if there are
-    several, is paid (r + w) / 2. The view is the one before the action.
+    several, is paid (r + w) / 2. The view is the one before the action. A loop can earn it again.
     """
 
     def __init__(self, problem: GridProblem, plan: Plan) -> None:
-        worlds = np.frombuffer(bytearray(problem.initial.world.tobytes()), WORLD)
+        worlds = _alone(problem)
         world, outcome, pairs = worlds[0], GOING, []
         for action in problem.refine(plan):
             if outcome == GOING:
@@ -38,6 +42,35 @@ class PlanBonus:
         """What to add to the task's reward."""
         weight = self._weights.get((view, action))
         return 0.0 if weight is None else (weight - reward) / 2
+
+
+class ViewBonus(PlanBonus):
+    """A `PlanBonus` that follows one episode."""
+
+    def __init__(self, problem: GridProblem, plan: Plan) -> None:
+        super().__init__(problem, plan)
+        (self._view,) = views_of(_alone(problem))
+
+    def __call__(self, state: np.ndarray | None, action: Any, reward: float) -> float:
+        view, self._view = self._view, b"" if state is None else views_of(state)[0]
+        return self.bonus(view, int(action), reward)
+
+
+class SubgoalBonus:
+    """Pays once in an episode for each of the plan's states, and never takes it back."""
+
+    def __init__(self, states: Set[State]) -> None:
+        self._unpaid = set(states)
+
+    def __call__(self, seen: Any, action: Any, reward: float) -> float:
+        if seen is None or seen.state not in self._unpaid:
+            return 0.0
+        self._unpaid.remove(seen.state)
+        return SUBGOAL_BONUS
+
+
+def _alone(problem: GridProblem) -> np.ndarray:
+    return np.frombuffer(bytearray(problem.initial.world.tobytes()), WORLD)
 
 
 def views_of(worlds: np.ndarray) -> list[bytes]:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.core import (
     CheckedPlan,
     Cost,
@@ -18,6 +19,7 @@ from llmguide.core import (
     number,
 )
 from llmguide.critics import PlanCritic
+from llmguide.shaping.guidance import Guidance
 from llmguide.shaping.legs import MAX_SUBGOALS
 
 EXAMPLES = 3
@@ -30,6 +32,7 @@ class PlanningStats:
     """`sources` counts the levels planned by each source. A control's name follows its source.
 
     `examples` are the first few attempts that were not reuses, each with its exchange.
+    `rollout_steps` are the env steps that went into making the abstraction.
     """
 
     episodes: int = 0
@@ -37,6 +40,7 @@ class PlanningStats:
     sources: Counter[str] = field(default_factory=Counter)
     cost: Cost = field(default_factory=Cost)
     last_failure: str = ""
+    rollout_steps: int = 0
     examples: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
 
@@ -44,7 +48,7 @@ class Guide:
     """One planner, and so one plan library, for all the envs of a run."""
 
     def __init__(self, planner: Planner, max_unplanned: float = 0.0) -> None:
-        self.stats = PlanningStats()
+        self.stats, self.guidance = PlanningStats(), Guidance()
         self._planner = planner
         self._max_unplanned = number("max_unplanned", max_unplanned, 0, 1)
 
@@ -61,6 +65,7 @@ class Guide:
                 result = replace(result, plan=None, failure=f"the critic refused it. {verdict}")
         if (
             result.plan
+            and isinstance(problem, GridProblem)
             and result.plan.level == "subgoals"
             and len(result.plan.steps) > MAX_SUBGOALS
         ):
@@ -71,8 +76,14 @@ class Guide:
         if result.plan is None:
             self.stats.last_failure = result.failure
         else:
-            self.stats.sources[source_of(result)] += 1
+            self.stats.sources[result.origin] += 1
         return result
+
+    def charge(self, abstraction: Any) -> None:
+        """Note what went into an abstraction. The envs of a run share one, so that counts once."""
+        if not self.stats.rollout_steps:
+            self.stats.rollout_steps = getattr(abstraction, "env_steps", 0)
+            self.stats.cost += getattr(abstraction, "cost", Cost())
 
     def count(self, episodes: int, unplanned: int) -> None:
         """Note episodes as they start. Raises `NoPlanError` once too many have had no plan."""
@@ -105,10 +116,6 @@ def _example(problem: Problem, result: PlanResult) -> dict[str, Any]:
         "situation": problem.describe(problem.initial),
         "exchange": [[event.speaker, event.text] for event in result.transcript],
         "plan": list(result.plan.steps) if result.plan else None,
-        "source": source_of(result),
+        "source": result.origin,
         "failure": result.failure,
     }
-
-
-def source_of(result: PlanResult) -> str:
-    return f"{result.source}, {result.control}" if result.control else result.source

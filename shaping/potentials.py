@@ -43,12 +43,17 @@ def shaping_reward(gamma: float, credited: float, potential: float) -> float:
 
 
 @kernel
+def base_for(length: float, gamma: float) -> float:
+    """It lets Φ start at START_SHARE of R or more, and stays under γ."""
+    return min(max(START_SHARE ** (1 / length), LEAST_BASE), gamma**1.25)
+
+
+@kernel
 def begin(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray, gamma: float) -> None:
-    """Start an episode. The base lets Φ start at START_SHARE of R or more, and stays under γ."""
+    """Start an episode."""
     p.visited = 0
     _rechart(w, legs, p, distances)
-    length = max(1, min(distances[w.pose] + p.extra, w.max_steps))
-    p.base = min(max(START_SHARE ** (1 / length), LEAST_BASE), gamma**1.25)
+    p.base = base_for(float(max(1, min(distances[w.pose] + p.extra, w.max_steps))), gamma)
 
 
 @kernel

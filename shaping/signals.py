@@ -6,11 +6,17 @@ from typing import Any
 
 
 def step_signals(
-    task_reward: float, task_return: float, shaping: float, potential: float, subgoal: str | None
+    task_reward: float,
+    task_return: float,
+    success: bool,
+    shaping: float,
+    potential: float,
+    subgoal: str | None,
 ) -> dict[str, Any]:
     return {
         "task_reward": task_reward,
         "task_return": task_return,
+        "success": success,
         "shaping": shaping,
         "potential": potential,
         "subgoal": subgoal,
@@ -20,7 +26,11 @@ def step_signals(
 def reset_signals(
     potential: float, subgoal: str | None, plan: tuple[str, ...] | None, source: str | None
 ) -> dict[str, Any]:
-    return {**step_signals(0.0, 0.0, 0.0, potential, subgoal), "plan": plan, "source": source}
+    return {
+        **step_signals(0.0, 0.0, False, 0.0, potential, subgoal),
+        "plan": plan,
+        "source": source,
+    }
 
 
 class StepInfo(dict[str, Any]):

@@ -9,14 +9,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from llmguide.abstractions import abstraction_of
+from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.grid.quiet import quiet
-from llmguide.core import InputError, PlanResult, number, one_of
+from llmguide.core import InputError, PlanResult, check_goal, number, one_of, succeeded
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.shaping.bonus import PlanBonus, views_of
-from llmguide.shaping.guide import Guide, source_of
-from llmguide.shaping.potentials import SIGNAL_SIZE, GridPotential, shaping_reward
+from llmguide.shaping.guidance import Bonus
+from llmguide.shaping.guide import Guide
+from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
 
 POTENTIALS = ("dense", "subgoals")
@@ -28,6 +28,7 @@ def wrap(
     planner: PlannerSpec = DEFAULT_MODEL,
     gamma: float = 0.99,
     *,
+    abstraction: RouteSpec = None,
     goal: str | None = None,
     shaping: str = "dense",
     subgoal_obs: bool = False,
@@ -39,7 +40,9 @@ def wrap(
         planner: "hf:<model or folder>", "openai:<model>", "replay:<file>", "search", "uniform",
             an object from `make_planner`, or None for no shaping.
         gamma: The learner's final discount.
-        goal: For envs whose task can be chosen. Grid levels set their own, so it must be None.
+        abstraction: For an env that llmguide cannot read by itself: a route from
+            `llmguide.abstractions`, or its name as "module:attribute".
+        goal: For envs whose task can be chosen. Those so far set their own, so it must be None.
         shaping: "dense" or "subgoals", which are potentials, or "medic", a bonus for matching the
             plan that can change the optimal policy. "none" plans, and leaves the reward alone.
         subgoal_obs: Add the current sub-goal to the observation. The policy then needs a planner.
@@ -47,12 +50,7 @@ def wrap(
             `reset` raises `NoPlanError`.
     """
     check_goal(goal)
-    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned)
-
-
-def check_goal(goal: str | None) -> None:
-    if goal is not None:
-        raise InputError(f"Grid levels set their own missions, so leave out goal={goal!r}.")
+    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned, abstraction)
 
 
 def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None:
@@ -73,6 +71,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         shaping: str,
         subgoal_obs: bool,
         max_unplanned: float,
+        abstraction: RouteSpec = None,
     ) -> None:
         RecordConstructorArgs.__init__(
             self,
@@ -81,6 +80,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             shaping=shaping,
             subgoal_obs=subgoal_obs,
             max_unplanned=max_unplanned,
+            abstraction=abstraction,
             _disable_deepcopy=True,
         )
         if not isinstance(env, gym.Env):
@@ -93,15 +93,16 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         self._shaping = one_of("shaping", shaping, SHAPINGS)
         self._gamma = number("gamma", gamma, 0.01, 1)
         self.last_plan: PlanResult | None = None
-        self._potential: GridPotential | None = None
-        self._bonus: PlanBonus | None = None
-        self._credited = self._task_return = 0.0
-        self._view = b""
+        self.state: Any = None
+        self._potential: Any = None
+        self._bonus: Bonus | None = None
+        self._credited = self._task_return = self._task_reward = 0.0
         self._subgoal_obs = subgoal_obs
         if self._guide is not None:
             if env.has_wrapper_attr("shaping_gamma"):
                 raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
-            self._abstraction = abstraction_of(env)
+            self.abstraction = abstraction_of(env, abstraction)
+            self._guide.charge(self.abstraction)
             self.shaping_gamma, self.planning = self._gamma, self._guide.stats
         elif subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
@@ -117,48 +118,47 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         with quiet():
             obs, info = self.env.reset(seed=seed, options=options)
         self._potential = self._bonus = None
-        self._credited = self._task_return = 0.0
+        self._task_return = self._task_reward = 0.0
         steps, source = None, None
         if self._guide is not None:
-            problem = self._abstraction.ground()
+            self.problem = problem = self.abstraction.ground(obs)
             self.last_plan = result = self._guide.plan(problem)
             self._guide.count(1, result.plan is None)
             if result.plan is not None:
-                steps, source = result.plan.steps, source_of(result)
-                dense = self._shaping == "dense"
-                self._potential = GridPotential(problem, result.plan, self._gamma, dense)
-                self._bonus = PlanBonus(problem, result.plan) if self._shaping == "medic" else None
+                steps, source = result.plan.steps, result.origin
+                self._potential, self._bonus = self._guide.guidance.of(
+                    self.abstraction, problem, result.plan, self._gamma, self._shaping
+                )
         obs, self._credited, subgoal = self._read(obs, False)
         return obs, {**info, "llmguide": reset_signals(self._credited, subgoal, steps, source)}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        view = self._view
         obs, reward, terminated, truncated, info = self.env.step(action)
         reward = float(reward)
         obs, potential, subgoal = self._read(obs, terminated)
         if self._bonus is not None:
-            shaping = self._bonus.bonus(view, int(action), reward)
+            shaping = self._bonus(self.state, action, reward)
         elif self._potential is not None:
             shaping = shaping_reward(self._gamma, self._credited, potential)
         else:
             shaping = 0.0
-        self._credited = potential
+        success = succeeded(terminated, reward, self._task_reward, info)
+        self._credited, self._task_reward = potential, reward
         self._task_return += reward
-        own = step_signals(reward, self._task_return, shaping, potential, subgoal)
+        own = step_signals(reward, self._task_return, success, shaping, potential, subgoal)
         return obs, reward + shaping, terminated, truncated, StepInfo(info, llmguide=own)
 
     def _read(self, obs: Any, terminated: bool) -> tuple[Any, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
         value, subgoal, signal = 0.0, None, None
+        self.state, self.inner_obs = None, obs
         if self._potential is not None and not terminated:
-            state = self._abstraction.observe()
-            value, subgoal = self._potential.measure(state)
-            if self._bonus is not None:
-                self._view = views_of(state)[0]
+            self.state = self.abstraction.observe(obs)
+            value, subgoal = self._potential.measure(self.state)
             if self._shaping not in POTENTIALS:
                 value = 0.0
             if self._subgoal_obs:
-                signal = self._potential.signal(state)
+                signal = self._potential.signal(self.state)
         if self._subgoal_obs:
             merged = isinstance(self.env.observation_space, spaces.Dict)
             signal = np.zeros(SIGNAL_SIZE, np.float32) if signal is None else signal

@@ -9,7 +9,6 @@ from llmguide.abstractions.grid import dynamics
 from llmguide.abstractions.grid.names import Names
 from llmguide.abstractions.grid.reading import negated
 from llmguide.abstractions.grid.situation import Situation
-from llmguide.abstractions.grid.wording import load_wording
 from llmguide.abstractions.grid.world import (
     DONE,
     DOOR,
@@ -22,6 +21,7 @@ from llmguide.abstractions.grid.world import (
     WALL,
     World,
 )
+from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Violation, Wording
 
 ACTIONS = ("turn left", "turn right", "move forward", "pick up", "drop", "toggle", "done")
@@ -58,7 +58,7 @@ class ActionProblem:
 
     @property
     def wording(self) -> Wording:
-        return load_wording(self.level)
+        return load_wording("grid", self.level)
 
     def is_goal(self, state: Stance) -> bool:
         return not state.to_do

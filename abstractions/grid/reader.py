@@ -44,7 +44,7 @@ class GridAbstraction(Abstraction):
         self._mission = Mission(0, ())
         self._seen: tuple[Any, ...] = ()
 
-    def ground(self) -> GridProblem:
+    def ground(self, obs: Any = None) -> GridProblem:
         env = self._env
         if env.agent_pos is None:
             raise InputError(f"Reset {name_of(env)} before reading its problem.")
@@ -66,7 +66,7 @@ class GridAbstraction(Abstraction):
         self._seen = self._look()
         return GridProblem(self.observe()[0].copy(), phrases)
 
-    def observe(self) -> np.ndarray:
+    def observe(self, obs: Any = None) -> np.ndarray:
         """The present state, as an array of one `World`, which the next call overwrites.
 
         numba takes an array ten times faster than it takes a bare record.

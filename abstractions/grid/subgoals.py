@@ -14,7 +14,6 @@ from llmguide.abstractions.grid.roles import roles
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.survey import Survey
 from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME, walk
-from llmguide.abstractions.grid.wording import load_wording
 from llmguide.abstractions.grid.world import (
     BALL,
     BOX,
@@ -34,6 +33,7 @@ from llmguide.abstractions.grid.world import (
     members,
     used_bytes,
 )
+from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Violation, Wording
 
 
@@ -56,7 +56,7 @@ class GridProblem:
 
     @property
     def wording(self) -> Wording:
-        return load_wording(self.level)
+        return load_wording("grid", self.level)
 
     def is_goal(self, state: Situation) -> bool:
         return state.done == (1 << len(self.initial.clauses)) - 1

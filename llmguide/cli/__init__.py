@@ -8,13 +8,14 @@ from typing import Any
 
 import typer
 
-from llmguide.cli import demo, plan, study, train
+from llmguide.cli import check, demo, plan, study, train
 from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
 
 app = typer.Typer(
     help="A language model's checked plan as reward shaping for PPO and A2C.",
-    epilog="Exit codes: 0 done or valid, 1 no plan or an invalid one, 2 bad input or model fault.",
+    epilog="Exit codes: 0 done or valid, 1 no plan, an invalid one or an audit's finding, 2 bad "
+    "input or model fault.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -22,6 +23,8 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(plan.plan)
+app.command()(check.check)
+app.command()(check.audit)
 app.command()(train.train)
 app.command()(study.study)
 app.command()(study.report)

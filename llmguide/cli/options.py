@@ -17,7 +17,15 @@ def count(text: str | int) -> int:
     return int(value)
 
 
-EnvId = Annotated[str, Argument(metavar="ENV_ID", help="Such as MiniGrid-DoorKey-8x8-v0.")]
+EnvId = Annotated[
+    str, Argument(metavar="ENV_ID", help="Such as MiniGrid-DoorKey-8x8-v0, or module:function.")
+]
+Abstraction = Annotated[
+    str | None,
+    Option(metavar="MODULE:NAME", help="For an env that llmguide cannot read by itself."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Shaping = Annotated[str, Option(help="dense, subgoals, none, or medic (not policy-invariant).")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N")]
 Steps = Annotated[int, Option(parser=count, metavar="N", help="Env steps, such as 200k.")]
 Goal = Annotated[str | None, Option(help="For envs whose task can be chosen.", hidden=True)]
@@ -41,7 +49,7 @@ MaxCalls = Annotated[int | None, Option(help="A cap on live model calls.")]
 MaxTokens = Annotated[int | None, Option(help="A cap on live model tokens.")]
 MaxSeconds = Annotated[float | None, Option(help="A cap on the live model's time.")]
 
-_PLANNER_OPTIONS = (
+PLANNER_ONLY = (
     "strategy",
     "level",
     "max_nodes",
@@ -52,8 +60,6 @@ _PLANNER_OPTIONS = (
     "max_calls",
     "max_tokens",
     "max_seconds",
-    "device",
-    "seed",
 )
 
 
@@ -63,4 +69,5 @@ def planner_from(given: dict[str, Any]) -> Planner | None:
     from llmguide.planners.factory import as_planner
 
     spec = DEFAULT_MODEL if given["planner"] is None else given["planner"]
-    return as_planner(spec, **{name: given[name] for name in _PLANNER_OPTIONS if name in given})
+    names = (*PLANNER_ONLY, "device", "seed")
+    return as_planner(spec, **{name: given[name] for name in names if name in given})

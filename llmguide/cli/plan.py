@@ -9,14 +9,16 @@ import typer
 
 from llmguide.cli import options as o
 from llmguide.cli.text import note, say, transcript_lines
-from llmguide.core import InputError
+from llmguide.core import InputError, check_goal
 
 
 def plan(
-    env_id: o.EnvId,
+    env_id: Annotated[str, typer.Argument(metavar="ENV_ID | DOMAIN.pddl")],
+    problem: Annotated[str | None, typer.Argument(metavar="[PROBLEM.pddl]")] = None,
+    abstraction: o.Abstraction = None,
     seed: o.Seed = 0,
     planner: o.PlannerName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: o.Json = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the exchange.")] = False,
     goal: o.Goal = None,
     strategy: o.Strategy = "guided",
@@ -31,15 +33,19 @@ def plan(
     max_seconds: o.MaxSeconds = None,
     device: o.Device = "auto",
 ) -> None:
-    """Plan one level, check the plan, and replay it in the real env."""
+    """Plan one episode of an env, or a PDDL problem, and check the plan."""
     built = o.planner_from(locals())
     if built is None:
         raise InputError("The planner 'none' makes no plans. Use 'search', or name a model.")
-    from llmguide.cli.planned import plan_level
-    from llmguide.shaping.wrapper import check_goal
+    from llmguide.cli.planned import plan_level, plan_pddl
 
     check_goal(goal)
-    planned = plan_level(env_id, seed, built)
+    if problem is not None and abstraction is None:
+        planned = plan_pddl(env_id, problem, built)
+    elif problem is not None or env_id.lower().endswith(".pddl"):
+        raise InputError("For PDDL, name the domain and then the problem, with no --abstraction.")
+    else:
+        planned = plan_level(env_id, seed, built, abstraction)
     if verbose:
         note("\n".join(transcript_lines(planned.result)))
     say(json.dumps(planned.record()) if as_json else "\n".join(planned.lines()))

@@ -1,29 +1,29 @@
-"""One level, planned and checked twice, as the commands report it."""
+"""One problem, planned and checked, as the commands report it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-from llmguide.abstractions import abstraction_of
-from llmguide.abstractions.grid.quiet import quiet
-from llmguide.core import Planner, PlanResult, Rejection
+from llmguide.abstractions import abstraction_of, read_pddl
+from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection
 from llmguide.critics import PlanCritic, replay
-from llmguide.envs.registry import create
 from llmguide.planners.prompts import numbered
-from llmguide.shaping.guide import source_of
-from llmguide.shaping.legs import compile_legs
 
 
 @dataclass
 class Planned:
-    level: Any
-    seed: int
+    """`reward` is None unless the plan was replayed in the real env."""
+
+    mission: str
     result: PlanResult
     failure: str = ""
     subgoals: tuple[str, ...] = ()
-    actions: tuple[int, ...] = ()
+    actions: tuple[Any, ...] = ()
     reward: float | None = None
+    verdict: str = ""
+    level: Any = None
+    seed: int | None = None
 
     def record(self) -> dict[str, Any]:
         result, cost = self.result, self.result.cost
@@ -41,37 +41,71 @@ class Planned:
             "reward": self.reward,
             "failure": self.failure or None,
             "seed": self.seed,
-            "mission": self.level.mission,
+            "mission": self.mission,
         }
 
     def lines(self) -> list[str]:
         result = self.result
-        lines = [f"Mission: {self.level.mission}"]
-        if result.plan is not None:
-            lines += [numbered(self.subgoals), f"Actions: {' '.join(map(str, self.actions))}"]
+        lines = [f"Mission: {self.mission}", numbered(self.subgoals)]
+        if self.actions and self.actions != self.subgoals:
+            lines.append(f"Actions: {' '.join(map(str, self.actions))}")
         if not self.failure:
-            lines.append(f"Valid: the real env pays {self.reward:.3f} for it.")
-        lines.append(f"Source: {source_of(result)}. Nodes: {result.nodes}. Model: {result.cost}.")
-        return lines
+            lines.append(self.verdict)
+        lines.append(f"Source: {result.origin}. Nodes: {result.nodes}. Model: {result.cost}.")
+        return list(filter(None, lines))
 
 
-def plan_level(env_id: str, seed: int, planner: Planner) -> Planned:
+def _checked(problem: Problem, mission: str, planner: Planner) -> Planned:
     """A control's plan is checked too, but only to report on it."""
-    env = create(env_id)
-    abstraction = abstraction_of(env)
-    with quiet():
-        env.reset(seed=seed)
-    problem = abstraction.ground()
     result = planner.plan(problem)
-    plan = result.plan
-    if plan is None:
-        return Planned(env.unwrapped, seed, result, result.failure)
-    subgoals = plan.steps if plan.level == "subgoals" else compile_legs(problem, plan)[1]
-    planned = Planned(env.unwrapped, seed, result, "", subgoals, tuple(problem.refine(plan)))
-    verdict = PlanCritic().check(problem, plan)
-    outcome = verdict if isinstance(verdict, Rejection) else replay(env, planned.actions)
-    if isinstance(outcome, Rejection):
-        planned.failure = str(outcome)
-    else:
-        planned.reward = outcome
+    if result.plan is None:
+        return Planned(mission, result, result.failure)
+    verdict = PlanCritic().check(problem, result.plan)
+    return Planned(
+        mission, result, str(verdict) * isinstance(verdict, Rejection), result.plan.steps
+    )
+
+
+def plan_pddl(domain: str, problem_file: str, planner: Planner) -> Planned:
+    problem = read_pddl(domain, problem_file)
+    planned = _checked(problem, " ".join(problem.unmet_goals(problem.initial)), planner)
+    planned.actions = planned.subgoals
+    if not planned.failure:
+        planned.verdict = f"Valid: it costs {problem.plan_cost(planned.subgoals):g}."
+    return planned
+
+
+def plan_level(env_id: str, seed: int, planner: Planner, route: str | None = None) -> Planned:
+    from llmguide.abstractions.grid.quiet import quiet  # PDDL needs none of these slow imports.
+    from llmguide.abstractions.grid.subgoals import GridProblem
+    from llmguide.envs.registry import create
+    from llmguide.shaping.legs import compile_legs
+
+    env = create(env_id)
+    abstraction = abstraction_of(env, route, seed)
+    with quiet():
+        problem = abstraction.ground(env.reset(seed=seed)[0])
+    level: Any = env.unwrapped
+    is_grid = isinstance(problem, GridProblem)
+    planned = _checked(
+        problem, level.mission if is_grid else problem.describe(problem.initial), planner
+    )
+    planned.level, planned.seed, plan = level, seed, planned.result.plan
+    planned.verdict = "Valid in the model. `llmguide audit` tries plans in the real env."
+    if plan is None or not isinstance(problem, Refinable):
+        return planned
+    planned.actions = tuple(getattr(a, "tolist", lambda a=a: a)() for a in problem.refine(plan))
+    if isinstance(problem, GridProblem) and plan.level == "actions":
+        planned.subgoals = compile_legs(problem, plan)[1]
+    if getattr(problem, "stochastic", False):
+        planned.verdict = "Valid in the model. Chance is at work in the env, so it is not replayed."
+    elif not planned.failure:
+        outcome = replay(env, problem.refine(plan))
+        if isinstance(outcome, Rejection):
+            planned.failure = str(outcome)
+        else:
+            planned.reward, planned.verdict = (
+                outcome,
+                f"Valid: the real env pays {outcome:.3f} for it.",
+            )
     return planned

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -14,10 +13,10 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from llmguide.abstractions.grid.world import WORLD
-from llmguide.core import InputError, whole
+from llmguide.core import InputError
 from llmguide.envs.features import Layout
 from llmguide.envs.infos import LazyInfos
-from llmguide.envs.options import MAX_SEED, Options
+from llmguide.envs.options import Options, chosen_seed
 from llmguide.envs.pool import LevelPool, training_seeds
 from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, advise_all, restart, step_all
 from llmguide.shaping.bonus import views_of
@@ -58,13 +57,13 @@ class CompiledVecEnv(VecEnv):
         self._distances = np.zeros((n_envs, poses), np.int32)
         self._obs = np.zeros((n_envs, layout.frames * layout.frame_size), np.float32)
         self._pool: LevelPool | None = None
-        self._next_seed: int | None = secrets.randbits(32)
+        self._next_seed: int | None = chosen_seed(None)
         self._episodes, self._held_out = 0, False
         self._started = time.time()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Choose the levels and the slips from the next `reset` on."""
-        self._next_seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
+        self._next_seed = chosen_seed(seed)
         return [self._next_seed] * self.num_envs
 
     def hold_out(self) -> None:
@@ -90,8 +89,13 @@ class CompiledVecEnv(VecEnv):
         self._write_reset_infos(range(self.num_envs))
         return self._obs.copy()
 
-    def step_arrays(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
-        """`step` for learners that read arrays. The next call overwrites the observations."""
+    def step_arrays(
+        self, actions: Any, only: object = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
+        """`step` for learners that read arrays. The next call overwrites the observations.
+
+        Where `only` some envs matter, it is still quickest to step them all.
+        """
         pool, given = self._live_pool(), np.asarray(actions)
         rewards, dones = np.empty(self.num_envs, np.float32), np.empty(self.num_envs, bool)
         ended, views = BAD_ACTION, views_of(self._worlds) if self._medic else []

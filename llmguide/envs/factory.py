@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
-from gymnasium.wrappers import FlattenObservation
 from minigrid.minigrid_env import MiniGridEnv
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import VecEnv
 
+from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.grid.missions import check_supported
-from llmguide.core import InputError, whole
+from llmguide.core import InputError, Route, check_goal, whole
 from llmguide.envs.compiled import CompiledVecEnv
 from llmguide.envs.encoder import Encoder
-from llmguide.envs.options import MAX_SEED, Options
-from llmguide.envs.pool import training_seeds
+from llmguide.envs.flat import flattened
+from llmguide.envs.options import Options, chosen_seed
+from llmguide.envs.plain import PlainVecEnv
 from llmguide.envs.registry import EnvSource, create, is_stock_level
 from llmguide.envs.slip import Slip
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec
 from llmguide.shaping.guide import Guide
-from llmguide.shaping.wrapper import ShapedEnv, as_guide, check_goal
+from llmguide.shaping.wrapper import ShapedEnv, as_guide
 
 LEVELS = 10_000
 
@@ -36,19 +36,21 @@ def make(
     planner: PlannerSpec = DEFAULT_MODEL,
     gamma: float = 0.99,
     slip: float = 0.0,
+    abstraction: RouteSpec = None,
     goal: str | None = None,
     **options: Any,
 ) -> gym.Env:
     """A shaped env with flat observations, ready for SB3's "MlpPolicy".
 
     Args:
-        env_id: A registered id, or a function that builds an env.
+        env_id: A registered id, a function that builds an env, or its name as "module:attribute".
         slip: The chance that an action is replaced by a random one.
+        abstraction: As in `wrap`.
         **options: `shaping`, `subgoal_obs` and `max_unplanned`, as in `wrap`; `view`, which is
             "agent" or "full"; and `frames`, the number of observations that are stacked.
     """
     check_goal(goal)
-    return _assemble(env_id, planner, Options.of(gamma=gamma, slip=slip, **options))
+    return _assemble(env_id, planner, Options.of(gamma=gamma, slip=slip, **options), abstraction)
 
 
 def make_vec(
@@ -58,6 +60,7 @@ def make_vec(
     planner: PlannerSpec = DEFAULT_MODEL,
     gamma: float = 0.99,
     slip: float = 0.0,
+    abstraction: RouteSpec = None,
     goal: str | None = None,
     seed: int | None = None,
     levels: int = LEVELS,
@@ -76,13 +79,18 @@ def make_vec(
     n_envs, levels = whole("n_envs", n_envs, 1, 2**16), whole("levels", levels, 1, 10**6)
     first = create(env_id)
     guide = as_guide(planner, settings.max_unplanned)
-    hindrance = _hindrance(first, settings, guide)
+    seed = chosen_seed(seed)
+    own = guide is not None and abstraction is not None
+    hindrance = "it has an abstraction of its own" if own else _hindrance(first, settings, guide)
     venv: VecEnv
     if compiled and hindrance:
         raise InputError(f"This env cannot be compiled: {hindrance}. Leave out compiled=True.")
     if hindrance or compiled is False:
-        first.close()
-        venv = PlainVecEnv([partial(_assemble, env_id, guide, settings)] * n_envs)
+        with closing(first):
+            shared = guide and abstraction_of(_slipping(first, settings), abstraction, seed)
+        shared = shared if isinstance(shared, Route) else None
+        venv = PlainVecEnv([partial(_assemble, env_id, guide, settings, shared)] * n_envs)
+        venv.abstraction = shared  # type: ignore[attr-defined]
     else:
         venv = CompiledVecEnv(first.unwrapped, n_envs, levels, settings, guide)
     venv.seed(seed)
@@ -105,25 +113,27 @@ def _hindrance(env: gym.Env, options: Options, guide: Guide | None) -> str:
     return ""
 
 
-def _assemble(source: EnvSource, planner: PlannerSpec | Guide, options: Options) -> gym.Env:
+def _slipping(env: gym.Env, options: Options) -> gym.Env:
+    return Slip(env, options.slip) if options.slip else env
+
+
+def _assemble(
+    source: EnvSource, planner: PlannerSpec | Guide, options: Options, abstraction: RouteSpec
+) -> gym.Env:
     env = create(source)
     is_grid = isinstance(env.unwrapped, MiniGridEnv)
     if not is_grid and (options.view, options.frames) != ("agent", 1):
         raise InputError("view and frames are for grid levels. Leave them out for this env.")
-    if options.slip:
-        env = Slip(env, options.slip)
     env = ShapedEnv(
-        TaskMonitor(env),
+        TaskMonitor(_slipping(env, options)),
         planner,
         options.gamma,
         options.shaping,
         options.subgoal_obs,
         options.max_unplanned,
+        abstraction,
     )
-    if is_grid:
-        return Encoder(env, options.view, options.frames)
-    nested = isinstance(env.observation_space, gym.spaces.Dict | gym.spaces.Tuple)
-    return FlattenObservation(env) if nested else env
+    return Encoder(env, options.view, options.frames) if is_grid else flattened(env)
 
 
 class TaskMonitor(Monitor, RecordConstructorArgs):
@@ -132,24 +142,3 @@ class TaskMonitor(Monitor, RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         Monitor.__init__(self, env)
-
-
-class PlainVecEnv(DummyVecEnv):
-    """Seeded so that no two runs share levels, which they do under SB3's `seed + i`."""
-
-    levels = None
-
-    def __init__(self, builders: list[Any]) -> None:
-        super().__init__(builders)
-        for name in ("layout", "planning", "shaping_gamma"):
-            if self.envs[0].has_wrapper_attr(name):
-                setattr(self, name, self.envs[0].get_wrapper_attr(name))
-
-    def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
-        self._seeds = training_seeds(seed, self.num_envs).tolist()
-        return self._seeds
-
-    def hold_out(self) -> None:
-        """At the next `reset`, env i starts on the level of seed i, which no run trains on."""
-        self._seeds = list(range(self.num_envs))

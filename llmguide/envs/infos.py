@@ -48,7 +48,7 @@ class LazyInfos(Sequence[dict[str, Any]]):
         _, reward, shaping, potential, leg, level, action, length, terminated, truncated = slot
         subgoal = self._pool.phrases[level][leg] if leg >= 0 else None
         # A grid level pays on its last step only, so the reward is the return so far.
-        own = step_signals(reward, reward, shaping, potential, subgoal)
+        own = step_signals(reward, reward, reward > 0, shaping, potential, subgoal)
         info = {"llmguide": own, "TimeLimit.truncated": bool(truncated and not terminated)}
         if self._slips:
             info["executed_action"] = action

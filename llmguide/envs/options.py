@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,6 +10,10 @@ from llmguide.core import InputError, number, one_of, unknown, whole
 from llmguide.shaping.wrapper import SHAPINGS
 
 MAX_SEED = 2**32 - 1
+
+
+def chosen_seed(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from llmguide.abstractions.episodes import FIRST_TRAINING_SEED
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.world import used_bytes
 from llmguide.envs.mission_text import MATCHES_SIZE, MISSION_SIZE, mission_code
 from llmguide.shaping.bonus import PlanBonus
-from llmguide.shaping.guide import Guide, source_of
+from llmguide.shaping.guide import Guide
 from llmguide.shaping.legs import LEG, MAX_LEGS, compile_legs
-
-FIRST_TRAINING_SEED = 2**32
-"""Vector envs draw level seeds from here up, so any smaller seed is theirs to evaluate on."""
 
 UNPLANNED = -1
 
@@ -76,7 +74,7 @@ class LevelPool:
             return result is None
         legs, phrases = compile_legs(problem, result.plan)
         self.legs[index, : len(legs)], self.lengths[index] = legs, len(legs)
-        self.plans.append((result.plan.steps, source_of(result)))
+        self.plans.append((result.plan.steps, result.origin))
         self.phrases.append(phrases)
         if self._medic:
             self.bonuses[index] = PlanBonus(problem, result.plan)

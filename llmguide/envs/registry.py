@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Callable
 
@@ -11,31 +10,45 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.missions import check_generator
-from llmguide.core import InputError, unknown
+from llmguide.core import InputError, LLMGuideError, unknown
+from llmguide.inputs import REFERENCE, attribute_of, module_of
 
 EnvSource = str | Callable[[], gym.Env]
-"""A registered id, or a function that builds an env."""
+"""A registered id, or a function that builds an env. "module:name" is either, in that module."""
 
 
 def create(source: EnvSource) -> gym.Env:
     if not isinstance(source, str):
-        env = source() if callable(source) else None
-        if not isinstance(env, gym.Env):
-            raise InputError(
-                f"Expected an env id, or a function that builds an env, not {source!r}. For an env "
-                "that exists already, use llmguide.wrap."
-            )
-        return env
+        return _built(source, repr(source))
     name = {known.lower(): known for known in gym.registry}.get(source.strip().lower())
-    if name is None and not re.fullmatch(r"\w[\w.]*:[^:]+", source):  # gymnasium's "module:id".
-        raise unknown("env id", source, gym.registry)
+    if name is None:
+        if not REFERENCE.fullmatch(source.strip()):
+            raise unknown("env id", source, gym.registry)
+        module, name = module_of(source)
+        if hasattr(module, name) or not any(known.startswith(name) for known in gym.registry):
+            return _built(attribute_of(source), source)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date", DeprecationWarning)
-            env = gym.make(name or source, disable_env_checker=True)
-    except (gym.error.Error, ImportError) as error:
+            env = gym.make(name, disable_env_checker=True)
+    except (gym.error.Error, ImportError, TypeError) as error:
         raise InputError(f"{source} cannot be built: {error}") from None
     check_generator(env.unwrapped)
+    return env
+
+
+def _built(builder: object, name: str) -> gym.Env:
+    try:
+        env = builder() if callable(builder) else None
+    except LLMGuideError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be built: {type(error).__name__}: {error}") from error
+    if not isinstance(env, gym.Env):
+        raise InputError(
+            f"Expected an env id, or a function that builds an env, not {name}. For an env that "
+            "exists already, use llmguide.wrap."
+        )
     return env
 
 

@@ -7,6 +7,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
+from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.core import InputError, number
 
@@ -15,7 +16,7 @@ REDRAWN_FROM = 6
 
 
 class Slip(gym.Wrapper, RecordConstructorArgs):
-    """With `probability`, the action is drawn again from the first six, and may come out the same.
+    """With `probability`, the action is drawn again, on grids from all but `done`.
 
     `reset(seed=...)` fixes the draws, which have a stream of their own and so leave the sequence of
     levels alone. `info["executed_action"]` is the action that ran.
@@ -27,7 +28,9 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise InputError(f"Slip needs discrete actions, not {env.action_space}. Set slip=0.")
         self._probability = number("slip", probability, 0, 1)
-        self._first, self._count = env.action_space.start, min(env.action_space.n, REDRAWN_FROM)
+        self._first, self._count = env.action_space.start, int(env.action_space.n)
+        if isinstance(env.unwrapped, MiniGridEnv):
+            self._count = min(self._count, REDRAWN_FROM)
         self._rng = np.random.default_rng()
 
     def reset(

@@ -20,7 +20,7 @@ from llmguide.critics.plan_critic import at_level
 from llmguide.models import DEFAULT_MODEL, load_model
 from llmguide.planners.controls import Shuffled, Unchecked
 from llmguide.planners.dialogue import Speaker
-from llmguide.planners.library import Library
+from llmguide.planners.library import Library, Repeats
 from llmguide.planners.repair import ROUNDS, Repair
 from llmguide.planners.search import GuidedSearch, ModelFreeSearch
 from llmguide.planners.stepwise import Stepwise
@@ -29,7 +29,7 @@ PlannerSpec = str | Planner | LanguageModel | None
 """What `planner=` takes. None and "none" mean no shaping."""
 
 STRATEGIES = ("guided", "stepwise", "repair", "unchecked", "shuffled")
-MODEL_NODES, MODEL_FREE_NODES = 100, 1000
+MODEL_NODES = 100
 _MODEL_FREE = ("search", "uniform")
 _FORMS = (*_MODEL_FREE, "none", "hf:<model or folder>", "openai:<model>", "replay:<file>")
 
@@ -55,7 +55,8 @@ def make_planner(
             controls "unchecked" and "shuffled".
         level: Plan in "subgoals" or in the env's own "actions".
         reuse: Try a model's earlier checked plans on each level before asking it.
-        max_nodes: The nodes that a search may expand: 100 with a model, and 1,000 without.
+        max_nodes: The nodes that a search may expand: 100 with a model. Without, it is 1,000 on
+            grids and for "uniform", and 100,000 elsewhere.
         max_steps: The steps of a "stepwise" plan: 20 sub-goals or 30 actions.
         max_tries: The replies for one "stepwise" step (5 or 10), or for one "repair" (5).
         reply_tokens: The length limit of one chat reply, thoughts included.
@@ -78,7 +79,7 @@ def make_planner(
     if name in _MODEL_FREE:
         if strategy not in ("guided", "shuffled"):
             raise InputError(f"The {strategy} strategy needs a model, and {name!r} has none.")
-        planner = ModelFreeSearch(name, max_nodes or MODEL_FREE_NODES)
+        planner = Repeats(ModelFreeSearch(name, max_nodes), name)
     elif name == "none":
         raise InputError("The planner 'none' makes no plans. Use 'search', or name a model.")
     elif ":" not in name:
@@ -96,7 +97,7 @@ def make_planner(
         else:
             planner = GuidedSearch(speaker, max_nodes or MODEL_NODES)
         if reuse and strategy != "unchecked":
-            planner = Library(planner)
+            planner = Repeats(Library(planner), "library")
     if strategy == "shuffled":
         planner = Shuffled(planner, seed)
     variant = [*([strategy] * (strategy != "guided")), *(["in actions"] * (level == "actions"))]

@@ -8,6 +8,7 @@ from llmguide.core import CheckedPlan, Liftable, Planner, PlanResult, Problem, S
 from llmguide.planners.tidy import checked
 
 MAX_TEMPLATES = 256
+MAX_REPEATS = 10_000
 _TRIES_PER_STEP = 8
 
 Template = tuple[Hashable, ...]
@@ -37,6 +38,25 @@ class Library:
             template = tuple(map(problem.lift, result.plan.steps))
             if template not in self._templates:
                 self._templates = sorted([*self._templates, template], key=len)
+        return result
+
+
+class Repeats:
+    """For problems with no roles: gives the same plan, as from `source`, to the same problem."""
+
+    def __init__(self, inner: Planner, source: str) -> None:
+        self.inner, self._source = inner, source
+        self._plans: dict[str, tuple[str, ...]] = {}
+
+    def plan(self, problem: Problem) -> PlanResult:
+        if hasattr(problem, "lift"):
+            return self.inner.plan(problem)
+        steps = self._plans.get(problem.fingerprint)
+        if steps is not None and (plan := checked(problem, steps)):
+            return PlanResult(plan, self._source)
+        result = self.inner.plan(problem)
+        if result.plan and len(self._plans) < MAX_REPEATS:
+            self._plans[problem.fingerprint] = result.plan.steps
         return result
 
 

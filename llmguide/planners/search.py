@@ -11,6 +11,8 @@ from itertools import count
 from llmguide.core import (
     Advising,
     CheckedPlan,
+    Costed,
+    Estimating,
     InputError,
     PlanResult,
     Problem,
@@ -19,6 +21,7 @@ from llmguide.core import (
     State,
     Violation,
 )
+from llmguide.planners.best_first import cheapest, greedy
 from llmguide.planners.dialogue import Dialogue, Speaker
 from llmguide.planners.policies import ModelPolicy, Unusable, favour
 from llmguide.planners.tidy import checked, without_detours
@@ -26,6 +29,7 @@ from llmguide.planners.tidy import checked, without_detours
 Policy = Callable[[State], Mapping[str, float]]
 """A probability above zero for each action to try in a state."""
 
+POLICY_NODES, BEST_FIRST_NODES = 1000, 100_000
 _ADVICE_SHARE = 0.95
 
 
@@ -50,7 +54,7 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
         if problem.is_goal(state):
             return checked(problem, steps) or "the critic refused the path found", len(expanded)
         if len(expanded) == max_nodes:
-            return f"the budget of {max_nodes} nodes ran out (raise max_nodes)", max_nodes
+            return _spent(max_nodes), max_nodes
         expanded.add(state)
         if stage(state) > stage(parent):
             surprise = 0.0
@@ -61,18 +65,44 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
     return "no sequence of steps that it tried reaches the goal", len(expanded)
 
 
+def _spent(max_nodes: int) -> str:
+    return f"the budget of {max_nodes} nodes ran out (raise max_nodes)"
+
+
 @dataclass(frozen=True)
 class ModelFreeSearch:
-    """`search` follows the problem's rules of thumb. `uniform` prefers nothing."""
+    """`search` follows the problem's rules of thumb or estimate, or else finds a cheapest plan.
+
+    `uniform` prefers nothing.
+    """
 
     name: str
-    max_nodes: int
+    max_nodes: int | None
 
     def plan(self, problem: Problem) -> PlanResult:
-        outcome, nodes = levin_search(problem, self._policy(problem), self.max_nodes)
+        if (
+            self.name == "search"
+            and not isinstance(problem, Advising)
+            and isinstance(problem, Costed)
+        ):
+            outcome, nodes = self._best_first(problem)
+        else:
+            budget = self.max_nodes or POLICY_NODES
+            outcome, nodes = levin_search(problem, self._policy(problem), budget)
         if isinstance(outcome, str):
             return PlanResult(None, self.name, outcome, nodes)
         return PlanResult(outcome, self.name, nodes=nodes)
+
+    def _best_first(self, problem: Problem) -> tuple[CheckedPlan | str, int]:
+        search = greedy if isinstance(problem, Estimating) else cheapest
+        steps, nodes, complete = search(
+            problem, problem.initial, problem.is_goal, self.max_nodes or BEST_FIRST_NODES
+        )
+        if steps is None:
+            return "no sequence of steps reaches the goal" if complete else _spent(nodes), nodes
+        plan = checked(problem, steps)
+        assert plan is not None
+        return without_detours(problem, plan) if search is greedy else plan, nodes
 
     def _policy(self, problem: Problem) -> Policy:
         if self.name == "uniform":

@@ -8,13 +8,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from llmguide.core import InputError, amount, number, whole
+from llmguide.core import InputError, amount, check_goal, number, whole
 from llmguide.envs.factory import LEVELS
 from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints
 from llmguide.models.records import digest
 from llmguide.planners.factory import as_planner
-from llmguide.shaping.wrapper import check_goal
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.recipes import RECIPES, settings_for
 from llmguide.training.trainer import MAX_UNPLANNED
@@ -34,7 +33,7 @@ _PLANNER_KEYS = (
     "timeout",
     "cache",
 )
-_OTHER_KEYS = ("planner", "n_envs", "levels", "goal", "settings")
+_OTHER_KEYS = ("planner", "n_envs", "levels", "goal", "abstraction", "settings")
 ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *_PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
 
 
@@ -67,12 +66,20 @@ def read_arm(
         "n_envs": whole("n_envs", given.get("n_envs", 16), 1, 2**16),
         "levels": whole("levels", given.get("levels", LEVELS), 1, 10**6),
     }
+    if (abstraction := given.get("abstraction")) is not None:
+        if not isinstance(abstraction, str):
+            raise InputError(
+                f'abstraction must be a text such as "my_task:model", not {abstraction!r}.'
+            )
+        shared["abstraction"] = abstraction.strip()
     options, learners = {}, {}
     for algo in algos:
         own = {**_learner(given, "settings"), **_learner(given, algo)}
         options[algo] = {**shared, **asdict(TrainOptions.of(**{**given, **own}))}
         learners[algo] = settings_for(algo, {k: v for k, v in own.items() if k not in TRAIN_KEYS})
     planner, replies = ({}, "") if partial else _planner(given, folder)
+    for each in options.values() if planner.get("spec") == "none" else ():
+        each.pop("abstraction", None)
     for key in ("subgoal_obs", "imitation"):
         if planner.get("spec") == "none" and any(each[key] for each in options.values()):
             raise InputError(f"{key} needs a planner. Name one, such as 'search'.")

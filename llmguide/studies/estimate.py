@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from llmguide.abstractions import abstraction_of
+from llmguide.abstractions import FromModel, FromRollouts, route_for
+from llmguide.abstractions.grid.quiet import quiet
 from llmguide.envs.registry import create
 from llmguide.planners import make_planner
+from llmguide.planners.factory import MODEL_NODES
 from llmguide.planners.library import Library
-from llmguide.shaping import wrap
 from llmguide.studies.jobs import Task, uses_model
 
 _SAMPLE = 24
@@ -31,7 +32,8 @@ def _requests(settings: Mapping[str, Any]) -> int:
     planner = settings["planner"]
     strategy = planner.get("strategy")
     reuse = planner.get("reuse", True) and strategy != "unchecked"
-    costs = _sample(settings["env"], reuse and planner.get("level") != "actions")
+    route = settings["options"].get("abstraction")
+    costs = _sample(settings["env"], route, reuse and planner.get("level") != "actions")
     if strategy in ("repair", "unchecked"):
         costs = tuple(min(cost, 1) for cost in costs)
     levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"]["levels"])
@@ -40,12 +42,17 @@ def _requests(settings: Mapping[str, Any]) -> int:
 
 
 @cache
-def _sample(env_id: str, reuse: bool) -> tuple[int, ...]:
-    """The nodes that `search` takes on each of a few levels."""
-    search = make_planner("search", max_nodes=100)
+def _sample(env_id: str, abstraction: str | None, reuse: bool) -> tuple[int, ...]:
+    """The nodes that `search` takes on each of a few levels. A graph yet to be made takes all."""
+    env, costs = create(env_id), []
+    route = route_for(env, abstraction)
+    if isinstance(route, FromModel | FromRollouts):
+        return (MODEL_NODES,)
+    search = make_planner("search", max_nodes=MODEL_NODES)
     planner = Library(search) if reuse else search
-    env, costs = wrap(create(env_id), None), []
+    reader = route.bind(env, 0)
     for seed in range(_SAMPLE):
-        env.reset(seed=seed)
-        costs.append(planner.plan(abstraction_of(env).ground()).nodes)
+        with quiet():
+            obs, _ = env.reset(seed=seed)
+        costs.append(planner.plan(reader.ground(obs)).nodes)
     return tuple(costs)

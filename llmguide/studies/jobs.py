@@ -19,6 +19,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.core import LLMGuideError, Planner
 from llmguide.hardware import cpu_name
+from llmguide.inputs import look_in
 from llmguide.planners.factory import as_planner
 from llmguide.training.evaluation import play_held_out
 from llmguide.training.run import Run
@@ -30,11 +31,15 @@ _BONUS_READS = ["the plan's views and actions"]
 
 @dataclass(frozen=True)
 class Task:
-    """`replies` is a transcript's text, to be used in place of the model."""
+    """`replies` is a transcript's text, to be used in place of the model.
+
+    `folder` is the study file's, where its own modules may lie.
+    """
 
     key: str
     settings: Mapping[str, Any]
     replies: str = ""
+    folder: str = ""
 
 
 Job = list[Task]
@@ -81,13 +86,14 @@ def _start(
     task: Task, transcript: Path, stack: ExitStack
 ) -> tuple[Evaluations, list[BaseCallback]]:
     given = task.settings
+    look_in(task.folder)
     run, callbacks = prepare(
         *(given["env"], given["algo"], given["steps"], _planner(task, transcript), given["seed"]),
         device=given["device"],
         settings=given["learner"],
         **given["options"],
     )
-    stack.callback(run.model.get_env().close)  # type: ignore[union-attr]
+    stack.callback(run.model.get_env().close)
     episodes = given["eval_episodes"]
     venv = stack.enter_context(closing(run.acting_envs(episodes, levels=episodes)))
     evaluations = Evaluations(run, venv, marks(given))
@@ -132,6 +138,8 @@ def _result(
     run = evaluations.run
     summary, device = run.summary(), run.model.device
     reads = _BONUS_READS if run.settings["shaping"] == "medic" else _POTENTIAL_READS
+    if abstraction := getattr(run.model.get_env(), "abstraction", None):
+        reads = list(abstraction.hidden_state)
     return {
         "settings": task.settings,
         "unit": "env steps",

@@ -97,7 +97,7 @@ def _tasks(loaded: Study, replay: Folder | None) -> Iterator[Task]:
                     f"seed {settings['seed']}. Use the study file that it was made with."
                 ) from None
             settings = {**settings, "planner": {**settings["planner"], "replies": digest(replies)}}
-        yield Task(key_of(settings), settings, replies)
+        yield Task(key_of(settings), settings, replies, loaded.folder)
 
 
 def _unfinished(tasks: list[Task], store: Store) -> list[Task]:
@@ -112,7 +112,8 @@ def _batches(tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None
     alike: dict[str, Job] = {}
     for task in tasks:
         device, policy = task.settings["device"], task.settings["options"]["policy"]
-        if (device if ray else pick_device(device, policy).type) == "cuda":
+        wanted = device if ray else pick_device(device, policy).type
+        if wanted == "cuda" and task.settings["algo"] != "q":
             planner = {k: v for k, v in task.settings["planner"].items() if k != "replies"}
             alike.setdefault(digest({**task.settings, "seed": 0, "planner": planner}), []).append(
                 task

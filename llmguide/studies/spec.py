@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from llmguide.abstractions import abstraction_of
+from llmguide.abstractions import FromModel, FromRollouts, route_for
 from llmguide.core import InputError, LLMGuideError, amount, number, one_of, unknown, whole
 from llmguide.envs.options import MAX_SEED
 from llmguide.envs.registry import create
+from llmguide.inputs import look_in, module_of
+from llmguide.models.records import digest
 from llmguide.studies.arms import ARM_KEYS, Arm, read_arm
 from llmguide.studies.files import read_toml
 from llmguide.training.evaluation import MAX_EPISODES
@@ -57,6 +60,7 @@ class Study:
     cells: list[Cell]
     replies: dict[str, str]
     runs_per_gpu: int
+    folder: str
 
 
 def load(source: Source) -> Study:
@@ -77,6 +81,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def _build(table: Mapping[str, Any], folder: Path) -> Study:
+    look_in(folder.absolute())
     given = {**_DEFAULTS, **_keyed(table, (*_KEYS, *ARM_KEYS))}
 
     def get(key: str, check: Callable[[Any], Any]) -> Any:
@@ -91,7 +96,9 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
     if given["version"] != VERSION:
         raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
     envs = get("envs", lambda value: _each(value, _env_id, MAX_ENVS))
-    algos = get("algos", lambda value: _each(value, lambda a: one_of("algorithm", a, RECIPES), 2))
+    algos = get(
+        "algos", lambda value: _each(value, lambda a: one_of("algorithm", a, RECIPES), len(RECIPES))
+    )
     seeds = get("seeds", _seeds)
     shared = {key: value for key, value in given.items() if key in ARM_KEYS}
     with located("At the top"):
@@ -100,8 +107,11 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
     for name, own in get("arms", _arm_tables).items():
         with located(f"arms.{name}"):
             arms[name] = read_arm({**shared, **_keyed(own, ARM_KEYS)}, algos, folder)
-    if any(arm.planner["spec"] != "none" for arm in arms.values()):
-        get("envs", lambda _: [abstraction_of(create(env)) for env in envs])
+    planned = (arm.options[algos[0]] for arm in arms.values() if arm.planner["spec"] != "none")
+    for route in dict.fromkeys(options.get("abstraction") for options in planned):
+        with located("envs" if route is None else "abstraction"):
+            for env in envs:
+                _check_route(env, route)
     if len(envs) * len(algos) * len(arms) * len(seeds) > MAX_RUNS:
         raise InputError(f"The study has over {MAX_RUNS:,} runs, which is the limit. Split it.")
 
@@ -128,8 +138,31 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         Cell(name, {"env": env, "algo": algo, "seed": seed, **common, **arms[name].settings(algo)})
         for env, algo, name, seed in product(envs, algos, arms, seeds)
     ]
+    for cell in cells:
+        named = (cell.settings["env"], cell.settings["options"].get("abstraction", ""))
+        if sources := [_source_digest(each) for each in named if ":" in each]:
+            cell.settings["sources"] = sources
     replies = {name: arm.replies for name, arm in arms.items() if arm.replies}
-    return Study(view, cells, replies, counted("runs_per_gpu", 1024))
+    return Study(view, cells, replies, counted("runs_per_gpu", 1024), str(folder.absolute()))
+
+
+def _check_route(env_id: str, abstraction: str | None) -> None:
+    """Those that play or ask a model as they are bound wait for their runs."""
+    with closing(create(env_id)) as env:
+        route = route_for(env, abstraction)
+        if not isinstance(route, FromModel | FromRollouts):
+            route.bind(env, 0)
+
+
+def _source_digest(reference: str) -> str:
+    """Of the module's own file, so that runs from before and after an edit never mix."""
+    file = getattr(module_of(reference)[0], "__file__", None)
+    return _file_digest(file, os.stat(file).st_mtime_ns) if file else ""
+
+
+@cache
+def _file_digest(file: str, changed: int) -> str:
+    return digest(Path(file).read_text("utf-8", "replace"))[:20]
 
 
 def _keyed(table: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ WINDOW = 100
 
 @dataclass
 class Episodes:
-    """`steps` is the run's step count at each ending. A success ends on a positive reward."""
+    """`steps` is the run's step count at each ending."""
 
     steps: list[int] = field(default_factory=list, repr=False)
     returns: list[float] = field(default_factory=list, repr=False)
@@ -25,11 +25,11 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.steps)
 
-    def add(self, step: int, final_info: Mapping[str, Any], timed_out: bool) -> None:
+    def add(self, step: int, final_info: Mapping[str, Any]) -> None:
         own = final_info["llmguide"]
         self.steps.append(step)
         self.returns.append(own["task_return"])
-        self.successes.append(own["task_reward"] > 0 and not timed_out)
+        self.successes.append(own["success"])
 
     def curve(self, metric: str = "return") -> np.ndarray:
         """After each episode, the mean "return" or "success" of the last 100, or of all so far."""
@@ -52,6 +52,5 @@ class EpisodeRecorder(BaseCallback):
 
     def _on_step(self) -> bool:
         for env in self.locals["dones"].nonzero()[0].tolist():
-            info = self.locals["infos"][env]
-            self._episodes.add(self.num_timesteps, info, info["TimeLimit.truncated"])
+            self._episodes.add(self.num_timesteps, self.locals["infos"][env])
         return True

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from llmguide.abstractions.episodes import LONGEST_EPISODE
 from llmguide.training.episodes import Episodes
 
 MAX_EPISODES = 4096
@@ -18,19 +19,20 @@ def play_held_out(model: Any, venv: Any, deterministic: bool = False) -> dict[st
     The draws are the same each time, and leave the generators that training uses as they were.
     """
     venv.hold_out()
-    obs, log = venv.reset(), Episodes()
-    step = getattr(venv, "step_arrays", venv.step)
-    actions = np.zeros((venv.num_envs, *venv.action_space.shape), venv.action_space.dtype)
-    playing, rng = np.ones(venv.num_envs, bool), np.random.default_rng(0)
+    obs, log, space = venv.reset(), Episodes(), venv.action_space
+    actions = np.zeros((venv.num_envs, *space.shape), space.dtype)
+    playing, rng = np.arange(venv.num_envs), np.random.default_rng(0)
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(0)
-        while playing.any():
+        for step in range(1, LONGEST_EPISODE + 1):
             if deterministic:
                 actions[playing] = model.predict(obs[playing], deterministic=True)[0]
             else:
                 actions[playing] = model.sample(obs[playing], rng)
-            obs, _, dones, infos = step(actions)
-            for env in np.flatnonzero(dones & playing).tolist():
-                log.add(0, infos[env], infos[env]["TimeLimit.truncated"])
-            playing &= ~dones
+            obs, _, dones, infos = venv.step_arrays(actions, playing.tolist())
+            over = dones[playing] | (step == LONGEST_EPISODE)
+            for env in playing[over].tolist():
+                log.add(0, infos[env])
+            if not len(playing := playing[~over]):
+                break
     return {"return": float(np.mean(log.returns)), "success": float(np.mean(log.successes))}

@@ -1,4 +1,4 @@
-"""The settings that `train` gives PPO and A2C."""
+"""The settings that `train` gives its learners."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError, unknown
 from llmguide.training.cnn import GridCNN
-from llmguide.training.fast import FastA2C, FastLearner, FastPPO
+from llmguide.training.fast import FastA2C, FastPPO
+from llmguide.training.tabular import TabularQ
 
 # Short rollouts and a low λ use the shaping before the value network absorbs it. The high entropy
 # bonus keeps "drop" alive through the sub-goals that punish it, for the one that needs it.
@@ -19,8 +21,15 @@ _SHARED = {"learning_rate": 1e-3, "gae_lambda": 0.7, "ent_coef": 0.05, "normaliz
 RECIPES: dict[str, dict[str, Any]] = {
     "ppo": {**_SHARED, "n_steps": 32, "batch_size": 128, "n_epochs": 4},
     "a2c": {**_SHARED, "n_steps": 8},
+    "q": {
+        "learning_rate": 0.3,
+        "epsilon": 0.05,
+        "initial_epsilon": 0.3,
+        "exploration_steps": 50_000,
+        "initial_q": 0.0,
+    },
 }
-_LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C}
+_LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C, "q": TabularQ}
 _TAKEN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
 
 
@@ -42,8 +51,10 @@ def build_model(
     seed: int,
     device: torch.device,
     settings: Mapping[str, Any],
-) -> FastLearner:
+) -> Any:
     """The value head starts at zero, so that its random outputs do not drown the shaping."""
+    if algo == "q":
+        return TabularQ(venv, gamma, seed, **settings)
     settings = dict(settings)
     if policy == "cnn":
         if not hasattr(venv, "layout"):
@@ -53,4 +64,6 @@ def build_model(
         settings["policy_kwargs"] = {**cnn, "net_arch": [64], **settings.get("policy_kwargs", {})}
     model = _LEARNERS[algo]("MlpPolicy", venv, gamma=gamma, seed=seed, device=device, **settings)
     torch.nn.init.zeros_(model.policy.value_net.weight)
+    if not (settings.get("verbose") or settings.get("tensorboard_log")):
+        model.set_logger(Logger(None, []))  # SB3's own leaves an empty folder behind for each run.
     return model

@@ -12,7 +12,6 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import whole
@@ -33,9 +32,12 @@ def _versions() -> dict[str, str]:
 
 @dataclass
 class Run:
-    """`planning` is None for a run with no planner. `complete` is False if it ended early."""
+    """`model` is an SB3 model or a `TabularQ`. `planning` is None for a run with no planner.
 
-    model: OnPolicyAlgorithm
+    `complete` is False if it ended early.
+    """
+
+    model: Any
     settings: dict[str, Any]
     planning: PlanningStats | None
     acting_envs: Callable[..., VecEnv] = field(repr=False)

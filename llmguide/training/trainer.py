@@ -28,7 +28,7 @@ from llmguide.training.recipes import RECIPES, build_model, settings_for
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25
-_VECTOR_ONLY = ("n_envs", "levels", "compiled", "goal")
+_VECTOR_ONLY = ("n_envs", "levels", "compiled", "goal", "abstraction")
 
 
 def train(
@@ -44,7 +44,9 @@ def train(
     overwrite: bool = False,
     **options: Any,
 ) -> Run:
-    """Train PPO or A2C with the tuned recipe, for `steps` rounded up to whole rollouts.
+    """Train "ppo", "a2c" or tabular "q" with its recipe, for `steps` rounded up to whole rollouts.
+
+    The steps that an abstraction takes to learn count among them.
 
     Args:
         callback: More SB3 callbacks.
@@ -117,12 +119,20 @@ def prepare(
     venv = make_vec(env_id, planner=planner, seed=seed, **options)
     shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
     model = build_model(algo, own.policy, venv, shared.gamma, seed, where, settings)
+    planning = getattr(venv, "planning", None)
+    model.num_timesteps = planning.rollout_steps if planning else 0
+    if model.num_timesteps >= steps:
+        raise InputError(
+            f"The abstraction's rollouts took {model.num_timesteps:,} steps, which leaves none of "
+            f"the {steps:,} for training. Raise steps."
+        )
     record = {
         "env": env_id if isinstance(env_id, str) else getattr(env_id, "__name__", "a function"),
         "algo": algo,
         "steps": steps,
         "seed": seed,
         "planner": name_of(planner),
+        "abstraction": options.get("abstraction"),
         **asdict(shared),
         "policy_invariant": not own.count_bonus and (planner is None or shared.shaping != "medic"),
         "n_envs": venv.num_envs,
@@ -132,9 +142,19 @@ def prepare(
         "learner": settings,
     }
     needed = planner if shared.subgoal_obs else None
-    acting = partial(make_vec, env_id, planner=needed, **asdict(shared))
-    run = Run(model, record, getattr(venv, "planning", None), acting)
-    callbacks = [RisingDiscount(own.start_discount, own.rise_steps), EpisodeRecorder(run.episodes)]
+    acting = partial(
+        make_vec,
+        env_id,
+        planner=needed,
+        abstraction=getattr(venv, "abstraction", None),
+        **asdict(shared),
+    )
+    run = Run(model, record, planning, acting)
+    callbacks: list[BaseCallback] = [EpisodeRecorder(run.episodes)]
+    if algo != "q":
+        callbacks.insert(0, RisingDiscount(own.start_discount, own.rise_steps))
+    elif own.imitation or own.policy != "mlp":
+        raise InputError("Tabular Q has no network, so leave out policy and imitation.")
     if own.count_bonus:
         callbacks.append(CountBonus(own.count_bonus, venv.observation_space))
     if own.imitation:
@@ -151,7 +171,9 @@ def learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) 
                     ProgressBar(display, label, run.settings["steps"], run.episodes)
                 )
         models: list[Any] = [run.model for run in runs]
-        if len(runs) > 1 and all(m.device.type == "cuda" and m.path == "torch" for m in models):
+        if len(runs) > 1 and all(
+            m.device.type == "cuda" and m.path == "torch" and not m.num_timesteps for m in models
+        ):
             start = time.perf_counter()
             learn_together(models, runs[0].settings["steps"], list(callbacks))
             for run in runs:
@@ -162,7 +184,8 @@ def learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) 
             try:
                 # The stock path draws from global generators, which later runs have seeded since.
                 run.model.set_random_seed(run.settings["seed"])
-                run.model.learn(run.settings["steps"], its_callbacks)
+                left = run.settings["steps"] - run.model.num_timesteps
+                run.model.learn(left, its_callbacks, reset_num_timesteps=False)
             finally:
                 run.model.gamma = run.settings["gamma"]
                 run.seconds = time.perf_counter() - start

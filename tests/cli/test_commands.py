@@ -6,7 +6,6 @@ import gymnasium as gym
 import pytest
 from PIL import Image
 
-from llmguide.cli import main
 from llmguide.cli.options import count
 from tests.studies.support import TINY, as_toml
 from tests.support.levels import DOORKEY, KEY_PLAN
@@ -15,20 +14,6 @@ from tests.support.mock_server import HANG, chat
 
 ESTIMATE = "Runs to do: 2 of 2. Env steps: 2,000. Model calls: none."
 SERVER = ["plan", DOORKEY, "--planner", "openai:any"]
-
-
-@pytest.fixture
-def run(capfd, monkeypatch, tmp_path):
-    """Runs a command here, and gives its exit code, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["llmguide", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capfd.readouterr()
-
-    return run
 
 
 def refused(result, message):
@@ -41,7 +26,7 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "llmguide", "train", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--planner" in done.stdout
-    assert not any(f" {name}\n" in done.stderr for name in ("torch", "numba", "numpy"))
+    assert not any(f" {name}\n" in done.stderr for name in ("torch", "numba", "minigrid"))
 
 
 def test_json_is_all_that_stdout_holds_and_its_actions_win():

@@ -116,7 +116,7 @@ def test_a_users_planner_cannot_skip_the_critic():
         (unsolvable, {"gamma": 99}, "gamma must be"),
         (unsolvable, {"gamma": float("nan")}, "gamma must be"),
         (unsolvable, {"shaping": "dens"}, "Did you mean 'dense'"),
-        (unsolvable, {"goal": "wood"}, "own missions"),
+        (unsolvable, {"goal": "wood"}, "own goal"),
         (unsolvable, {"planner": 3}, "A planner is"),
         (unsolvable, {"planner": None, "subgoal_obs": True}, "needs a planner"),
     ],

@@ -1,0 +1,1 @@
+"""Abstractions given as a graph of named moves."""

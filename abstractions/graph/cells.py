@@ -1,0 +1,81 @@
+"""A grid of cells over an observation's features."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from llmguide.abstractions.graph.problem import Graph
+from llmguide.abstractions.observed import ObservedAbstraction, Scale, Seen
+
+MAX_BLENDED = 4
+
+Cell = tuple[int, ...]
+
+
+class Axis:
+    """One feature's cells: one for each value if there are few, and else of equal width."""
+
+    def __init__(self, column: Sequence[float], bins: int) -> None:
+        values = sorted(set(column))
+        self.smooth = len(values) > bins
+        width = (values[-1] - values[0]) / bins
+        self.centres = (
+            [values[0] + width * (n + 0.5) for n in range(bins)] if self.smooth else values
+        )
+        self._cuts = [(low + high) / 2 for low, high in pairwise(self.centres)]
+
+    def cell(self, value: float) -> int:
+        return bisect(self._cuts, value)
+
+    def around(self, value: float) -> list[tuple[int, float]]:
+        above = bisect(self.centres, value)
+        if not (self.smooth and 0 < above < len(self.centres)):
+            return [(self.cell(value), 1.0)]
+        low, high = self.centres[above - 1 : above + 1]
+        share = (value - low) / (high - low)
+        return [(above - 1, 1 - share), (above, share)]
+
+
+class Cells(ObservedAbstraction):
+    """Φ is interpolated between cells, so that an action too small to leave its cell is felt."""
+
+    exact = False
+
+    def __init__(
+        self,
+        scale: Scale,
+        graph: Graph,
+        read: Callable[[Any], list[float]],
+        axes: list[Axis],
+        live: list[Cell],
+    ) -> None:
+        super().__init__(scale, lambda obs: self.observe(obs).state, graph.problem)
+        self._read, self._axes, self._known = read, axes, _Nearest(live, axes)
+        self._blends = sum(axis.smooth for axis in axes) <= MAX_BLENDED
+
+    def observe(self, obs: Any = None) -> Seen:
+        values, known = self._read(obs), self._known
+        corners = product(*map(Axis.around, self._axes, values)) if self._blends else ()
+        pairs = (zip(*corner, strict=True) for corner in corners)
+        blend = [(known[cell], math.prod(shares)) for cell, shares in pairs]
+        return Seen(known[tuple(map(Axis.cell, self._axes, values))], obs, blend)
+
+
+class _Nearest(dict[Cell, Cell]):
+    """Rollouts cannot show that a cell is hopeless, so one with no known way counts as the nearest
+    that has one."""
+
+    def __init__(self, cells: list[Cell], axes: list[Axis]) -> None:
+        super().__init__((cell, cell) for cell in cells)
+        self._cells, self._sizes = cells, np.array([len(axis.centres) for axis in axes])
+        self._places = np.array(cells) / self._sizes
+
+    def __missing__(self, cell: Cell) -> Cell:
+        gaps = np.square(self._places - np.array(cell) / self._sizes).sum(1)
+        return self.setdefault(cell, self._cells[int(gaps.argmin())])

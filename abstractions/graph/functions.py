@@ -1,0 +1,68 @@
+"""An abstraction from a few Python functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from llmguide.abstractions.graph.problem import Graph, Move
+from llmguide.abstractions.observed import (
+    ObservedAbstraction,
+    Scale,
+    call,
+    check_functions,
+    frozen,
+    text_of,
+)
+from llmguide.core import InputError, State
+
+
+@dataclass(frozen=True)
+class FromFunctions(Scale):
+    """It also takes `Scale`'s keywords.
+
+    Args:
+        state: From an observation, the abstract state: numbers or texts, in tuples or sets.
+        moves: From a state, a dict from the name of each possible move to the state after it.
+        goal: From a state, whether it is a goal.
+        describe: A state in words, for a model.
+        description: The task in words, for a model.
+        actions: If each move is one action of the env, a dict from its name to that action.
+    """
+
+    state: Callable[[Any], State]
+    moves: Callable[[State], Mapping[str, State]]
+    goal: Callable[[State], bool]
+    describe: Callable[[State], str] = field(default=text_of, kw_only=True)
+    description: str = field(default="", kw_only=True)
+    actions: Mapping[str, Any] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_functions(state=self.state, moves=self.moves, goal=self.goal, describe=self.describe)
+        if not isinstance(self.actions, Mapping | None):
+            raise InputError(f'actions must be a dict such as {{"left": 0}}, not {self.actions!r}.')
+
+    def bind(self, env: Any, seed: int) -> ObservedAbstraction:
+        graph = Graph(self.description, self._moves, self._is_goal, self._describe, self.actions)
+        return ObservedAbstraction(self, self._state, graph.problem)
+
+    def _state(self, obs: Any) -> State:
+        return frozen(call("state", self.state, obs))
+
+    def _moves(self, state: State) -> dict[str, Move]:
+        found = call("moves", self.moves, state)
+        if not (isinstance(found, Mapping) and all(isinstance(name, str) for name in found)):
+            raise InputError(
+                f"moves({state!r}) must return a dict from names to states, not {found!r}."
+            )
+        for name in found.keys() - (found if self.actions is None else self.actions):
+            raise InputError(f"The move {name!r} is not in actions. Add it, or leave actions out.")
+        return {name: Move(frozen(after)) for name, after in found.items()}
+
+    def _is_goal(self, state: State) -> bool:
+        return bool(call("goal", self.goal, state))
+
+    def _describe(self, state: State) -> str:
+        return str(call("describe", self.describe, state))

@@ -1,0 +1,156 @@
+"""An abstraction whose graph comes from random play."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from numbers import Real
+from operator import itemgetter
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide.abstractions.episodes import Episode, random_episodes
+from llmguide.abstractions.graph.cells import Axis, Cell, Cells
+from llmguide.abstractions.graph.problem import GOAL, Graph, Move
+from llmguide.abstractions.observed import ObservedAbstraction, Scale, call
+from llmguide.core import InputError, NoPlanError, whole
+
+MAX_FEATURES = 16
+SUCCESSES = 3
+_SOFTNESS, _SWEEPS = 5, 5000
+
+Feature = int | str | Callable[[Any], float]
+
+
+@dataclass(frozen=True)
+class FromRollouts:
+    """States are cells of a grid over the features, and moves are the changes that were seen.
+
+    The rewards' scale comes from the rollouts too.
+
+    Args:
+        features: For each name, an index or key into the observation, or a function of it that
+            gives a number. A list of names stands for the indices 0, 1 and so on.
+        bins: The cells along each feature. One with no more values than that keeps them.
+        steps: Rollouts go on for at least this many steps, and until three have succeeded.
+        max_steps: They stop after the episode that passes this, and one success must then do.
+    """
+
+    features: Mapping[str, Feature] | Sequence[str]
+    bins: int = field(default=20, kw_only=True)
+    steps: int = field(default=5000, kw_only=True)
+    max_steps: int = field(default=100_000, kw_only=True)
+
+    def __post_init__(self) -> None:
+        listed = isinstance(self.features, Mapping | list | tuple)
+        if not (listed and 1 <= len(self.features) <= MAX_FEATURES):
+            raise InputError(
+                f'Give 1 to {MAX_FEATURES} features, such as ["position", "speed"], not '
+                f"{self.features!r}."
+            )
+        whole("bins", self.bins, 2, 1000)
+        whole("steps", self.steps, 1, whole("max_steps", self.max_steps, 1, 10**7))
+
+    def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
+        given = self.features
+        named = given if isinstance(given, Mapping) else {name: n for n, name in enumerate(given)}
+        readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
+
+        def read(obs: Any) -> list[float]:
+            return [_number(name, call(name, reader, obs)) for name, reader in readers.items()]
+
+        episodes, steps = self._play(env, read, seed)
+        columns = zip(*(values for episode in episodes for values in episode.seen), strict=True)
+        axes = [Axis(column, int(self.bins)) for column in columns]
+        edges = _edges(episodes, lambda values: tuple(map(Axis.cell, axes, values)))
+
+        def name(cell: Any) -> str:
+            return GOAL if cell == GOAL else " ".join(map("{} {}".format, named, cell))
+
+        graph = Graph(
+            f"Its state is the level of each of these, counted from 0: {', '.join(named)}.",
+            lambda cell: {f"reach {name(move.state)}": move for move in edges.get(cell, ())},
+            lambda cell: cell == GOAL,
+            lambda cell: f"You are at {name(cell)}.",
+        )
+        found = Cells(_scale(episodes), graph, read, axes, list(edges))
+        found.env_steps = steps
+        return found
+
+    def _play(self, env: gym.Env, read: Any, seed: int) -> tuple[list[Episode], int]:
+        episodes, steps, successes = [], 0, 0
+        for episode in random_episodes(env, read, seed):
+            episodes.append(episode)
+            steps, successes = steps + len(episode.rewards), successes + episode.success
+            if steps >= (self.steps if successes >= SUCCESSES else self.max_steps):
+                break
+        if not successes:
+            raise NoPlanError(
+                f"Random play never reached the goal in {steps:,} steps, so there is no graph to "
+                "plan on. Raise max_steps, or write the abstraction with FromFunctions."
+            )
+        return episodes, steps
+
+
+def _number(name: str, value: Any) -> float:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise InputError(f"The feature {name} must be one finite number, not {value!r}.")
+    return float(value)
+
+
+def _edges(episodes: list[Episode], cell_of: Callable[[Any], Cell]) -> dict[Cell, list[Move]]:
+    """For each cell that can reach the goal, the changes that were seen to bring it nearer.
+
+    A cheapest path would chain lucky changes that no one episode can make. So a cell's distance is
+    a soft minimum over all the ways that play took (Todorov, 2006), and a move costs its fall.
+    """
+    visits: Counter[Any] = Counter()
+    changes: Counter[tuple[Any, Any]] = Counter()
+    for episode in episodes:
+        cells: list[Any] = [cell_of(values) for values in episode.seen]
+        if episode.terminated or episode.success:
+            cells[-1] = GOAL if episode.success else None
+        visits.update(cells[:-1])
+        changes.update(pair for pair in pairwise(cells) if pair[0] != pair[1])
+    distance = _soft_distances(visits, changes)
+    edges = defaultdict(list)
+    for (cell, following), _ in changes.most_common():
+        if distance[following] < distance[cell]:
+            edges[cell].append(Move(following, distance[cell] - distance[following]))
+    return edges
+
+
+def _soft_distances(visits: Counter[Any], changes: Counter[tuple[Any, Any]]) -> dict[Any, float]:
+    """d(i) = stay(i) − T·log Σ p(j | i)·exp(−d(j) / T), with T a few typical stays."""
+    cells = list(dict.fromkeys([GOAL, *(cell for pair in changes for cell in pair)]))
+    numbers = {cell: number for number, cell in enumerate(cells)}
+    sources, targets = np.array([[numbers[cell] for cell in pair] for pair in changes]).T
+    counts = np.array(list(changes.values()))
+    exits = np.bincount(sources, counts)[sources]
+    stays = np.array([visits[cell] for cell in cells])[sources] / exits
+    softness = _SOFTNESS * np.median(stays)
+    weights = counts / exits * np.exp(-stays / softness)
+    desirability: np.ndarray = np.zeros(len(cells))
+    for _ in range(_SWEEPS):
+        desirability[0], before = 1, desirability
+        desirability = np.bincount(sources, weights * before[targets], len(cells))
+        if np.allclose(desirability[1:], before[1:], 1e-6, 0):
+            break
+    desirability[0] = 1
+    with np.errstate(divide="ignore"):
+        return dict(zip(cells, (-softness * np.log(desirability)).tolist(), strict=True))
+
+
+def _scale(episodes: list[Episode]) -> Scale:
+    ordinary = [reward for episode in episodes for reward in episode.rewards[:-1]]
+    finals = Counter(episode.rewards[-1] for episode in episodes if episode.success)
+    step_reward = min(float(np.median(ordinary or [0])), 0)
+    goal_reward = max(*finals, 0) or float(not step_reward)
+    return Scale(goal_reward=goal_reward, step_reward=step_reward)

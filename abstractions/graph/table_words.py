@@ -1,0 +1,80 @@
+"""The states and actions of a transition table, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+_STANDS = ("red", "green", "yellow", "blue")
+
+
+class Words(NamedTuple):
+    description: str
+    actions: dict[int, str]
+    describe: Callable[[Any], str]
+
+
+def words_for(env: Any) -> Words:
+    """An env of another kind can offer `get_action_meanings()` and `describe_state(state)`."""
+    if isinstance(env, TaxiEnv):
+        return _taxi(env)
+    if isinstance(env, FrozenLakeEnv):
+        kinds = [letter.decode() for letter in np.ravel(env.desc)]
+        return _walk("on a frozen lake", "left down right up", kinds, env.ncol, "a hole")
+    if isinstance(env, CliffWalkingEnv):
+        kinds = [*("H" if cliff else "F" for cliff in env._cliff.ravel()[:-1]), "G"]
+        return _walk("beside a cliff", "up right down left", kinds, env.shape[1], "the cliff")
+    numbers = range(env.action_space.start, env.action_space.start + env.action_space.n)
+    names = [f"take action {number}" for number in numbers]
+    if hasattr(env, "get_action_meanings"):
+        names = list(env.get_action_meanings())
+    describe = getattr(env, "describe_state", lambda state: f"You are in state {state}.")
+    return Words("", dict(zip(map(int, numbers), names, strict=True)), describe)
+
+
+def _way(rows: int, columns: int, ways: tuple[str, str, str, str]) -> str:
+    """`ways` are the words for up, down, left and right."""
+    parts = [f"{abs(n)} {ways[first + (n > 0)]}" for first, n in ((0, rows), (2, columns)) if n]
+    return " and ".join(parts) or "here"
+
+
+def _taxi(env: TaxiEnv) -> Words:
+    def describe(state: int) -> str:
+        row, column, passenger, destination = map(int, env.decode(state))
+
+        def stand(number: int) -> str:
+            down, across = env.locs[number]
+            way = _way(down - row, across - column, ("north", "south", "west", "east"))
+            return f"the {_STANDS[number]} stand, which is {way}"
+
+        where = "is in the taxi" if passenger == len(env.locs) else f"waits at {stand(passenger)}"
+        return (
+            f"The taxi is in row {row}, column {column}. The passenger {where}, and must go to "
+            f"{stand(destination)}."
+        )
+
+    moves = [f"drive {way}" for way in ("south", "north", "east", "west")]
+    names = [*moves, "pick up the passenger", "drop off the passenger"]
+    return Words("It drives a taxi, and delivers a passenger.", dict(enumerate(names)), describe)
+
+
+def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> Words:
+    cells = {divmod(index, width): kind for index, kind in enumerate(kinds)}
+    goals = [cell for cell, kind in cells.items() if kind == "G"]
+    sides = {"Above": (-1, 0), "Below": (1, 0), "To the left": (0, -1), "To the right": (0, 1)}
+
+    def describe(state: int) -> str:
+        row, column = divmod(state, width)
+        down, across = min(goals, key=lambda goal: abs(goal[0] - row) + abs(goal[1] - column))
+        way = _way(down - row, across - column, ("up", "down", "left", "right"))
+        near = (side for side, (r, c) in sides.items() if cells.get((row + r, column + c)) == "H")
+        warnings = "".join(f" {side} is {danger}." for side in near)
+        return f"You are in row {row}, column {column}.{warnings} The goal is {way}."
+
+    names = (f"move {way}" for way in ways.split())
+    return Words(
+        f"It walks {place}, and must not step into {danger}.", dict(enumerate(names)), describe
+    )

@@ -1,0 +1,127 @@
+"""What all abstractions but the grid's share: their state is a function of the observation."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Problem, State, number
+
+MAX_PROBLEMS = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """How abstract steps stand to the env's steps and rewards. Every route takes these.
+
+    Args:
+        goal_reward: What the env pays for reaching the goal.
+        step_reward: What it pays for an ordinary step, which is 0 or less.
+        span: The most env steps that one abstract step of cost 1 takes.
+        distance: From an observation and the next abstract step, the env steps that it still
+            takes. It makes the potential rise within an abstract step.
+    """
+
+    goal_reward: float = 1.0
+    step_reward: float = 0.0
+    span: float = 1.0
+    distance: Callable[[Any, str], float] | None = None
+
+    def __post_init__(self) -> None:
+        number("goal_reward", self.goal_reward, 0, 1e12)
+        number("step_reward", self.step_reward, -1e12, 0)
+        number("span", self.span, 1, 1e6)
+        if not (self.goal_reward or self.step_reward):
+            raise InputError("goal_reward and step_reward are both 0. Set one of them.")
+        if self.distance is not None:
+            check_functions(distance=self.distance)
+
+
+class Seen(NamedTuple):
+    """Between states, `blend` has those around, with weights that sum to 1."""
+
+    state: State
+    obs: Any
+    blend: Sequence[tuple[State, float]] = ()
+
+
+class ObservedAbstraction(Abstraction):
+    """`exact` is False where a state only roughly tells what can follow it.
+
+    `env_steps` and `cost` were spent on making it. Copies share their problems.
+    """
+
+    exact = True
+    hidden_state: tuple[str, ...] = ()
+    env_steps = 0
+    cost = Cost()
+
+    def __init__(
+        self, scale: Scale, state: Callable[[Any], State], problem: Callable[[State], Problem]
+    ) -> None:
+        self.scale, self._state, self._problem = scale, state, problem
+        self._problems: dict[Hashable, Problem] = {}
+
+    def bind(self, env: Any, seed: int) -> Self:
+        return copy.copy(self)
+
+    def ground(self, obs: Any = None) -> Problem:
+        state = self._state(obs)
+        if state not in self._problems:
+            if len(self._problems) == MAX_PROBLEMS:
+                self._problems.clear()
+            self._problems[state] = self._problem(state)
+        return self._problems[state]
+
+    def observe(self, obs: Any = None) -> Seen:
+        return Seen(self._state(obs), obs)
+
+
+def check_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise InputError(f"{name} must be a function, not {function!r}.")
+
+
+def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """A user's function. If it raises, the error says which one, and on what."""
+    try:
+        return function(*arguments)
+    except LLMGuideError:
+        raise
+    except Exception as error:
+        shown = " ".join(", ".join(map(repr, arguments)).split())[:200]
+        raise InputError(
+            f"The abstraction's {name}({shown}) raised {type(error).__name__}: {error}. Fix that "
+            "function."
+        ) from error
+
+
+def frozen(value: Any) -> Hashable:
+    """`value` with tuples for lists and arrays, and plain numbers, so that it can be a state."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        parts = [frozen(each) for each in value]
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    if isinstance(value, Set):
+        return frozenset(map(frozen, value))
+    if isinstance(value, Mapping) or not isinstance(value, Hashable):
+        raise InputError(f"A state must be hashable, such as a tuple, not {value!r}.")
+    return value
+
+
+def text_of(state: Any) -> str:
+    """`repr`, but the same in every process."""
+    if isinstance(state, frozenset):
+        return "{" + ", ".join(sorted(map(text_of, state))) + "}"
+    if isinstance(state, tuple):
+        names = [f"{name}=" for name in getattr(state, "_fields", ())] or [""] * len(state)
+        return f"({', '.join(n + text_of(each) for n, each in zip(names, state, strict=True))})"
+    return repr(state)

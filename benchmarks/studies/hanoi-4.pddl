@@ -1,0 +1,7 @@
+(define (problem four-discs)
+  (:domain hanoi)
+  (:objects d1 d2 d3 d4 - disc left middle right - peg)
+  (:init (on d1 left) (on d2 left) (on d3 left) (on d4 left)
+         (smaller d1 d2) (smaller d1 d3) (smaller d1 d4)
+         (smaller d2 d3) (smaller d2 d4) (smaller d3 d4))
+  (:goal (forall (?d - disc) (on ?d right))))

@@ -1,0 +1,10 @@
+(define (domain hanoi)
+  (:requirements :adl)
+  (:types disc peg)
+  (:predicates (on ?d - disc ?p - peg) (smaller ?a ?b - disc))
+  (:action move
+    :parameters (?d - disc ?from ?to - peg)
+    :precondition (and (on ?d ?from) (not (= ?from ?to))
+                       (forall (?o - disc)
+                         (imply (smaller ?o ?d) (and (not (on ?o ?from)) (not (on ?o ?to))))))
+    :effect (and (on ?d ?to) (not (on ?d ?from)))))

@@ -1,0 +1,53 @@
+"""Encodes any env's observations as flat vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
+from stable_baselines3.common.preprocessing import is_image_space
+
+from llmguide.core import InputError
+
+_WIDEST_RANGE = 1e6
+
+
+def flattened(env: gym.Env) -> gym.Env:
+    """Images are left for SB3 to scale."""
+    return env if is_image_space(env.observation_space) else Flat(env)
+
+
+class Flat(gym.ObservationWrapper, RecordConstructorArgs):
+    """Discrete values become one-hot, and real ones with bounds are scaled to run from −1 to 1."""
+
+    def __init__(self, env: gym.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        gym.ObservationWrapper.__init__(self, env)
+        self._inner = inner = env.observation_space
+        flat = spaces.flatten_space(inner) if inner.is_np_flattenable else None
+        if not isinstance(flat, spaces.Box):
+            raise InputError(f"{inner} has no flat form. Use llmguide.wrap with your own encoder.")
+        low, high = flat.low.astype(float), flat.high.astype(float)
+        scaled = (high > low) & (high - low < _WIDEST_RANGE) & ((low != 0) | (high != 1))
+        self._middle, self._half = np.zeros_like(low), np.ones_like(low)
+        self._middle[scaled], self._half[scaled] = (
+            (high[scaled] + s * low[scaled]) / 2 for s in (1, -1)
+        )
+        self.observation_space = spaces.Box(self._scale(low), self._scale(high))
+        self._offsets: Any = None
+        if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):  # Ten times quicker.
+            sizes = np.ravel(inner.n if isinstance(inner, spaces.Discrete) else inner.nvec)
+            self._offsets = (np.cumsum(sizes) - sizes).reshape(inner.shape or ()) - inner.start
+
+    def observation(self, observation: Any) -> np.ndarray:
+        if self._offsets is None:
+            return self._scale(spaces.flatten(self._inner, observation))
+        flat = np.zeros(len(self._half), np.float32)
+        flat[self._offsets + observation] = 1
+        return flat
+
+    def _scale(self, values: Any) -> np.ndarray:
+        return ((values - self._middle) / self._half).astype(np.float32)

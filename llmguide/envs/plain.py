@@ -1,0 +1,48 @@
+"""The vector env for whatever cannot be compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from llmguide.envs.options import chosen_seed
+from llmguide.envs.pool import training_seeds
+
+
+class PlainVecEnv(DummyVecEnv):
+    """Seeded so that no two runs share levels, which they do under SB3's `seed + i`."""
+
+    levels = None
+
+    def __init__(self, builders: list[Callable[[], gym.Env]]) -> None:
+        super().__init__(builders)
+        for name in ("layout", "planning", "shaping_gamma"):
+            if self.envs[0].has_wrapper_attr(name):
+                setattr(self, name, self.envs[0].get_wrapper_attr(name))
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._seeds = training_seeds(chosen_seed(seed), self.num_envs).tolist()
+        return self._seeds
+
+    def hold_out(self) -> None:
+        """At the next `reset`, env i starts on the level of seed i, which no run trains on."""
+        self._seeds = list(range(self.num_envs))
+
+    def step_arrays(
+        self, actions: np.ndarray, only: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        """`step`, or for `only` some envs, with no copy of the observations or the infos."""
+        obs, infos = self.buf_obs[None], self.buf_infos.copy()  # type: ignore[index]
+        rewards, dones = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
+        for index in range(self.num_envs) if only is None else only:
+            env = self.envs[index]
+            obs[index], rewards[index], terminated, truncated, info = env.step(actions[index])
+            infos[index], info["TimeLimit.truncated"] = info, truncated and not terminated
+            if terminated or truncated:
+                dones[index], info["terminal_observation"] = True, obs[index].copy()
+                obs[index], self.reset_infos[index] = env.reset()
+        return obs, rewards, dones, infos

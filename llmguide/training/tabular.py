@@ -1,0 +1,159 @@
+"""Tabular Q-learning, with as much of SB3's interface as `train` and its callbacks use."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.logger import Logger
+
+from llmguide.core import InputError, number, whole
+
+FORMAT_VERSION = 1
+MAX_ENTRIES = 20_000_000
+_ROLLOUT = 16
+
+
+class TabularQ:
+    """Q(s, a) += rate · (r + γ·max Q(s′, ·) − Q(s, a)), with a row for each distinct observation.
+
+    The chance of a random action falls in a straight line from `initial_epsilon` to `epsilon` over
+    `exploration_steps`, whatever the rewards are. Ties are broken at random.
+    """
+
+    device = torch.device("cpu")
+
+    def __init__(
+        self,
+        env: Any,
+        gamma: float = 0.99,
+        seed: int = 0,
+        learning_rate: float = 1.0,
+        epsilon: float = 0.0,
+        initial_epsilon: float = 0.0,
+        exploration_steps: int = 1,
+        initial_q: float = 0.0,
+    ) -> None:
+        if not isinstance(env.action_space, spaces.Discrete):
+            raise InputError(f"Tabular Q needs discrete actions, not {env.action_space}. Use PPO.")
+        self.env, self.gamma, self.num_timesteps = env, gamma, 0
+        self._rate = number("learning_rate", learning_rate, 0, 1)
+        self._epsilons = [number("epsilon", each, 0, 1) for each in (initial_epsilon, epsilon)]
+        self._decay = whole("exploration_steps", exploration_steps, 1, 10**15)
+        self._blank = [number("initial_q", initial_q, -1e12, 1e12)] * int(env.action_space.n)
+        self._first, self._shape = int(env.action_space.start), env.observation_space.shape
+        self.table: dict[bytes, list[float]] = {}
+        self.logger = Logger(None, [])
+        self.set_random_seed(seed)
+
+    def set_random_seed(self, seed: int) -> None:
+        self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
+
+    def get_env(self) -> Any:
+        return self.env
+
+    def values(self, obs: np.ndarray) -> list[float]:
+        """The row of one observation, which can be changed in place."""
+        key = np.asarray(obs, np.float32).tobytes()
+        if key not in self.table:
+            if len(self.table) * (len(self._blank) + len(key) // 32) > MAX_ENTRIES:
+                raise InputError(
+                    f"The Q table is full at {len(self.table):,} distinct observations. Use PPO."
+                )
+            self.table[key] = self._blank.copy()
+        return self.table[key]
+
+    def update(
+        self, row: list[float], index: int, reward: float, ahead: list[float] | None
+    ) -> None:
+        """`ahead` is the next state's row, or None after a true ending."""
+        target = reward if ahead is None else reward + self.gamma * max(ahead)
+        row[index] += self._rate * (target - row[index])
+
+    def learn(
+        self, total_timesteps: int, callback: list[BaseCallback], reset_num_timesteps: bool = True
+    ) -> Self:
+        self.num_timesteps *= not reset_num_timesteps
+        end, callbacks = self.num_timesteps + total_timesteps, CallbackList(callback)
+        callbacks.init_callback(self)  # type: ignore[arg-type]
+        rows = list(map(self.values, self.env.reset()))
+        callbacks.on_training_start({}, {})
+        while self.num_timesteps < end:
+            callbacks.on_rollout_start()
+            if not all(self._step(rows, callbacks) for _ in range(_ROLLOUT)):
+                break
+            callbacks.on_rollout_end()
+        callbacks.on_training_end()
+        return self
+
+    def _step(self, rows: list[list[float]], callbacks: CallbackList) -> bool:
+        start, end = self._epsilons
+        epsilon = start + (end - start) * min(self.num_timesteps / self._decay, 1)
+        draws = zip(rows, self._rng.random((len(rows), 2)).tolist(), strict=True)
+        picks = [int(u * len(row)) if v < epsilon else _best(row, u) for row, (u, v) in draws]
+        actions = np.array(picks) + self._first
+        obs, rewards, dones, infos = self.env.step_arrays(actions)
+        self.num_timesteps += len(rows)
+        step = {
+            "actions": actions,
+            "new_obs": obs,
+            "rewards": rewards,
+            "dones": dones,
+            "infos": infos,
+        }
+        callbacks.update_locals(step)
+        going = callbacks.on_step()
+        for env, (reward, done) in enumerate(zip(rewards.tolist(), dones.tolist(), strict=True)):
+            row, rows[env] = rows[env], self.values(obs[env])
+            ahead: list[float] | None = rows[env]
+            if done:
+                cut_short = infos[env]["TimeLimit.truncated"]
+                ahead = self.values(infos[env]["terminal_observation"]) if cut_short else None
+            self.update(row, picks[env], reward, ahead)
+        return going
+
+    def sample(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The best action for each observation."""
+        rows = (self.table.get(each.tobytes(), self._blank) for each in np.asarray(obs, np.float32))
+        return np.array(list(map(_best, rows, rng.random(len(obs))))) + self._first
+
+    def predict(self, obs: np.ndarray, deterministic: bool = False) -> tuple[np.ndarray, None]:
+        """The best action for one observation, or for each of a batch."""
+        rng = np.random.default_rng(0) if deterministic else self._rng
+        actions = self.sample(np.reshape(obs, (-1, *self._shape)), rng)
+        return actions[0] if np.shape(obs) == self._shape else actions, None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        seen = np.frombuffer(b"".join(self.table), np.float32).reshape(-1, *self._shape)
+        values = np.reshape(list(self.table.values()), (-1, len(self._blank)))
+        with open(path, "wb") as file:
+            np.savez_compressed(file, version=FORMAT_VERSION, observations=seen, values=values)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], env: Any) -> Self:
+        """A saved table, to act in `env`."""
+        model = cls(env)
+        try:
+            with np.load(path) as saved:
+                version, seen, values = saved["version"], saved["observations"], saved["values"]
+        except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is not a saved Q table ({error}). Check the path.") from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}. Upgrade llmguide.")
+        if (seen.shape[1:], values.shape[1]) != (model._shape, len(model._blank)):
+            raise InputError(f"{path} is for other spaces. Build the env with llmguide.make.")
+        model.table = {obs.tobytes(): row for obs, row in zip(seen, values.tolist(), strict=True)}
+        return model
+
+
+def _best(row: list[float], draw: float) -> int:
+    top = max(row)
+    if row.count(top) == 1:
+        return row.index(top)
+    ties = [index for index, value in enumerate(row) if value == top]
+    return ties[int(draw * len(ties))]
