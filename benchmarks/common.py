@@ -12,6 +12,7 @@ from typing import Any
 from llmguide.hardware import cpu_name
 
 RESULTS = Path(__file__).with_name("results")
+STUDIES = Path(__file__).with_name("studies")
 _PACKAGES = ("minigrid", "stable-baselines3", "torch", "numba", "transformers")
 
 

@@ -13,7 +13,7 @@ from llmguide.training.options import TRAIN_KEYS
 from llmguide.training.run import Run
 from llmguide.training.trainer import learn, prepare
 
-EPISODES, LEVELS, SLIP = 50, 1000, 0.1
+GRID = {"slip": 0.1, "levels": 1000}
 _OWN = (*TRAIN_KEYS, "shaping", "subgoal_obs")
 
 Change = Callable[[Run, list[BaseCallback]], None]
@@ -36,17 +36,17 @@ def trial(
     budget: int,
     marks: Sequence[int],
     change: Change | None = None,
+    episodes: int = 50,
 ) -> dict[str, list[float]]:
     """A run of `budget` steps, which set its schedules, cut off after the last of `marks`."""
     settings = dict(arm)
     planner = settings.pop("planner", DEFAULT_MODEL)
     own = {key: settings.pop(key) for key in _OWN if key in settings}
-    run, callbacks = prepare(
-        env, algo, budget, planner, seed, settings=settings, slip=SLIP, levels=LEVELS, **own
-    )
+    own |= GRID if env.startswith(("BabyAI", "MiniGrid")) else {}
+    run, callbacks = prepare(env, algo, budget, planner, seed, settings=settings, **own)
     if change:
         change(run, callbacks)
-    played = Evaluations(run, run.acting_envs(EPISODES, levels=EPISODES), list(marks))
+    played = Evaluations(run, run.acting_envs(episodes, levels=episodes), list(marks))
     until = _Until(lambda: played.metrics["step"][-1] >= marks[-1])
     learn([run], [[*callbacks, played, until]], False)
     return played.metrics

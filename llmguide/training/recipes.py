@@ -22,11 +22,12 @@ RECIPES: dict[str, dict[str, Any]] = {
     "ppo": {**_SHARED, "n_steps": 32, "batch_size": 128, "n_epochs": 4},
     "a2c": {**_SHARED, "n_steps": 8},
     "q": {
-        "learning_rate": 0.3,
+        "learning_rate": 0.1,
         "epsilon": 0.05,
         "initial_epsilon": 0.3,
         "exploration_steps": 50_000,
         "initial_q": 0.0,
+        "replay": 32,
     },
 }
 _LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C, "q": TabularQ}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +17,17 @@ from llmguide.core import InputError, number, whole
 
 FORMAT_VERSION = 1
 MAX_ENTRIES = 20_000_000
-_ROLLOUT = 16
+_ROLLOUT, _MEMORY = 16, 100_000
+
+Transition = tuple[list[float], int, float, list[float] | None]
 
 
 class TabularQ:
     """Q(s, a) += rate · (r + γ·max Q(s′, ·) − Q(s, a)), with a row for each distinct observation.
 
     The chance of a random action falls in a straight line from `initial_epsilon` to `epsilon` over
-    `exploration_steps`, whatever the rewards are. Ties are broken at random.
+    `exploration_steps`, whatever the rewards are. Ties are broken at random. After each step,
+    `replay` of the last 100,000 transitions are learnt again.
     """
 
     device = torch.device("cpu")
@@ -38,6 +42,7 @@ class TabularQ:
         initial_epsilon: float = 0.0,
         exploration_steps: int = 1,
         initial_q: float = 0.0,
+        replay: int = 0,
     ) -> None:
         if not isinstance(env.action_space, spaces.Discrete):
             raise InputError(f"Tabular Q needs discrete actions, not {env.action_space}. Use PPO.")
@@ -47,6 +52,8 @@ class TabularQ:
         self._decay = whole("exploration_steps", exploration_steps, 1, 10**15)
         self._blank = [number("initial_q", initial_q, -1e12, 1e12)] * int(env.action_space.n)
         self._first, self._shape = int(env.action_space.start), env.observation_space.shape
+        self._replay = whole("replay", replay, 0, 10_000)
+        self._memory: list[Transition] = []
         self.table: dict[bytes, list[float]] = {}
         self.logger = Logger(None, [])
         self.set_random_seed(seed)
@@ -68,12 +75,12 @@ class TabularQ:
             self.table[key] = self._blank.copy()
         return self.table[key]
 
-    def update(
-        self, row: list[float], index: int, reward: float, ahead: list[float] | None
-    ) -> None:
-        """`ahead` is the next state's row, or None after a true ending."""
-        target = reward if ahead is None else reward + self.gamma * max(ahead)
-        row[index] += self._rate * (target - row[index])
+    def update(self, transitions: Iterable[Transition]) -> None:
+        """Each has a row, an action's index, the reward, and the next row unless it truly ended."""
+        rate, gamma = self._rate, self.gamma
+        for row, index, reward, ahead in transitions:
+            target = reward if ahead is None else reward + gamma * max(ahead)
+            row[index] += rate * (target - row[index])
 
     def learn(
         self, total_timesteps: int, callback: list[BaseCallback], reset_num_timesteps: bool = True
@@ -114,7 +121,12 @@ class TabularQ:
             if done:
                 cut_short = infos[env]["TimeLimit.truncated"]
                 ahead = self.values(infos[env]["terminal_observation"]) if cut_short else None
-            self.update(row, picks[env], reward, ahead)
+            self._memory.append((row, picks[env], reward, ahead))
+        memory, count = self._memory, len(rows)
+        again = self._rng.integers(1, min(len(memory), _MEMORY) + 1, count * self._replay)
+        self.update(memory[-back] for back in (*range(count, 0, -1), *again.tolist()))
+        if len(memory) > 2 * _MEMORY + count:
+            del memory[:_MEMORY]
         return going
 
     def sample(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:

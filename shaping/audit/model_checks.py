@@ -14,7 +14,7 @@ from llmguide.abstractions.grid.world import GOING, SUCCESS
 from llmguide.core import Problem, State, Violation
 from llmguide.planners.best_first import cheapest
 from llmguide.shaping.audit.findings import Fault
-from llmguide.shaping.audit.play import Attempt, Step, Trace
+from llmguide.shaping.audit.play import Attempt, Step, Trace, successors
 
 _TRIES = 20
 """Where chance is at work, a move is wrong once it has had this many tries and never happened."""
@@ -65,10 +65,6 @@ def _summary(world: Any, terminated: bool, success: bool) -> tuple[Any, ...]:
     return int(world["pose"]), int(world["held"]), world["at"].tobytes(), world["state"].tobytes()
 
 
-def _successors(problem: Problem, state: State) -> list[State]:
-    return [problem.apply(state, action) for action in problem.actions(state)]
-
-
 def _wrong_changes(traces: list[Trace]) -> Iterator[Fault]:
     """Changes that no move makes, goals that are none, and moves that end in failure."""
     distinct: dict[Any, tuple[Problem, Step]] = {
@@ -83,7 +79,7 @@ def _wrong_changes(traces: list[Trace]) -> Iterator[Fault]:
         before, after = step.before.state, step.after.state
         if before == after and not step.terminated and not problem.is_goal(after):
             continue
-        following = _successors(problem, before)
+        following = successors(problem, before)
         if step.success:
             if problem.is_goal(after) or any(map(problem.is_goal, following)):
                 continue

@@ -21,7 +21,7 @@ from llmguide.abstractions.observed import Seen
 from llmguide.core import NoPlanError, Plan, Problem, Refinable, State, Violation
 from llmguide.shaping.wrapper import ShapedEnv
 
-SEARCH_STEPS = 100_000
+SEARCH_STEPS = 60_000
 """The env steps that a search for one step of a plan may take."""
 
 _STRIDE, _FRONT_SHARE = 30, 0.6
@@ -79,6 +79,10 @@ class _Entry:
     tries: int = 0
 
 
+def successors(problem: Problem, state: State) -> list[State]:
+    return [problem.apply(state, action) for action in problem.actions(state)]
+
+
 class Player:
     def __init__(self, env: gym.Env, shaped: ShapedEnv, seed: int) -> None:
         self._env, self._shaped, self._seed = env, shaped, seed
@@ -117,10 +121,11 @@ class Player:
         """Go-Explore (Ecoffet et al., 2021): replay the way to a little-tried observation along the
         plan, and go on at random. Where the model is only rough, any way to the goal will do."""
         exact = self._shaped.abstraction.exact
-        places: dict[State, int] = {(state := problem.initial): 0}
-        for number, step in enumerate(plan.steps[:-1], 1):
-            if not isinstance(after := problem.apply(state, step), Violation):
-                places[state := after] = number
+        states = [problem.initial]
+        for step in plan.steps[:-1]:
+            after = problem.apply(states[-1], step)
+            states.append(states[-1] if isinstance(after, Violation) else after)
+        places = {state: number for number, state in enumerate(states)}
         furthest = _Entry([], 0)
         archive: dict[Any, _Entry] = {None: furthest}
         spent, endings = 0, Counter[str]()
@@ -130,13 +135,16 @@ class Player:
             entry = min((e for e in archive.values() if e.place >= least), key=lambda e: e.tries)
             entry.tries += 1
             spent += len(entry.actions) + _STRIDE
-            ending = "none"
+            ending, now = "none", entry.place
             for actions, point, ending in self._stride(seed, entry.actions):
                 if ending == "success":
                     return Attempt(self._play(seed, actions))
                 place = places.get(point.state, -1) if exact else 0
-                if ending != "none" or place < entry.place:
+                # The env may take several steps at once, but another move is not the plan.
+                other = place > now + 1 and point.state in successors(problem, states[now])
+                if ending != "none" or place < now or other:
                     break
+                now = place
                 known = archive.setdefault(
                     point.key if exact else point.state, _Entry(actions, place)
                 )

@@ -96,5 +96,5 @@ def test_the_critic_passes_a_wrong_plan_and_the_audit_does_not(name):
 def test_the_learner_reaches_the_goal_in_spite_of_a_wrong_plan(name):
     planner = Fixed(*WRONG_PLANS[name].split(";"))
     env = partial(gym.make, f"llmguide/{name}-v0", slip=0)
-    run = llmguide.train(env, "q", 60_000, planner=planner, settings={"learning_rate": 1})
+    run = llmguide.train(env, "q", 30_000, planner=planner, settings={"learning_rate": 1})
     assert run.evaluate(3)["success"] == 1

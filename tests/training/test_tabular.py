@@ -28,8 +28,8 @@ def test_shaping_equals_starting_q_at_the_potential(name):
             action = int(rng.integers(len(now[0])) if rng.random() < 0.2 else np.argmax(now[0]))
             obs, reward, terminated, truncated, info = env.step(action)
             ahead = (None, None) if terminated else rows(obs, info)
-            shaped.update(now[0], action, reward, ahead[0])
-            started.update(now[1], action, info["llmguide"]["task_reward"], ahead[1])
+            shaped.update([(now[0], action, reward, ahead[0])])
+            started.update([(now[1], action, info["llmguide"]["task_reward"], ahead[1])])
             now, over, endings = ahead, terminated or truncated, endings + terminated
     assert endings
     assert len(potentials) > 20
