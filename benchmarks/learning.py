@@ -16,34 +16,18 @@ import numpy as np
 import torch
 
 import llmguide
-from benchmarks.common import RESULTS, Results, print_table
+from benchmarks.common import RESULTS, Results, print_table, short_name
+from benchmarks.tuning import ROLLOUTS, SPACE
 from llmguide.models import DEFAULT_MODEL
 
 DOORKEY, LAVA = "MiniGrid-DoorKey-8x8-v0", "MiniGrid-LavaCrossingS9N1-v0"
 SEEDS, TUNING_SEEDS = range(10), range(100, 104)
 CANDIDATES, FINALISTS = 32, 6
 STEPS, TUNING_STEPS = 300_000, 200_000
-SPACE: dict[str, list[Any]] = {
-    "learning_rate": [3e-4, 1e-3, 2e-3],
-    "gae_lambda": [0.7, 0.9, 0.95, 0.98],
-    "ent_coef": [0.001, 0.01, 0.05],
-    "normalize_advantage": [True, False],
-    "start_discount": [0.5, 0.9, 0.99],
-}
-ROLLOUTS: dict[str, list[dict[str, int]]] = {
-    "ppo": [
-        {"n_steps": steps, "batch_size": batch, "n_epochs": epochs}
-        for steps, batch in ((16, 64), (32, 128), (128, 256))
-        for epochs in (4, 8)
-    ],
-    "a2c": [{"n_steps": steps} for steps in (5, 8, 16, 32)],
-}
 CONTROLS: dict[str, dict[str, Any]] = {
     "`search` plans": {"planner": "search"},
     "Constant discount": {"planner": "search", "start_discount": 0.99},
     "Sub-goals done": {"planner": "search", "shaping": "subgoals"},
-    "Shuffled plans": {"planner": "search", "strategy": "shuffled"},
-    "MEDIC's bonus (not policy-invariant)": {"planner": "search", "shaping": "medic"},
 }
 
 
@@ -56,10 +40,6 @@ def measure(
         own = {
             k: settings.pop(k) for k in ("planner", "start_discount", "shaping") if k in settings
         }
-        if "strategy" in settings:
-            own["planner"] = llmguide.make_planner(
-                own["planner"], strategy=settings.pop("strategy")
-            )
         run = llmguide.train(env, algo, steps, seed=seed, slip=0.1, settings=settings, **own)
         log, cost = run.episodes, run.planning and run.planning.cost
         curve = np.interp(np.linspace(0, steps, 200), log.steps, log.curve())
@@ -100,7 +80,7 @@ def row(
     )
     solved = f"{sum(steps < np.inf for steps in reached)}/{len(runs)}"
     final = f"{statistics.mean(run['final'] for run in runs):.2f}"
-    return [env.split("-", 1)[1][:-3], algo.upper(), arm, solved, middle, f"{least}–{most}", final]
+    return [short_name(env), algo.upper(), arm, solved, middle, f"{least}–{most}", final]
 
 
 def held_out(results: Results, env: str, algo: str, steps: int) -> list[object]:
@@ -115,7 +95,7 @@ def held_out(results: Results, env: str, algo: str, steps: int) -> list[object]:
         scores.append(results.find(**key)[0])
     columns = ([score[metric] for score in scores] for metric in ("return", "success"))
     cells = [f"{statistics.mean(values):.2f} ({min(values):.2f})" for values in columns]
-    return [env.split("-", 1)[1][:-3], algo.upper(), f"{steps:,}", *cells]
+    return [short_name(env), algo.upper(), f"{steps:,}", *cells]
 
 
 def main() -> None:
