@@ -1,4 +1,4 @@
-"""Changes to the default, tried on the levels where it gains least or learns most slowly."""
+"""Changes to the default, tried on the levels where it gains least."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ from llmguide.training.run import Run
 LEVELS = {  # The study's budget, and how much of it is run.
     "BabyAI-GoToLocal-v0": (200_000, 24_000),
     "BabyAI-PickupLoc-v0": (300_000, 64_000),
-    "MiniGrid-ObstructedMaze-2Dlh-v0": (2_000_000, 400_000),
 }
 
 
