@@ -10,6 +10,7 @@ import gymnasium as gym
 from llmguide.abstractions import RouteSpec
 from llmguide.core import InputError, number, whole
 from llmguide.planners.factory import PlannerSpec
+from llmguide.shaping.audit.attempts import along_plan
 from llmguide.shaping.audit.findings import Audit, gathered
 from llmguide.shaping.audit.model_checks import model_faults
 from llmguide.shaping.audit.play import Player
@@ -54,7 +55,7 @@ def audit(
         )
     player = Player(env, shaped, seed)
     traces = player.at_random(steps)
-    attempts = [player.along_plan(seed + each) for each in range(plans)]
+    attempts = [along_plan(player, seed + each) for each in range(plans)]
     traces += [attempt.trace for attempt in attempts]
     faults = chain(
         model_faults(traces, attempts, shaped.abstraction),

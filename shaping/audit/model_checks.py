@@ -13,8 +13,9 @@ from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import GOING, SUCCESS
 from llmguide.core import Problem, State, Violation
 from llmguide.planners.best_first import cheapest
+from llmguide.shaping.audit.attempts import Attempt, successors
 from llmguide.shaping.audit.findings import Fault
-from llmguide.shaping.audit.play import Attempt, Step, Trace, successors
+from llmguide.shaping.audit.play import Step, Trace
 
 _TRIES = 20
 """Where chance is at work, a move is wrong once it has had this many tries and never happened."""

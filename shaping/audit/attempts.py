@@ -1,0 +1,112 @@
+"""Tries to carry out an episode's plan in the real env."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from llmguide.abstractions.episodes import LONGEST_EPISODE, random_actions
+from llmguide.abstractions.grid.subgoals import GridProblem
+from llmguide.core import Plan, Problem, Refinable, State, Violation
+from llmguide.shaping.audit.play import Player, Point, Trace
+
+SEARCH_STEPS = 60_000
+"""The env steps that a search for one step of a plan may take."""
+
+_STRIDE, _FRONT_SHARE = 30, 0.6
+
+
+class Attempt(NamedTuple):
+    """`stuck` says where the plan could not be carried on."""
+
+    trace: Trace
+    stuck: str = ""
+
+
+@dataclass
+class _Entry:
+    """A way to an observation at which `place` steps of the plan are done."""
+
+    actions: list[Any]
+    place: int
+    tries: int = 0
+
+
+def successors(problem: Problem, state: State) -> list[State]:
+    return [problem.apply(state, action) for action in problem.actions(state)]
+
+
+def along_plan(player: Player, seed: int) -> Attempt:
+    trace = player.play(seed, [])
+    problem, plan = trace.problem, trace.plan
+    if plan is None:
+        return Attempt(trace)
+    if isinstance(problem, GridProblem):
+        trace = player.play(seed, actions := problem.refine(plan))
+        excused = trace.success or any(step.action != step.executed for step in trace.steps)
+        return Attempt(trace, "" if excused else f"its {len(actions)} actions do not succeed")
+    if isinstance(problem, Refinable):
+        trace = player.play(seed, islice(_following(player, problem), LONGEST_EPISODE))
+    return Attempt(trace) if trace.success else _search(player, seed, problem, plan)
+
+
+def _following(player: Player, problem: Refinable) -> Iterator[Any]:
+    while player.subgoal:
+        yield problem.refine(Plan((player.subgoal,)))[0]
+
+
+def _search(player: Player, seed: int, problem: Problem, plan: Plan) -> Attempt:
+    """Go-Explore (Ecoffet et al., 2021): replay the way to a little-tried observation along the
+    plan, and go on at random. Where the model is only rough, any way to the goal will do."""
+    exact = player.shaped.abstraction.exact
+    states = [problem.initial]
+    for step in plan.steps[:-1]:
+        after = problem.apply(states[-1], step)
+        states.append(states[-1] if isinstance(after, Violation) else after)
+    places = {state: number for number, state in enumerate(states)}
+    furthest = _Entry([], 0)
+    archive: dict[Any, _Entry] = {None: furthest}
+    spent, endings = 0, Counter[str]()
+    while spent < SEARCH_STEPS:
+        # The first way to a state may have spoilt the rest, so some tries look for another.
+        least = furthest.place * (player.rng.random() < _FRONT_SHARE)
+        entry = min((e for e in archive.values() if e.place >= least), key=lambda e: e.tries)
+        entry.tries += 1
+        spent += len(entry.actions) + _STRIDE
+        ending, now = "none", entry.place
+        for actions, point, ending in _stride(player, seed, entry.actions):
+            if ending == "success":
+                return Attempt(player.play(seed, actions))
+            place = places.get(point.state, -1) if exact else 0
+            # The env may take several steps at once, but another move is not the plan.
+            other = place > now + 1 and point.state in successors(problem, states[now])
+            if ending != "none" or place < now or other:
+                break
+            now = place
+            known = archive.setdefault(point.key if exact else point.state, _Entry(actions, place))
+            known.actions = min(known.actions, actions, key=len)
+            if place > furthest.place:
+                furthest, spent, endings = known, 0, Counter()
+        endings[ending] += entry.place == furthest.place
+    trace, deaths = player.play(seed, furthest.actions), endings["failure"]
+    if not (exact and plan.steps) or endings["time"] > endings.total() / 2:
+        return Attempt(trace)
+    how = f"{deaths:,} tries ended in failure, and none" if deaths else "no try"
+    step = f'step {furthest.place + 1}, "{plan.steps[furthest.place]}"'
+    return Attempt(trace, f"{step}: {how} got past it")
+
+
+def _stride(
+    player: Player, seed: int, actions: list[Any]
+) -> Iterator[tuple[list[Any], Point, str]]:
+    player.reset(seed)
+    for action in actions:
+        player.env.step(action)
+    for action in islice(random_actions(player.env.action_space, player.rng), _STRIDE):
+        _, _, terminated, truncated, info = player.env.step(action)
+        actions = [*actions, action]
+        ending = "failure" if terminated else "time" if truncated else "none"
+        yield actions, player.point(info), "success" if info["llmguide"]["success"] else ending
