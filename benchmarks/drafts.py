@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,14 +14,14 @@ from benchmarks.studies import own_tasks
 from llmguide.abstractions import FromModel
 from llmguide.models import DEFAULT_MODEL
 
-SIZES, ROUNDS, REPLY_TOKENS = ("135M", "360M", "1.7B"), 3, 96
+SIZES, REPLY_TOKENS, CHECK_STEPS = ("135M", "360M", "1.7B"), 64, 100_000
 TASKS = {
-    "Vault": (own_tasks.vault, own_tasks.VAULT_RULES, own_tasks.VAULT_FACTS, "has_gold"),
+    "Vault": (own_tasks.vault, own_tasks.VAULT_RULES, own_tasks.VAULT_FACTS, ["has_gold"]),
     "Taxi": (
         lambda: gym.make("Taxi-v4"),
         "Pick up the passenger. A passenger in the taxi can be let out again, or be delivered.",
         {"in_taxi": lambda s: s // 4 % 5 == 4, "delivered": lambda s: s // 4 % 5 == s % 4},
-        "delivered",
+        ["delivered"],
     ),
     "Mario": (
         lambda: gym.make("llmguide/Mario-v0"),
@@ -36,18 +37,23 @@ TASKS = {
 
 
 def cell(results: Results, size: str, task: str) -> str:
+    """A draft that passes is held against much more play, which shows whether it is right."""
     if not results.find(size=size, task=task):
-        build, *about = TASKS[task]
+        build, description, facts, goal = TASKS[task]
         model = DEFAULT_MODEL.replace(SIZES[0], size)
-        draft = FromModel(*about, model=model, rounds=ROUNDS, reply_tokens=REPLY_TOKENS).draft(
-            build()
+        route = FromModel(description, facts, goal, model=model, reply_tokens=REPLY_TOKENS)
+        draft, longer = route.draft(build()), replace(route, steps=CHECK_STEPS).record(build(), 1)
+        right = not any(longer.objections(draft.operators, frozenset(goal))) and all(
+            any(longer.uses(each).values()) and longer.refuted_in(each) is None
+            for each in draft.operators
         )
-        found = {"rounds": draft.rounds, "objections": draft.objections}
+        found = {"rounds": draft.rounds, "passes": not draft.objections, "right": right}
         results.add(
             {"size": size, "task": task, **found, "operators": [*map(str, draft.operators)]}
         )
     (row,) = results.find(size=size, task=task)
-    return "fails" if row["objections"] else f"passes in round {row['rounds']}"
+    verdict = "right" if row["right"] else "passes, wrongly" if row["passes"] else "fails"
+    return f"{verdict} ({row['rounds']})"
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,6 @@ from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.observed import ObservedAbstraction, Scale, call, check_functions
 from llmguide.abstractions.wording import load_wording
 from llmguide.core import (
-    BudgetError,
     Cost,
     Event,
     InputError,
@@ -27,7 +26,6 @@ from llmguide.core import (
 from llmguide.models import DEFAULT_MODEL, load_model
 
 MAX_FACTS = 16
-_OBJECTIONS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class FromModel(Scale):
         facts: For each name, a function that tells from an observation whether the fact holds.
         goal: The facts that must all hold in the end.
         model: A model, or its name as `planner` takes it.
-        rounds: The most replies to ask for. Each one after the first has seen counter-examples.
+        rounds: The most replies to ask for. Each after the first meets one counter-example.
         steps: The random steps that drafts are held against.
         reply_tokens: The length limit of one reply.
     """
@@ -60,7 +58,7 @@ class FromModel(Scale):
     facts: Mapping[str, Callable[[Any], bool]]
     goal: str | Sequence[str]
     model: str | LanguageModel = field(default=DEFAULT_MODEL, kw_only=True)
-    rounds: int = field(default=4, kw_only=True)
+    rounds: int = field(default=16, kw_only=True)
     steps: int = field(default=2000, kw_only=True)
     reply_tokens: int = field(default=256, kw_only=True)
 
@@ -85,77 +83,63 @@ class FromModel(Scale):
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
         draft = self.draft(env, seed)
         if draft.objections:
+            objection = draft.objections[0].replace("\n", ". ")
             raise NoPlanError(
                 f"The model's operators did not pass in {draft.rounds} rounds. "
-                f"{draft.objections[0]} Use a larger model or more rounds, or use FromPddl."
+                f"{objection}. Use a larger model or more rounds, or use FromPddl."
             )
         found = ObservedAbstraction(self, self._state, self._graph(draft.operators).problem)
         found.env_steps, found.cost = draft.env_steps, draft.cost
         return found
 
-    def draft(self, env: gym.Env, seed: int = 0) -> Draft:
-        """Record random play, and ask until the operators explain it and reach the goal."""
-        record = Record(list(self.facts))
+    def record(self, env: gym.Env, seed: int) -> Record:
+        record = Record()
         for episode in random_episodes(env, self._state, seed):
             record.add(episode)
             if record.steps.total() >= self.steps:
                 break
-        model, messages = load_model(self.model), self._opening()
-        kept: list[Operator] = []
-        events: list[Event] = []
-        cost, rounds = Cost(), 0
-        while True:
-            try:
-                reply = model.complete(messages, max_tokens=self.reply_tokens)
-            except BudgetError as error:
-                operators, objections = kept, [f"{str(error).rstrip('.')}."]
-                break
-            cost, rounds = cost + reply.cost, rounds + 1
-            text = reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
-            written, strange = read_operators(text, self.facts)
-            refuted = {each: record.refutation(each) for each in (*kept, *written)}
-            operators = [each for each, reason in refuted.items() if not reason]
-            objections = list(self._faults(record, operators))
-            events.append(Event("model", reply.text))
-            if not objections:
-                break
-            objections[:0] = [*filter(None, refuted.values())][:1]
-            objections += [f'"{name}" is not one of the facts.' for name in strange[:1]]
-            request = " ".join(objections[:_OBJECTIONS_SHOWN]) + "\nWrite all the operators again."
-            events.append(Event("critic", request))
-            if rounds == self.rounds:
-                break
-            kept = [each for each in operators if any(record.uses(each).values())]
-            said = "\n".join(map(str, dict.fromkeys(written))) or reply.text[:200]
-            messages += [
-                {"role": "assistant", "content": said},
-                {"role": "user", "content": request},
-            ]
-        steps = record.steps.total()
-        return Draft(tuple(operators), tuple(objections), rounds, steps, cost, tuple(events))
+        return record
 
-    def _opening(self) -> list[Message]:
-        wording = load_wording("graph", "operators")
+    def draft(self, env: gym.Env, seed: int = 0) -> Draft:
+        """Ask for all the operators, and then for one to meet each objection from random play.
+
+        A first operator is kept only if play bears it out. One that is asked for, to reach a fact
+        that play never did, is taken on trust.
+        """
+        record, model = self.record(env, seed), load_model(self.model)
+        written: list[Operator] = []
+        events: list[Event] = []
+        asked, cost, request = set(), Cost(), ""
+        while True:
+            reply = model.complete(self._chat(request), max_tokens=self.reply_tokens)
+            asked.add(request)
+            cost += reply.cost
+            events.append(Event("model", reply.text))
+            text = reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
+            found = read_operators(text, self.facts)
+            trusted = found[:1] if request.startswith("No operator") else []
+            written += [
+                each for each in found if each in trusted or any(record.uses(each).values())
+            ]
+            objections = list(record.objections(written, self._wanted))
+            request = next((each for each in objections if each not in asked), "")
+            if not request or len(asked) == self.rounds:
+                break
+            events.append(Event("critic", request))
+        sound = tuple(each for each in dict.fromkeys(written) if record.refuted_in(each) is None)
+        return Draft(
+            sound, tuple(objections), len(asked), record.steps.total(), cost, tuple(events)
+        )
+
+    def _chat(self, objection: str) -> list[Message]:
+        """Each repair is a chat of its own. Given the whole exchange, small models parrot it."""
+        wording = load_wording("graph", "repairs" if objection else "operators")
         messages: list[Message] = [{"role": "system", "content": wording.rules}]
         for task, lines in wording.examples:
             messages.append({"role": "user", "content": task})
             messages.append({"role": "assistant", "content": "\n".join(lines)})
-        task = f"{self.description}\nFacts: {', '.join(self.facts)}"
-        return [*messages, {"role": "user", "content": task}]
-
-    def _faults(self, record: Record, operators: list[Operator]) -> Iterator[str]:
-        yield from record.unexplained(operators)
-        for start in record.starts:
-            seen, queue = {start}, [start]
-            for state in queue:
-                for operator in operators:
-                    if (after := operator.after(state)) is not None and after not in seen:
-                        seen.add(after)
-                        queue.append(after)
-            if not any(self._wanted <= state for state in seen):
-                wanted = ", ".join(sorted(self._wanted))
-                yield f"No operators lead to {wanted} from: {record.said(start)}."
-                return
+        task = f"{self.description}\nFacts: {', '.join(self.facts)}\n{objection}"
+        return [*messages, {"role": "user", "content": task.strip()}]
 
     def _state(self, obs: Any) -> Facts:
         return frozenset(name for name, holds in self.facts.items() if call(name, holds, obs))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -46,36 +47,30 @@ def plain(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", name.lower()))
 
 
-def read_operators(text: str, facts: Collection[str]) -> tuple[list[Operator], list[str]]:
-    """The operators in a reply, and the names in it that are no facts."""
+def read_operators(text: str, facts: Collection[str]) -> list[Operator]:
+    """The operators in a reply. A line that names anything but `facts` is not one."""
     names = {plain(fact): fact for fact in facts}
-    operators, strange = [], []
 
     def literals(part: str) -> Literals:
-        found = set()
-        for words in filter(None, map(plain, re.split(r"[,;|]|\band\b", part))):
-            bare = words if words in names else words.removeprefix("not ")
-            if bare in names:
-                found.add((names[bare], bare == words))
-            elif bare not in ("nothing", "none"):
-                strange.append(bare[:40])
-        return frozenset(found)
+        listed = set(map(plain, re.split(r"[,;|]|\band\b", part))) - {"", "nothing", "none"}
+        return frozenset(
+            (names[words], True) if words in names else (names[words.removeprefix("not ")], False)
+            for words in listed
+        )
 
+    operators = []
     for line in text.lower().rpartition("</think>")[2].splitlines()[:MAX_LINES]:
         if match := _LINE.match(line[:1000]):
-            known = len(strange)
             name = plain(re.sub(r"^\W*\d+[.)]", "", match[1]))[:60] or "act"
-            operator = Operator(name, literals(match[2]), literals(match[3]))
-            if len(strange) == known and operator.makes:
-                operators.append(operator)
-    return operators, list(dict.fromkeys(strange))
+            with suppress(KeyError):
+                operators.append(Operator(name, literals(match[2]), literals(match[3])))
+    return [each for each in operators if each.makes]
 
 
 @dataclass
 class Record:
     """How many steps were taken from each state, and how often each change happened."""
 
-    facts: Sequence[str]
     steps: Counter[Facts] = field(default_factory=Counter)
     changes: Counter[tuple[Facts, Facts]] = field(default_factory=Counter)
     starts: dict[Facts, None] = field(default_factory=dict)
@@ -85,27 +80,44 @@ class Record:
         self.steps.update(episode.seen[:-1])
         self.changes.update(pair for pair in pairwise(episode.seen) if pair[0] != pair[1])
 
-    def said(self, state: Facts) -> str:
-        return listed((fact, fact in state) for fact in self.facts)
-
     def uses(self, operator: Operator) -> dict[Facts, int]:
         """How often its change happened, in each recorded state where it applies."""
         results = ((state, operator.after(state)) for state in self.steps)
         return {state: self.changes[state, after] for state, after in results if after is not None}
 
-    def refutation(self, operator: Operator) -> str | None:
+    def refuted_in(self, operator: Operator) -> Facts | None:
         uses = self.uses(operator)
         rate = sum(uses.values()) / (sum(self.steps[s] for s, n in uses.items() if n) or 1)
-        for state, count in uses.items():
-            if not count and self.steps[state] * rate >= EXPECTED:
-                return (
-                    f'"{operator.name}" needs more. It never happened in {self.steps[state]} steps '
-                    f"with: {self.said(state)}."
-                )
-        return None
+        idle = (s for s, count in uses.items() if not count and self.steps[s] * rate >= EXPECTED)
+        return next(idle, None)
 
-    def unexplained(self, operators: Sequence[Operator]) -> Iterator[str]:
+    def objections(self, operators: Sequence[Operator], goal: Facts) -> Iterator[str]:
+        """Changes that no operator makes, and then facts of the goal that none leads to."""
+        refuted = {each: self.refuted_in(each) for each in operators}
+        sound = [each for each, state in refuted.items() if state is None]
         for before, after in self.changes:
-            if not any(operator.after(before) == after for operator in operators):
+            if not any(each.after(before) == after for each in sound):
+                wrong = (state for each, state in refuted.items() if each.after(before) == after)
+                lines = [f"It happened with: {_true(before)}"]
+                lines += dict.fromkeys(f"It never happened with: {_true(state)}" for state in wrong)
                 change = listed((fact, fact in after) for fact in before ^ after)
-                yield f"No operator makes exactly {change}, as happened with: {self.said(before)}."
+                yield "\n".join([*lines, f"No operator makes: {change}"])
+        for start in self.starts:
+            nearest = min(_reachable(start, sound), key=lambda state: len(goal - state))
+            if missing := goal - nearest:
+                yield f"No operator makes: {min(missing)}"
+                return
+
+
+def _true(state: Facts | None) -> str:
+    return listed((fact, True) for fact in state or ())
+
+
+def _reachable(start: Facts, operators: Sequence[Operator]) -> list[Facts]:
+    seen, queue = {start}, [start]
+    for state in queue:
+        for operator in operators:
+            if (after := operator.after(state)) is not None and after not in seen:
+                seen.add(after)
+                queue.append(after)
+    return queue

@@ -224,8 +224,11 @@ def test_counter_examples_go_back_to_the_model():
     draft = by_model(model=model).draft(hall())
     assert (draft.rounds, draft.objections, draft.cost.calls) == (2, (), 2)
     assert [operator.name for operator in draft.operators] == ["take key", "open door"]
-    for said in ('"open door" needs more', "No operator makes exactly has_key"):
-        assert said in draft.transcript[1].text
+    assert model.chats[1][-1]["content"].endswith("with: nothing\nNo operator makes: has_key")
+    stubborn = by_model(model=Scripted(f"{weak}\ntake | needs: | makes: has_key")).draft(hall())
+    assert stubborn.objections[0] == (
+        "It happened with: has_key\nIt never happened with: nothing\nNo operator makes: door_open"
+    )
 
 
 def test_a_draft_is_only_ever_data(tmp_path):
@@ -237,9 +240,10 @@ def test_a_draft_is_only_ever_data(tmp_path):
 
 
 def test_a_real_models_draft_is_held_against_play():
-    draft = by_model(model=llmguide.models.DEFAULT_MODEL, rounds=1, reply_tokens=32).draft(hall())
-    assert draft.cost.calls == 1
-    assert draft.objections or len(draft.operators) >= 2
+    draft = by_model(model=llmguide.models.DEFAULT_MODEL, rounds=3, reply_tokens=48).draft(hall())
+    assert 1 <= draft.cost.calls == draft.rounds <= 3
+    record = by_model().record(hall(), 1)
+    assert bool(draft.objections) == any(record.objections(draft.operators, {"door_open"}))
 
 
 def test_a_pddl_problem_is_an_env():
