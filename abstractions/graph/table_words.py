@@ -22,7 +22,7 @@ def words_for(env: Any) -> Words:
     if isinstance(env, TaxiEnv):
         return _taxi(env)
     if isinstance(env, FrozenLakeEnv):
-        kinds = [letter.decode() for letter in np.ravel(env.desc)]
+        kinds = np.ravel(env.desc).astype(str).tolist()
         return _walk("on a frozen lake", "left down right up", kinds, env.ncol, "a hole")
     if isinstance(env, CliffWalkingEnv):
         kinds = [*("H" if cliff else "F" for cliff in env._cliff.ravel()[:-1]), "G"]
