@@ -20,10 +20,13 @@ from llmguide.studies import stats
 from llmguide.training.discount import START, RisingDiscount
 from llmguide.training.run import Run
 
-LEVELS = {  # The study's budget, and how much of it is run.
-    "BabyAI-GoToLocal-v0": (200_000, 24_000),
-    "BabyAI-PickupLoc-v0": (300_000, 64_000),
+LEVELS = {  # The study's budget, how much of it is run, and its metric.
+    "MiniGrid-LavaGapS5-v0": (100_000, 8_000, "return"),
+    "BabyAI-GoToLocal-v0": (200_000, 24_000, "success"),
+    "BabyAI-PickupLoc-v0": (300_000, 64_000, "success"),
 }
+EAGER = {"learning_rate": 2e-3, "ent_coef": 0.001, "n_steps": 16, "batch_size": 64, "n_epochs": 8}
+"""PPO's settings for MEDIC's bonus on MEDIC's levels: four times the updates, at twice the rate."""
 
 
 def follow_success(run: Run, callbacks: list[BaseCallback]) -> None:
@@ -61,17 +64,19 @@ IDEAS: dict[str, tuple[dict[str, Any], Change | None]] = {
     "The sub-goal in the observation": ({"subgoal_obs": True}, None),
     "A fading imitation loss": ({"imitation": 10}, None),
     "Starts along the plan": ({}, start_along_plan),
+    "Eager settings": (EAGER, None),
+    "Eager settings, with MEDIC's bonus": ({**EAGER, "shaping": "medic"}, None),
 }
 
 
 def cell(results: Results, idea: str, env: str) -> str:
-    (arm, change), (budget, stop) = IDEAS[idea], LEVELS[env]
+    (arm, change), (budget, stop, metric) = IDEAS[idea], LEVELS[env]
     for seed in SEEDS:
         if not results.find(idea=idea, env=env, seed=seed):
             curve = trial(
                 env, "ppo", arm, seed, budget, range(stop // 8, stop + 1, stop // 8), change
             )
-            area = round(stats.area(curve["step"], curve["success"], stop), 4)
+            area = round(stats.area(curve["step"], curve[metric], stop), 4)
             results.add({"idea": idea, "env": env, "seed": seed, "area": area})
     areas = [row["area"] for row in results.find(idea=idea, env=env)]
     return f"{np.mean(areas):.2f} ({min(areas):.2f}–{max(areas):.2f})"
@@ -82,7 +87,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS / "ideas.jsonl")
     results = Results(parser.parse_args().results)
     torch.set_num_threads(1)
-    header = [f"{short_name(env)}, to {stop // 1000}k" for env, (_, stop) in LEVELS.items()]
+    header = [f"{short_name(env)}, to {stop // 1000}k" for env, (_, stop, _) in LEVELS.items()]
     rows = [[idea, *(cell(results, idea, env) for env in LEVELS)] for idea in IDEAS]
     print_table(["Change", *header], rows)
 
