@@ -61,7 +61,12 @@ VAULT_FACTS = {
     "has_gold": lambda obs: obs["stage"] == 3,
 }
 by_model = FromModel(
-    VAULT_RULES, VAULT_FACTS, "has_gold", model="hf:HuggingFaceTB/SmolLM2-360M-Instruct", span=16
+    VAULT_RULES,
+    VAULT_FACTS,
+    "has_gold",
+    model="hf:HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    reply_tokens=64,
+    span=16,
 )
 
 by_rollouts = FromRollouts(["position", "velocity"])
