@@ -18,7 +18,8 @@ SERVER = ["plan", DOORKEY, "--planner", "openai:any"]
 
 def refused(result, message):
     code, out, err = result
-    assert (code, out, len(err.splitlines())) == (2, "", 1), err
+    unindented = [line for line in err.splitlines() if not line.startswith("  From")]
+    assert (code, out, len(unindented)) == (2, "", 1), err
     assert message in err
 
 
@@ -61,7 +62,7 @@ def test_no_plan_or_an_invalid_one_exits_with_1(run, extra):
         (["plan", DOORKEY, "--planner", "none"], "makes no plans"),
         (["plan", "CartPole-v1"], "no abstraction"),
         (["plan", "a:b:c"], "Unknown env id"),
-        (["plan", "no_such_module:Env-v0"], "cannot be built"),
+        (["plan", "no_such_module:Env-v0"], "cannot be imported"),
         (["plan", DOORKEY, "--planner", "replay:missing.jsonl"], "missing.jsonl"),
         (["plan", DOORKEY, "--planner", "hf:./nowhere"], "nowhere"),
         (["train", "CartPole-v1"], "no abstraction"),

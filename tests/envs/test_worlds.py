@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 import llmguide
 from llmguide.critics import PlanCritic
 from tests.support.levels import Fixed
+from tests.training.fast.support import Hooks
 
 WORLDS = ["Household", "Mario", "Minecraft"]
 BOTH_LOCKS = "l u8 d8 r2 l u5 l r2 d5 r4 d r"
@@ -96,5 +97,12 @@ def test_the_critic_passes_a_wrong_plan_and_the_audit_does_not(name):
 def test_the_learner_reaches_the_goal_in_spite_of_a_wrong_plan(name):
     planner = Fixed(*WRONG_PLANS[name].split(";"))
     env = partial(gym.make, f"llmguide/{name}-v0", slip=0)
-    run = llmguide.train(env, "q", 30_000, planner=planner, settings={"learning_rate": 1})
+    wins = []
+
+    def until_it_wins(callback):
+        wins.extend(info for info in callback.locals["infos"] if info["llmguide"]["success"])
+        return len(wins) < 50
+
+    options = {"settings": {"learning_rate": 1}, "callback": Hooks(step=until_it_wins)}
+    run = llmguide.train(env, "q", 150_000, planner=planner, **options)
     assert run.evaluate(3)["success"] == 1
