@@ -57,6 +57,9 @@ for _world in ("Household", "Mario", "Minecraft"):
     _entry = f"llmguide.envs.worlds.{_world.lower()}:{_world}"
     gymnasium.register(f"llmguide/{_world}-v0", _entry, max_episode_steps=2000)
 gymnasium.register("llmguide/PDDL-v0", "llmguide.envs.pddl_env:PddlEnv", max_episode_steps=200)
+for _name, _observation in (("Crafter", "pixels"), ("CrafterSymbolic", "symbolic")):
+    _entry = "llmguide.envs.crafter.env:CrafterEnv"
+    gymnasium.register(f"llmguide/{_name}-v0", _entry, kwargs={"observation": _observation})
 
 
 def __getattr__(name: str) -> Any:

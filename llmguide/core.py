@@ -75,9 +75,12 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
-def check_goal(goal: str | None) -> None:
+def set_goal(env: Any, goal: str | None) -> None:
+    """Give `env` its task, if one is named."""
     if goal is not None:
-        raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
+        if not hasattr(env.unwrapped, "choose_goal"):
+            raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
+        env.unwrapped.choose_goal(goal)
 
 
 # Language models

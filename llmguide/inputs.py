@@ -36,6 +36,16 @@ def read_text(path: Path, most_mib: int, kind: str, errors: str = "strict") -> s
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def extra(module: str, name: str) -> ModuleType:
+    """A module that comes with the extra `name`."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'{module} is an extra. In llmguide\'s folder, run: pip install ".[{name}]"'
+        ) from None
+
+
 def look_in(folder: str | os.PathLike[str]) -> None:
     """Let users' modules be found in `folder`, after every installed one."""
     if (place := os.fspath(folder)) not in sys.path:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import step
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.world import DONE, GOING, SUCCESS
+from llmguide.abstractions.jit import kernel
 from llmguide.shaping.potentials import measure
 
 

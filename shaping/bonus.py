@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from llmguide.abstractions.grid import dynamics
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.views import agent_view
 from llmguide.abstractions.grid.world import GOING, SUCCESS, WORLD
+from llmguide.abstractions.jit import kernel
 from llmguide.core import Plan, State
 
 SUBGOAL_BONUS = 0.5

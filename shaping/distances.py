@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import has, offset
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.routes import BARRED, FAR, entry_costs, finish_costs, spread
 from llmguide.abstractions.grid.world import LOCKED, NOTHING, OPEN, PICK_UP, PUT, World
+from llmguide.abstractions.jit import kernel
 from llmguide.shaping.legs import (
     CLAUSE_DONE,
     HAND_FREE,

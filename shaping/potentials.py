@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import ahead, goal_reward, has
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.routes import FAR
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import COLOURS, DOOR, GO_TO, KINDS, OPENED, World
+from llmguide.abstractions.jit import kernel
 from llmguide.core import Plan, Potential
 from llmguide.shaping.distances import chart
 from llmguide.shaping.legs import VISITED, compile_legs

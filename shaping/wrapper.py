@@ -10,16 +10,17 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.abstractions import RouteSpec, abstraction_of
+from llmguide.abstractions.crafter.reader import CrafterAbstraction
 from llmguide.abstractions.grid.quiet import quiet
-from llmguide.core import InputError, PlanResult, check_goal, number, one_of, succeeded
+from llmguide.core import InputError, PlanResult, number, one_of, set_goal, succeeded
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.shaping.guidance import Bonus
+from llmguide.shaping.guidance import Bonus, check_shaping
 from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
 
-POTENTIALS = ("dense", "subgoals")
+POTENTIALS = ("dense", "subgoals", "map")
 SHAPINGS = (*POTENTIALS, "medic", "none")
 
 
@@ -42,15 +43,15 @@ def wrap(
         gamma: The learner's final discount.
         abstraction: For an env that llmguide cannot read by itself: a route from
             `llmguide.abstractions`, or its name as "module:attribute".
-        goal: For envs whose task can be chosen. Those so far set their own, so it must be None.
+        goal: For Crafter: one achievement as a sparse goal, which becomes `env`'s task.
         shaping: "dense" or "subgoals", which are potentials, or "medic", a bonus for matching the
             plan that can change the optimal policy. "none" plans, and leaves the reward alone.
+            On Crafter, "dense" reads only what the agent has seen, and "map" the whole map.
         subgoal_obs: Add the current sub-goal to the observation. The policy then needs a planner.
         max_unplanned: The share of episodes that may run unshaped for want of a plan. Past it,
             `reset` raises `NoPlanError`.
     """
-    check_goal(goal)
-    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned, abstraction)
+    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned, abstraction, goal)
 
 
 def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None:
@@ -72,6 +73,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         subgoal_obs: bool,
         max_unplanned: float,
         abstraction: RouteSpec = None,
+        goal: str | None = None,
     ) -> None:
         RecordConstructorArgs.__init__(
             self,
@@ -81,6 +83,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             subgoal_obs=subgoal_obs,
             max_unplanned=max_unplanned,
             abstraction=abstraction,
+            goal=goal,
             _disable_deepcopy=True,
         )
         if not isinstance(env, gym.Env):
@@ -89,6 +92,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
                 "llmguide.make, and for a vector env wrap each of its envs."
             )
         gym.Wrapper.__init__(self, env)
+        set_goal(env, goal)
         self._guide = as_guide(planner, max_unplanned)
         self._shaping = one_of("shaping", shaping, SHAPINGS)
         self._gamma = number("gamma", gamma, 0.01, 1)
@@ -102,6 +106,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             if env.has_wrapper_attr("shaping_gamma"):
                 raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
             self.abstraction = abstraction_of(env, abstraction)
+            check_shaping(self._shaping, isinstance(self.abstraction, CrafterAbstraction))
             self._guide.charge(self.abstraction)
             self.shaping_gamma, self.planning = self._gamma, self._guide.stats
         elif subgoal_obs:

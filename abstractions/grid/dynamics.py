@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.world import (
     BABYAI_RULES,
     BOX,
@@ -33,6 +32,7 @@ from llmguide.abstractions.grid.world import (
     VISIT_RULES,
     World,
 )
+from llmguide.abstractions.jit import kernel
 
 
 @kernel

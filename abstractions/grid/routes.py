@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import ahead, has, offset
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.world import (
     BOX,
     CLOSED,
@@ -23,6 +22,7 @@ from llmguide.abstractions.grid.world import (
     VISIT_RULES,
     World,
 )
+from llmguide.abstractions.jit import kernel
 
 FAR = 1 << 28
 BARRED = 0

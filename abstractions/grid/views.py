@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.world import (
     AGENT,
     DOOR,
@@ -15,6 +14,7 @@ from llmguide.abstractions.grid.world import (
     WALL,
     World,
 )
+from llmguide.abstractions.jit import kernel
 
 
 @kernel

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import ahead, offset, step
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.routes import (
     BARRED,
     FAR,
@@ -35,6 +34,7 @@ from llmguide.abstractions.grid.world import (
     VISIT_RULES,
     World,
 )
+from llmguide.abstractions.jit import kernel
 
 NO_WAY, OUT_OF_TIME = -1, -2
 _DROP_TRIES = 100

@@ -25,10 +25,12 @@ Abstraction = Annotated[
     Option(metavar="MODULE:NAME", help="For an env that llmguide cannot read by itself."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Shaping = Annotated[str, Option(help="dense, subgoals, none, or medic (not policy-invariant).")]
+Shaping = Annotated[
+    str, Option(help="dense, subgoals, map (Crafter), none, or medic (not policy-invariant).")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N")]
 Steps = Annotated[int, Option(parser=count, metavar="N", help="Env steps, such as 200k.")]
-Goal = Annotated[str | None, Option(help="For envs whose task can be chosen.", hidden=True)]
+Goal = Annotated[str | None, Option(help="For Crafter: one achievement as a sparse goal.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 PlannerName = Annotated[
     str | None,

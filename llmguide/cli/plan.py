@@ -9,7 +9,7 @@ import typer
 
 from llmguide.cli import options as o
 from llmguide.cli.text import note, say, transcript_lines
-from llmguide.core import InputError, check_goal
+from llmguide.core import InputError
 
 
 def plan(
@@ -39,13 +39,14 @@ def plan(
         raise InputError("The planner 'none' makes no plans. Use 'search', or name a model.")
     from llmguide.cli.planned import plan_level, plan_pddl
 
-    check_goal(goal)
-    if problem is not None and abstraction is None:
+    if problem is not None and abstraction is None and goal is None:
         planned = plan_pddl(env_id, problem, built)
     elif problem is not None or env_id.lower().endswith(".pddl"):
-        raise InputError("For PDDL, name the domain and then the problem, with no --abstraction.")
+        raise InputError(
+            "For PDDL, name the domain and then the problem, with no --abstraction or --goal."
+        )
     else:
-        planned = plan_level(env_id, seed, built, abstraction)
+        planned = plan_level(env_id, seed, built, abstraction, goal)
     if verbose:
         note("\n".join(transcript_lines(planned.result)))
     say(json.dumps(planned.record()) if as_json else "\n".join(planned.lines()))

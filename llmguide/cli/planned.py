@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmguide.abstractions import abstraction_of, read_pddl
-from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection
+from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection, set_goal
 from llmguide.critics import PlanCritic, replay
 from llmguide.planners.prompts import numbered
 
@@ -75,13 +75,16 @@ def plan_pddl(domain: str, problem_file: str, planner: Planner) -> Planned:
     return planned
 
 
-def plan_level(env_id: str, seed: int, planner: Planner, route: str | None = None) -> Planned:
+def plan_level(
+    env_id: str, seed: int, planner: Planner, route: str | None = None, goal: str | None = None
+) -> Planned:
     from llmguide.abstractions.grid.quiet import quiet  # PDDL needs none of these slow imports.
     from llmguide.abstractions.grid.subgoals import GridProblem
     from llmguide.envs.registry import create
     from llmguide.shaping.legs import compile_legs
 
     env = create(env_id)
+    set_goal(env, goal)
     abstraction = abstraction_of(env, route, seed)
     with quiet():
         problem = abstraction.ground(env.reset(seed=seed)[0])

@@ -6,17 +6,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from llmguide.abstractions.grid.world import WORLD
 from llmguide.core import InputError
+from llmguide.envs.arrays import ArrayVecEnv
 from llmguide.envs.features import Layout
-from llmguide.envs.infos import LazyInfos
-from llmguide.envs.options import Options, chosen_seed
+from llmguide.envs.infos import GridInfos
+from llmguide.envs.options import Options
 from llmguide.envs.pool import LevelPool, training_seeds
 from llmguide.envs.stepping import BAD_ACTION, SETTINGS, SLOT, advise_all, restart, step_all
 from llmguide.shaping.bonus import views_of
@@ -25,10 +22,8 @@ from llmguide.shaping.potentials import PROGRESS
 from llmguide.shaping.signals import reset_signals
 from llmguide.shaping.wrapper import POTENTIALS
 
-_NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
 
-
-class CompiledVecEnv(VecEnv):
+class CompiledVecEnv(ArrayVecEnv):
     """`levels` is the size of the pool, and `level_seeds` are minigrid's seeds of those in play."""
 
     def __init__(
@@ -57,45 +52,28 @@ class CompiledVecEnv(VecEnv):
         self._distances = np.zeros((n_envs, poses), np.int32)
         self._obs = np.zeros((n_envs, layout.frames * layout.frame_size), np.float32)
         self._pool: LevelPool | None = None
-        self._next_seed: int | None = chosen_seed(None)
-        self._episodes, self._held_out = 0, False
-        self._started = time.time()
-
-    def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Choose the levels and the slips from the next `reset` on."""
-        self._next_seed = chosen_seed(seed)
-        return [self._next_seed] * self.num_envs
-
-    def hold_out(self) -> None:
-        """From the next `reset` on, env i starts on the level of seed i, which no run trains on."""
-        self._held_out = True
-        self.seed(0)
+        self._episodes, self._started = 0, time.time()
+        self.seed()
 
     @property
     def level_seeds(self) -> list[int]:
         return self._live_pool().seeds[self._slots["level"]].tolist()
 
-    def reset(self) -> np.ndarray:
-        if any(self._options):
-            raise InputError(f"Reset options were set. {_NO_ENVS}")
-        if (seed := self._next_seed) is not None:
+    def _start_all(self, seed: int | None) -> np.ndarray:
+        if seed is not None:
             seeds = np.arange(self.levels) if self._held_out else training_seeds(seed, self.levels)
             if self._pool is None or not np.array_equal(self._pool.seeds, seeds):
                 self._pool = LevelPool(self._level, seeds, self._guide, self._medic)
             streams = np.random.SeedSequence(seed, spawn_key=(4,))
             self._slots["rng"] = streams.generate_state(self.num_envs, np.uint64)
-            self._episodes, self._next_seed = 0, None
+            self._episodes = 0
         self._restart(np.ones(self.num_envs, bool), self.num_envs)
-        self._write_reset_infos(range(self.num_envs))
-        return self._obs.copy()
+        return self._obs
 
     def step_arrays(
         self, actions: Any, only: object = None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
-        """`step` for learners that read arrays. The next call overwrites the observations.
-
-        Where `only` some envs matter, it is still quickest to step them all.
-        """
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, GridInfos]:
+        """Where `only` some envs matter, it is still quickest to step them all."""
         pool, given = self._live_pool(), np.asarray(actions)
         rewards, dones = np.empty(self.num_envs, np.float32), np.empty(self.num_envs, bool)
         ended, views = BAD_ACTION, views_of(self._worlds) if self._medic else []
@@ -106,24 +84,15 @@ class CompiledVecEnv(VecEnv):
             raise InputError(f"Expected {self.num_envs} whole actions from 0 to 6, not {given!r}.")
         if views:
             self._pay_bonuses(views, codes, rewards)
-        slots = self._slots.view(np.uint8).copy().view(SLOT)  # Faster than field by field.
-        finals = {}
+        infos = GridInfos(self._slots, pool, self._slips, self._started)
         if ended:
-            finals = dict(zip(dones.nonzero()[0].tolist(), self._obs[dones], strict=True))
+            infos.finals = dict(zip(dones.nonzero()[0].tolist(), self._obs[dones], strict=True))
             self._restart(dones, ended)
-        return self._obs, rewards, dones, LazyInfos(slots, finals, pool, self._slips, self._started)
+        return self._obs, rewards, dones, infos
 
     def advice(self) -> np.ndarray:
         """For each env and action, whether it is one of the best along the plan."""
         return advise_all(*self._arrays(self._live_pool()))
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
-
-    def step_wait(self) -> VecEnvStepReturn:
-        obs, rewards, dones, infos = self.step_arrays(self._actions)
-        self._write_reset_infos(dones.nonzero()[0].tolist())
-        return obs.copy(), rewards, dones, list(infos)
 
     def _live_pool(self) -> LevelPool:
         if self._pool is None:
@@ -167,20 +136,3 @@ class CompiledVecEnv(VecEnv):
 
     def close(self) -> None:
         self._level.close()
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name.startswith("_") or attr_name not in vars(self):
-            raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
-
-    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
-        raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
-
-    def env_is_wrapped(
-        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
-    ) -> list[bool]:
-        """True for `Monitor`, whose `info["episode"]` this env writes itself."""
-        return [wrapper_class is Monitor for _ in self._get_indices(indices)]

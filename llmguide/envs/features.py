@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.world import AGENT, COLOURS, DOOR, GOAL, MAX_CLAUSES, UNSEEN
+from llmguide.abstractions.jit import kernel
 from llmguide.envs.mission_text import MATCHES_SIZE, MISSION_SIZE
 from llmguide.shaping.potentials import SIGNAL_SIZE
 

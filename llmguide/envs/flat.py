@@ -17,7 +17,28 @@ _WIDEST_RANGE = 1e6
 
 def flattened(env: gym.Env) -> gym.Env:
     """Images are left for SB3 to scale."""
-    return env if is_image_space(env.observation_space) else Flat(env)
+    space = env.observation_space
+    signalled = isinstance(space, spaces.Dict) and {*space} == {"observation", "subgoal"}
+    if signalled and is_image_space(space["observation"]):  # type: ignore[index]
+        return SignalChannel(env)
+    return env if is_image_space(space) else Flat(env)
+
+
+class SignalChannel(gym.ObservationWrapper, RecordConstructorArgs):
+    """Adds the sub-goal signal to an image as one more channel, over which it repeats."""
+
+    def __init__(self, env: gym.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        gym.ObservationWrapper.__init__(self, env)
+        shape = list(env.observation_space["observation"].shape)  # type: ignore[index]
+        self._axis = int(np.argmin(shape))
+        self._shape = [1 if axis == self._axis else size for axis, size in enumerate(shape)]
+        shape[self._axis] += 1
+        self.observation_space = spaces.Box(0, 255, tuple(shape), np.uint8)
+
+    def observation(self, observation: Any) -> np.ndarray:
+        signal = np.resize((255 * observation["subgoal"]).astype(np.uint8), self._shape)
+        return np.concatenate([observation["observation"], signal], self._axis)
 
 
 class Flat(gym.ObservationWrapper, RecordConstructorArgs):

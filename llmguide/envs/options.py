@@ -25,6 +25,7 @@ class Options:
     max_unplanned: float = 0.0
     view: str = "agent"
     frames: int = 1
+    goal: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Options:
@@ -43,4 +44,5 @@ class Options:
             number("max_unplanned", raw.max_unplanned, 0, 1),
             one_of("view", raw.view, ("agent", "full")),
             whole("frames", raw.frames, 1, 64),
+            raw.goal,
         )

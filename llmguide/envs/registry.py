@@ -1,9 +1,10 @@
-"""Finds an env by its id, and tells whether it is minigrid's own."""
+"""Finds an env by its id, and tells whether it is one that can be compiled."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
@@ -52,16 +53,27 @@ def _built(builder: object, name: str) -> gym.Env:
     return env
 
 
-def is_stock_level(env: gym.Env) -> bool:
-    """False for any subclass, wrapper or patched method, whose dynamics may be other ones."""
+def _bare(env: gym.Env) -> gym.Env | None:
+    """The env inside `gym.make`'s own wrappers, unless a method of it has been patched."""
     while type(env) in (OrderEnforcing, PassiveEnvChecker):
         env = env.env  # type: ignore[attr-defined]
-    if not (isinstance(env, MiniGridEnv) and type(env).__module__.startswith("minigrid.envs")):
-        return False
     methods = (name for name in dir(type(env)) if callable(getattr(type(env), name, None)))
-    return not any(name in vars(env) for name in methods) and all(
+    return None if any(name in vars(env) for name in methods) else env
+
+
+def is_symbolic_crafter(env: gym.Env) -> bool:
+    bare: Any = _bare(env)
+    return type(bare).__module__ == "llmguide.envs.crafter.env" and bare.symbolic
+
+
+def is_stock_level(env: gym.Env) -> bool:
+    """False for any subclass, wrapper or patched method, whose dynamics may be other ones."""
+    bare = _bare(env)
+    if not (isinstance(bare, MiniGridEnv) and type(bare).__module__.startswith("minigrid.envs")):
+        return False
+    return all(
         getattr(getattr(base, name), "__module__", "").startswith(("minigrid.", "gymnasium."))
-        for base in type(env).__mro__
+        for base in type(bare).__mro__
         for name in ("step", "reset", "gen_obs", "gen_obs_grid", "_reward")
         if name in vars(base)
     )

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from llmguide.abstractions.grid.dynamics import goal_reward, step
-from llmguide.abstractions.grid.jit import kernel
 from llmguide.abstractions.grid.views import agent_view, full_view
 from llmguide.abstractions.grid.world import DONE, GOING, SUCCESS, World
+from llmguide.abstractions.jit import kernel
 from llmguide.envs.features import push_frame
 from llmguide.envs.pool import UNPLANNED
 from llmguide.envs.slip import REDRAWN_FROM

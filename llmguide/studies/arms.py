@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from llmguide.core import InputError, amount, check_goal, number, whole
+from llmguide.core import InputError, amount, number, whole
 from llmguide.envs.factory import LEVELS
 from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints
@@ -33,7 +33,7 @@ _PLANNER_KEYS = (
     "timeout",
     "cache",
 )
-_OTHER_KEYS = ("planner", "n_envs", "levels", "goal", "abstraction", "settings")
+_OTHER_KEYS = ("planner", "n_envs", "levels", "abstraction", "settings")
 ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *_PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
 
 
@@ -59,13 +59,14 @@ def read_arm(
 ) -> Arm:
     """A `partial` table holds the defaults of other arms, so its planner need not fit them."""
     given = {key: amount(value) for key, value in table.items()}
-    check_goal(given.get("goal"))
     env = {"max_unplanned": MAX_UNPLANNED, **{k: given[k] for k in _ENV_KEYS if k in given}}
     shared = {
         **asdict(Options.of(**env)),
         "n_envs": whole("n_envs", given.get("n_envs", 16), 1, 2**16),
         "levels": whole("levels", given.get("levels", LEVELS), 1, 10**6),
     }
+    if shared["goal"] is None:
+        del shared["goal"]
     if (abstraction := given.get("abstraction")) is not None:
         if not isinstance(abstraction, str):
             raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +17,17 @@ WINDOW = 100
 
 @dataclass
 class Episodes:
-    """`steps` is the run's step count at each ending."""
+    """`steps` is the run's step count at each ending.
+
+    `unlocked` has an entry for each episode of an env that reports its `achievements`, as Crafter
+    does: whether each was earned.
+    """
 
     steps: list[int] = field(default_factory=list, repr=False)
     returns: list[float] = field(default_factory=list, repr=False)
     successes: list[bool] = field(default_factory=list, repr=False)
+    unlocked: list[tuple[bool, ...]] = field(default_factory=list, repr=False)
+    achievements: tuple[str, ...] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -30,6 +37,15 @@ class Episodes:
         self.steps.append(step)
         self.returns.append(own["task_return"])
         self.successes.append(own["success"])
+        if isinstance(counts := final_info.get("achievements"), Mapping):
+            self.achievements = self.achievements or tuple(counts)
+            self.unlocked.append(tuple(bool(counts.get(name)) for name in self.achievements))
+
+    def achievement_rates(self, until: float = np.inf) -> dict[str, float]:
+        """The percentage that earned each achievement, of the episodes that ended by `until`."""
+        rows = self.unlocked[: bisect_right(self.steps, until)]
+        rates = (100 * np.mean(rows, 0)).tolist() if rows else []
+        return dict(zip(self.achievements, rates, strict=False))
 
     def curve(self, metric: str = "return") -> np.ndarray:
         """After each episode, the mean "return" or "success" of the last 100, or of all so far."""
@@ -43,6 +59,11 @@ class Episodes:
         """The step at which a full window of 100 episodes first averaged `threshold`, if any."""
         reached = np.flatnonzero(self.curve(metric)[WINDOW - 1 :] >= threshold)
         return self.steps[reached[0] + WINDOW - 1] if len(reached) else None
+
+
+def score(rates: Mapping[str, float]) -> float:
+    """exp(mean(ln(1 + sᵢ))) − 1 of the rates sᵢ in percent (Hafner, 2022, arXiv:2109.06780)."""
+    return float(np.expm1(np.log1p(list(rates.values())).mean()))
 
 
 class EpisodeRecorder(BaseCallback):

@@ -28,7 +28,7 @@ from llmguide.training.recipes import RECIPES, build_model, settings_for
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25
-_VECTOR_ONLY = ("n_envs", "levels", "compiled", "goal", "abstraction")
+_VECTOR_ONLY = ("n_envs", "levels", "compiled", "abstraction")
 
 
 def train(

@@ -1,4 +1,4 @@
-"""The decorator of the grid kernels."""
+"""The decorator of the games' and potentials' kernels."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 
+_CONSTANTS = ("grid/world.py", "crafter/scene.py", "crafter/tech.py")
 _stamps: dict[str, str] = {}
 
 
@@ -22,7 +23,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     if module not in _stamps:
         imported = {getattr(value, "__module__", "") for value in function.__globals__.values()}
         digest = hashlib.sha256(Path(function.__code__.co_filename).read_bytes())
-        digest.update(Path(__file__).with_name("world.py").read_bytes())
+        for constants in _CONSTANTS:
+            digest.update((Path(__file__).parent / constants).read_bytes())
         digest.update("".join(_stamps[name] for name in sorted(imported & set(_stamps))).encode())
         _stamps[module] = digest.hexdigest()[:8]
     function.__qualname__ += f"_{_stamps[module]}"

@@ -1,0 +1,1 @@
+"""Crafter's tech tree as a planning problem."""

@@ -1,0 +1,33 @@
+"""Reads a live Crafter env."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from llmguide.abstractions.crafter.problems import CrafterProblem, GoalProblem, OrderProblem
+from llmguide.core import Abstraction
+
+
+@cache
+def problem_of(goal: str | None) -> Any:
+    return OrderProblem() if goal is None else GoalProblem(goal)
+
+
+class CrafterRoute:
+    def bind(self, env: Any, seed: int) -> CrafterAbstraction:
+        return CrafterAbstraction(env.unwrapped)
+
+
+class CrafterAbstraction(Abstraction):
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def ground(self, obs: Any = None) -> CrafterProblem:  # type: ignore[override]
+        return problem_of(self._env.goal)
+
+    def observe(self, obs: Any = None) -> np.ndarray:
+        """An array of one `SCENE`, which the env's next step overwrites."""
+        return self._env.scenes

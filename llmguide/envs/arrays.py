@@ -1,0 +1,110 @@
+"""What the compiled vector envs share: their games are arrays, with no Python env for each."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from llmguide.core import InputError
+from llmguide.envs.options import chosen_seed
+
+_NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
+
+
+class ArrayVecEnv(VecEnv):
+    _next_seed: int | None = None
+    _held_out = False
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Choose the levels and the slips from the next `reset` on."""
+        self._next_seed = chosen_seed(seed)
+        return [self._next_seed] * self.num_envs
+
+    def hold_out(self) -> None:
+        """From the next `reset` on, env i starts on the level of seed i, which no run trains on."""
+        self._held_out = True
+        self.seed(0)
+
+    def reset(self) -> np.ndarray:
+        if any(self._options):
+            raise InputError(f"Reset options were set. {_NO_ENVS}")
+        obs, self._next_seed = self._start_all(self._next_seed), None
+        self._write_reset_infos(range(self.num_envs))
+        return obs.copy()
+
+    @abstractmethod
+    def _start_all(self, seed: int | None) -> np.ndarray:
+        """Start an episode in each env. With no `seed`, the run's levels go on."""
+
+    @abstractmethod
+    def _write_reset_infos(self, envs: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def step_arrays(
+        self, actions: Any, only: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sequence[dict[str, Any]]]:
+        """`step` for learners that read arrays. The next call overwrites the observations."""
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, dones, infos = self.step_arrays(self._actions)
+        self._write_reset_infos(dones.nonzero()[0].tolist())
+        return obs.copy(), rewards, dones, list(infos)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name.startswith("_") or attr_name not in vars(self):
+            raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        """True for `Monitor`, whose `info["episode"]` this env writes itself."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+
+class LazyInfos(Sequence[dict[str, Any]]):
+    """Info dicts that are built only when someone reads them, from a copy of `slots`.
+
+    `finals` takes the last observation of each episode that has ended.
+    """
+
+    def __init__(self, slots: np.ndarray) -> None:
+        self._slots = slots.view(np.uint8).copy().view(slots.dtype)  # Faster than field by field.
+        self.finals: dict[int, np.ndarray] = {}
+        self._built: dict[int, dict[str, Any]] = {}
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
+        if isinstance(index, range):
+            return [self[each] for each in index]
+        if index not in self._built:
+            self._built[index] = self._build(index, self._slots.item(index))
+        return self._built[index]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for index, slot in enumerate(self._slots.tolist()):
+            if index not in self._built:
+                self._built[index] = self._build(index, slot)
+            yield self._built[index]
+
+    @abstractmethod
+    def _build(self, index: int, slot: tuple[Any, ...]) -> dict[str, Any]: ...

@@ -1,0 +1,1 @@
+"""Crafter as a gymnasium env, and as a compiled vector env."""
