@@ -98,7 +98,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         self._gamma = number("gamma", gamma, 0.01, 1)
         self.last_plan: PlanResult | None = None
         self.state: Any = None
-        self._potential: Any = None
+        self.potential: Any = None
         self._bonus: Bonus | None = None
         self._credited = self._task_return = self._task_reward = 0.0
         self._subgoal_obs = subgoal_obs
@@ -122,7 +122,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         with quiet():
             obs, info = self.env.reset(seed=seed, options=options)
-        self._potential = self._bonus = None
+        self.potential = self._bonus = None
         self._task_return = self._task_reward = 0.0
         steps, source = None, None
         if self._guide is not None:
@@ -131,7 +131,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             self._guide.count(1, result.plan is None)
             if result.plan is not None:
                 steps, source = result.plan.steps, result.origin
-                self._potential, self._bonus = self._guide.guidance.of(
+                self.potential, self._bonus = self._guide.guidance.of(
                     self.abstraction, problem, result.plan, self._gamma, self._shaping
                 )
         obs, self._credited, subgoal = self._read(obs, False)
@@ -143,7 +143,7 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         obs, potential, subgoal = self._read(obs, terminated)
         if self._bonus is not None:
             shaping = self._bonus(self.state, action, reward)
-        elif self._potential is not None:
+        elif self.potential is not None:
             shaping = shaping_reward(self._gamma, self._credited, potential)
         else:
             shaping = 0.0
@@ -157,13 +157,13 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
         value, subgoal, signal = 0.0, None, None
         self.state, self.inner_obs = None, obs
-        if self._potential is not None and not terminated:
+        if self.potential is not None and not terminated:
             self.state = self.abstraction.observe(obs)
-            value, subgoal = self._potential.measure(self.state)
+            value, subgoal = self.potential.measure(self.state)
             if self._shaping not in POTENTIALS:
                 value = 0.0
             if self._subgoal_obs:
-                signal = self._potential.signal(self.state)
+                signal = self.potential.signal(self.state)
         if self._subgoal_obs:
             merged = isinstance(self.env.observation_space, spaces.Dict)
             signal = np.zeros(SIGNAL_SIZE, np.float32) if signal is None else signal

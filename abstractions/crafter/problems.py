@@ -25,6 +25,7 @@ class CrafterProblem:
     """It knows the recipes and not the map, so every episode of a task has the same one."""
 
     level: Level = "subgoals"
+    no_dead_ends = True
 
     def __init__(self, goal: str | None) -> None:
         self.goal, self.tree = goal, TechTree()
@@ -99,9 +100,9 @@ class GoalProblem(CrafterProblem):
                 return Violation(f"no {action[len(GO) :]} has been placed")
             return state._replace(here=max(sites, key=len))
         step = self.steps[action]
-        if faults := list(self.faults(state, step)):
+        if faults := [*self.faults(state, step), *self._overflows(state, step)]:
             return Violation("; ".join(faults))
-        return self._after(state, step)
+        return self.after(state, step)
 
     def faults(self, state: Holdings, step: Step) -> Iterator[str]:
         for tool in step.tools:
@@ -115,11 +116,14 @@ class GoalProblem(CrafterProblem):
                 yield f"needs {spoken(thing)}, and none has been placed"
             elif thing in self.tree.stations and thing not in state.here:
                 yield f"needs {spoken(thing)} nearby, and is away from it"
+
+    def _overflows(self, state: Holdings, step: Step) -> Iterator[str]:
+        """The game would allow the step, and throw away what it gives."""
         for item in step.gives:
             if self.count(state, item) == self.tree.caps[item]:
                 yield f"has {self.tree.caps[item]} {item.replace('_', ' ')}, and can hold no more"
 
-    def _after(self, state: Holdings, step: Step) -> Holdings:
+    def after(self, state: Holdings, step: Step) -> Holdings:
         items = tuple(
             min(held - step.uses.get(item, 0) + step.gives.get(item, 0), cap)
             for held, (item, cap) in zip(state.items, self.tree.caps.items(), strict=True)
@@ -175,20 +179,21 @@ class GoalProblem(CrafterProblem):
         station = self._station_for(state, step, wanted)
         return [GO + station if station else step.phrase]
 
-    def holdings(self, state: Holdings) -> str:
-        held = [spoken(item, n) for item, n in zip(self._slots, state.items, strict=True) if n]
-        place = f" You are at the {' and '.join(state.here)}." if state.here else ""
-        return f"You have {listed(held) or 'nothing'}.{place}"
-
     def describe(self, state: Holdings) -> str:
-        """It says what each wanted step lacks, as the critic would if it were tried."""
+        """It says what each wanted step lacks, as the critic would if it were tried.
+
+        It leaves out the inventory, since a small model collects more of whatever that names.
+        """
         wanted = self._wanted(state)
-        lines = [self.holdings(state), f"You must {self.tree.steps[self.goal].phrase}."]
+        lines = [f"You must {self.tree.steps[self.goal].phrase}."]
         for step in reversed(self.tree.by_depth()):
             if lacking := wanted.get(step.name):
-                lines.append(f"To {step.phrase} you still need {listed(map(spoken, lacking))}.")
+                short = {item: n - self.count(state, item) for item, n in step.uses.items()}
+                things = (f"{short[t]} more {t}" if t in short else spoken(t) for t in lacking)
+                verb = "must first gather" if lacking[0] in short else "still need"
+                lines.append(f"To {step.phrase} you {verb} {listed(things)}.")
             elif step.name in wanted and (station := self._station_for(state, step, wanted)):
-                lines.append(f"To {step.phrase} you must be at the {station}.")
+                lines.append(f"To {step.phrase} you must first go to the {station}.")
         return " ".join(lines)
 
     def read(self, state: Holdings, text: str) -> str | None:
@@ -199,13 +204,15 @@ class OrderProblem(CrafterProblem):
     """Each achievement once, after those that it depends on. Gathering in between is implied."""
 
     initial: frozenset[str] = frozenset()
-    never_backtracks = True
 
     def __init__(self) -> None:
         super().__init__(None)
 
     def is_goal(self, state: frozenset[str]) -> bool:
         return len(state) == len(self.steps)
+
+    def stage(self, state: frozenset[str]) -> int:
+        return len(state)
 
     def candidates(self, state: frozenset[str]) -> list[str]:
         return [phrase for phrase in self.steps if phrase not in state]

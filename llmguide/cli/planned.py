@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmguide.abstractions import abstraction_of, read_pddl
+from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection, set_goal
 from llmguide.critics import PlanCritic, replay
 from llmguide.planners.prompts import numbered
@@ -90,9 +91,11 @@ def plan_level(
         problem = abstraction.ground(env.reset(seed=seed)[0])
     level: Any = env.unwrapped
     is_grid = isinstance(problem, GridProblem)
-    planned = _checked(
-        problem, level.mission if is_grid else problem.describe(problem.initial), planner
-    )
+    if isinstance(problem, CrafterProblem):
+        mission = (problem.goal or "every achievement").replace("_", " ")
+    else:
+        mission = level.mission if is_grid else problem.describe(problem.initial)
+    planned = _checked(problem, mission, planner)
     planned.level, planned.seed, plan = level, seed, planned.result.plan
     planned.verdict = "Valid in the model. `llmguide audit` tries plans in the real env."
     if plan is None or not isinstance(problem, Refinable):

@@ -46,9 +46,11 @@ def report(
 
 
 def _show(summary: Summary, folder: Path) -> None:
-    from llmguide.studies.tables import aligned, results_table
+    from llmguide.studies.tables import aligned, results_table, scores_table
 
     say(aligned(results_table(summary)))
+    if summary.scored:
+        say("\n" + aligned(scores_table(summary)))
     say(f"Wrote {folder / 'report.html'}.")
     for problem in summary.problems[:5]:
         note("No result for {env}, {algo}, {arm}, seed {seed}: {error}".format(**problem))

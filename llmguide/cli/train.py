@@ -22,7 +22,7 @@ def train(
     seed: o.Seed = 0,
     out: Annotated[Path, Option(help="The folder for the model and results.")] = Path("run"),
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a run in --out.")] = False,
-    policy: Annotated[str, Option(help="mlp or cnn.")] = "mlp",
+    policy: Annotated[str, Option(help="mlp, cnn, or auto, which is cnn for images.")] = "auto",
     device: o.Device = "auto",
     gamma: float = 0.99,
     slip: Annotated[float, Option(help="The chance that an action is drawn again.")] = 0.0,
@@ -60,7 +60,9 @@ def train(
     if len(log):
         recent = f"task return {log.curve()[-1]:.3f}, success {log.curve('success')[-1]:.0%}"
         say(f"Last {min(len(log), 100)} episodes: {recent}.")
-    if 0 <= min(log.returns, default=0) <= max(log.returns, default=0) <= 1:
+    if log.unlocked and goal is None:
+        say(f"Score over all episodes: {log.score():.1f}.")
+    elif 0 <= min(log.returns, default=0) <= max(log.returns, default=0) <= 1:
         say(f"Steps to a task return of 0.9: {steps_text(log.steps_to(0.9), taken)}.")
     else:
         say(f"Steps to 90% success: {steps_text(log.steps_to(0.9, 'success'), taken)}.")

@@ -39,8 +39,8 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
     Paths are visited in order of length / probability (Orseau et al., 2018, "Single-Agent Policy
     Tree Search With Guarantees"). The goal test waits until a path's turn comes, so even a last
     step is the policy's choice. Once a part of the goal is done, the way there is no longer held
-    against a path, so the work grows with the sum of the parts and not with their product. A
-    problem that `never_backtracks` has no dead ends, and gets the policy's first choice each time.
+    against a path, so the work grows with the sum of the parts and not with their product. If the
+    problem has `no_dead_ends`, the other paths are then dropped.
     """
     ticket = count()
     stage = problem.stage if isinstance(problem, Staged) else lambda state: 0
@@ -57,10 +57,10 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
         if len(expanded) == max_nodes:
             return _spent(max_nodes), max_nodes
         expanded.add(state)
-        if getattr(problem, "never_backtracks", False):
-            frontier.clear()
         if stage(state) > stage(parent):
             surprise = 0.0
+            if getattr(problem, "no_dead_ends", False):
+                frontier.clear()
         for action, probability in policy(state).items():
             total = surprise - math.log(probability)
             rank = math.log(len(steps) + 1) + total

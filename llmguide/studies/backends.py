@@ -17,6 +17,7 @@ from typing import Any
 import loky
 
 from llmguide.core import InputError
+from llmguide.inputs import extra
 from llmguide.studies.jobs import Job, execute
 
 Finished = Generator[tuple[Job, list[dict[str, Any]]], None, None]
@@ -83,12 +84,7 @@ def _follow(parent: int) -> None:
 
 def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
     """Each node needs llmguide installed, and its own keys in its environment."""
-    try:
-        import ray
-    except ImportError:
-        raise InputError(
-            'Ray is an extra. In llmguide\'s folder, run: pip install ".[ray]"'
-        ) from None
+    ray = extra("ray", "ray")
     connected = ray.is_initialized()
     if not connected:
         try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from llmguide.abstractions import FromModel, FromRollouts, route_for
 from llmguide.abstractions.grid.quiet import quiet
+from llmguide.core import set_goal
 from llmguide.envs.registry import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
@@ -32,8 +33,8 @@ def _requests(settings: Mapping[str, Any]) -> int:
     planner = settings["planner"]
     strategy = planner.get("strategy")
     reuse = planner.get("reuse", True) and strategy != "unchecked"
-    route = settings["options"].get("abstraction")
-    costs = _sample(settings["env"], route, reuse and planner.get("level") != "actions")
+    route, goal = map(settings["options"].get, ("abstraction", "goal"))
+    costs = _sample(settings["env"], route, goal, reuse and planner.get("level") != "actions")
     if strategy in ("repair", "unchecked"):
         costs = tuple(min(cost, 1) for cost in costs)
     levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"]["levels"])
@@ -42,9 +43,10 @@ def _requests(settings: Mapping[str, Any]) -> int:
 
 
 @cache
-def _sample(env_id: str, abstraction: str | None, reuse: bool) -> tuple[int, ...]:
+def _sample(env_id: str, abstraction: str | None, goal: str | None, reuse: bool) -> tuple[int, ...]:
     """The nodes that `search` takes on each of a few levels. A graph yet to be made takes all."""
     env, costs = create(env_id), []
+    set_goal(env, goal)
     route = route_for(env, abstraction)
     if isinstance(route, FromModel | FromRollouts):
         return (MODEL_NODES,)

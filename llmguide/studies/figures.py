@@ -1,4 +1,4 @@
-"""Learning curves, with a panel for each env and learner."""
+"""Learning curves and achievements, with a panel for each env and learner."""
 
 from __future__ import annotations
 
@@ -61,6 +61,36 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
     names = [_literal(label) for label in labels.values()]
     where: Any = {"loc": "outside lower center", "ncols": legend_columns, "frameon": False}
     figure.legend(list(styles.values()), names, **where)
+    return figure
+
+
+def achievements_figure(summary: Summary) -> Figure:
+    """Mean success rates over seeds. The scale is logarithmic, as the score is."""
+    panels: dict[tuple[str, str], list[Group]] = {}
+    for group in summary.scored:
+        panels.setdefault((group.env, group.algo), []).append(group)
+    arms = list(dict.fromkeys(group.arm for group in summary.groups.values()))
+    figure = Figure((10, 3.6 * len(panels)), dpi=130, layout="constrained")
+    for place, ((env, algo), groups) in enumerate(panels.items()):
+        axes, width = figure.add_subplot(len(panels), 1, place + 1), 0.84 / len(groups)
+        names = list(next(iter(groups[0].rates.values())))
+        for slot, group in enumerate(groups):
+            means = np.mean([[r.get(name, 0) for name in names] for r in group.rates.values()], 0)
+            style: Any = {"color": _COLOURS[arms.index(group.arm) % 7], "align": "edge"}
+            style["hatch"] = ("", "///", "...")[arms.index(group.arm) // 7]
+            label = _literal(f"{group.label}: {group.scores.mean():.1f}")
+            axes.bar(
+                np.arange(len(names)) - 0.42 + slot * width, means, width, label=label, **style
+            )
+        axes.set(ylim=(0.01, 100), yscale="log", xlim=(-0.6, len(names) - 0.4))
+        axes.set_yticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
+        spoken = [_literal(name.replace("_", " ")) for name in names]
+        axes.set_xticks(range(len(names)), spoken, rotation=40, ha="right", fontsize=8)
+        axes.set_ylabel("% of training episodes")
+        axes.set_title(_literal(f"{env}, {algo.upper()}"), fontsize=9)
+        axes.spines[["top", "right"]].set_visible(False)
+        where: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        axes.legend(title="arm: score", fontsize=8, title_fontsize=8, **where)
     return figure
 
 

@@ -17,7 +17,10 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
+from llmguide.abstractions import route_for
+from llmguide.abstractions.crafter.reader import CrafterRoute
 from llmguide.core import LLMGuideError, Planner
+from llmguide.envs.registry import create
 from llmguide.hardware import cpu_name
 from llmguide.inputs import look_in
 from llmguide.planners.factory import as_planner
@@ -27,6 +30,7 @@ from llmguide.training.trainer import learn, prepare
 
 _POTENTIAL_READS = ["whole grid", "step count", "mission progress", "visited sub-goals"]
 _BONUS_READS = ["the plan's views and actions"]
+_CRAFTER_MAPS = ("the part of the map seen so far", "the whole map")
 
 
 @dataclass(frozen=True)
@@ -132,22 +136,33 @@ class Evaluations(BaseCallback):
         self._on_rollout_start()
 
 
+def _hidden_state(env_id: str, run: Run) -> list[str]:
+    """What the guidance reads beyond the agent's present observation."""
+    venv, shaping = run.model.get_env(), run.settings["shaping"]
+    if abstraction := getattr(venv, "abstraction", None):
+        return list(abstraction.hidden_state)
+    if hasattr(venv, "layout"):
+        return _BONUS_READS if shaping == "medic" else _POTENTIAL_READS
+    if isinstance(route_for(create(env_id), run.settings["abstraction"]), CrafterRoute):
+        return [_CRAFTER_MAPS[shaping == "map"], "achievements", "creatures' wounds"]
+    return ["whatever its abstraction reads"]
+
+
 def _result(
     task: Task, evaluations: Evaluations, transcript: Path, seconds: float
 ) -> dict[str, Any]:
     run = evaluations.run
     summary, device = run.summary(), run.model.device
-    reads = _BONUS_READS if run.settings["shaping"] == "medic" else _POTENTIAL_READS
-    if abstraction := getattr(run.model.get_env(), "abstraction", None):
-        reads = list(abstraction.hidden_state)
+    rates = run.episodes.achievement_rates(task.settings["steps"])
     return {
+        **({"achievement_rates": rates} if rates and run.settings["goal"] is None else {}),
         "settings": task.settings,
         "unit": "env steps",
         "metrics": evaluations.metrics,
         **{key: summary[key] for key in ("episodes", "planning", "versions")},
         "seconds": seconds,
         "policy_invariant": run.settings["policy_invariant"],
-        "hidden_state": reads if run.planning else [],
+        "hidden_state": _hidden_state(task.settings["env"], run) if run.planning else [],
         "hardware": {
             "cpu": cpu_name(),
             "cores": os.cpu_count(),

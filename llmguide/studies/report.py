@@ -7,16 +7,15 @@ import json
 import os
 import re
 import shutil
-from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
 
-from llmguide.core import InputError
+from llmguide.inputs import extra
 from llmguide.models.records import digest
 from llmguide.outputs import replacing, writable_folder, write_text
 from llmguide.studies import tables
-from llmguide.studies.figures import curves_figure
+from llmguide.studies.figures import achievements_figure, curves_figure
 from llmguide.studies.store import Store
 from llmguide.studies.summary import Summary
 
@@ -32,12 +31,15 @@ def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summ
     write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
     write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
     write_text(path / "table.tex", tables.as_latex(results))
-    for metric in ("success", "return"):
-        figure = curves_figure(summary, metric)
+    figures = {metric: curves_figure(summary, metric) for metric in ("success", "return")}
+    if summary.scored:
+        write_text(path / "achievements.csv", tables.as_csv(tables.achievement_rows(summary)))
+        figures["achievements"] = achievements_figure(summary)
+    for name, figure in figures.items():
         for kind in ("pdf", "png"):
-            with replacing(path / f"{metric}.{kind}") as partial:
+            with replacing(path / f"{name}.{kind}") as partial:
                 figure.savefig(partial)
-        pictures[metric] = base64.b64encode((path / f"{metric}.png").read_bytes()).decode()
+        pictures[name] = base64.b64encode((path / f"{name}.png").read_bytes()).decode()
     write_text(path / "report.html", _page(summary, results, pictures))
     if tensorboard:
         _write_tensorboard(summary, path / "tensorboard")
@@ -57,6 +59,7 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
         problems=summary.problems,
         pictures=pictures,
         results=results,
+        scores=tables.scores_table(summary),
         overall=tables.overall_table(summary),
         costs=tables.costs_table(summary),
         plans={(g.env, g.arm): g.accounts[0]["examples"] for g in groups if g.accounts},
@@ -66,10 +69,7 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
 
 
 def check_tensorboard() -> None:
-    if not find_spec("tensorboard"):
-        raise InputError(
-            'TensorBoard is an extra. In llmguide\'s folder, run: pip install ".[tensorboard]"'
-        )
+    extra("tensorboard", "tensorboard")
 
 
 def _write_tensorboard(summary: Summary, folder: Path) -> None:

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from llmguide.abstractions import FromModel, FromRollouts, route_for
-from llmguide.core import InputError, LLMGuideError, amount, number, one_of, unknown, whole
+from llmguide.core import (
+    InputError,
+    LLMGuideError,
+    amount,
+    number,
+    one_of,
+    set_goal,
+    unknown,
+    whole,
+)
 from llmguide.envs.options import MAX_SEED
 from llmguide.envs.registry import create
 from llmguide.inputs import look_in, module_of
@@ -20,7 +29,7 @@ from llmguide.models.records import digest
 from llmguide.studies.arms import ARM_KEYS, Arm, read_arm
 from llmguide.studies.files import read_toml
 from llmguide.training.evaluation import MAX_EPISODES
-from llmguide.training.recipes import RECIPES
+from llmguide.training.recipes import RECIPES, policy_for
 
 VERSION = 1
 MAX_RUNS, MAX_ENVS, MAX_ARMS = 100_000, 200, 20
@@ -112,6 +121,10 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         with located("envs" if route is None else "abstraction"):
             for env in envs:
                 _check_route(env, route)
+    for goal in dict.fromkeys(arm.options[algos[0]].get("goal") for arm in arms.values()):
+        with located("goal"):
+            for env in envs if goal is not None else ():
+                set_goal(create(env), goal)
     if len(envs) * len(algos) * len(arms) * len(seeds) > MAX_RUNS:
         raise InputError(f"The study has over {MAX_RUNS:,} runs, which is the limit. Split it.")
 
@@ -138,8 +151,12 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         Cell(name, {"env": env, "algo": algo, "seed": seed, **common, **arms[name].settings(algo)})
         for env, algo, name, seed in product(envs, algos, arms, seeds)
     ]
+    observations = {env: create(env).observation_space for env in envs}
     for cell in cells:
-        named = (cell.settings["env"], cell.settings["options"].get("abstraction", ""))
+        env, algo, options = map(cell.settings.__getitem__, ("env", "algo", "options"))
+        policy = policy_for(options["policy"], algo, observations[env])
+        cell.settings["options"] = {**options, "policy": policy}
+        named = (env, options.get("abstraction", ""))
         if sources := [_source_digest(each) for each in named if ":" in each]:
             cell.settings["sources"] = sources
     replies = {name: arm.replies for name, arm in arms.items() if arm.replies}

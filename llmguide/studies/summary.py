@@ -13,6 +13,7 @@ import numpy as np
 from llmguide.core import Cost
 from llmguide.studies import stats
 from llmguide.studies.store import Store
+from llmguide.training.episodes import score_of
 
 
 @dataclass
@@ -45,6 +46,16 @@ class Group:
 
     def finals(self, metric: str) -> np.ndarray:
         return np.array([values[-1] for _, values in self.curves(metric)])
+
+    @cached_property
+    def rates(self) -> dict[int, dict[str, float]]:
+        """By seed, the achievements' success rates, for the runs that have any."""
+        found = {seed: run.get("achievement_rates") for seed, run in self.runs.items()}
+        return {seed: rates for seed, rates in found.items() if rates}
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.array([score_of(rates) for rates in self.rates.values()])
 
     @property
     def label(self) -> str:
@@ -86,6 +97,10 @@ class Summary:
             else:
                 group.runs[run["seed"]] = result
         return summary
+
+    @property
+    def scored(self) -> list[Group]:
+        return [group for group in self.groups.values() if group.rates]
 
     def baseline(self, group: Group) -> Group | None:
         """The group to compare with, if it is another one and has runs."""

@@ -96,6 +96,25 @@ def overall_table(summary: Summary) -> Table:
     return rows
 
 
+def scores_table(summary: Summary) -> Table:
+    """Crafter's convention: the mean and the standard deviation of the seeds' scores."""
+    rows = [["Env", "Learner", "Arm", "Score", "By seed", "Guidance reads"]]
+    for group in summary.scored:
+        scores, reads = group.scores, next(iter(group.runs.values()))["hidden_state"]
+        spread = f" ± {scores.std(ddof=1):.1f}" if len(scores) > 1 else ""
+        row = [group.env, group.algo.upper(), group.label, f"{scores.mean():.1f}{spread}"]
+        rows.append([*row, ", ".join(f"{score:.1f}" for score in scores), ", ".join(reads)])
+    return rows
+
+
+def achievement_rows(summary: Summary) -> Iterator[Sequence[Any]]:
+    names = list(dict.fromkeys(n for g in summary.scored for r in g.rates.values() for n in r))
+    yield "env", "algo", "arm", "seed", "score", *names
+    for group in summary.scored:
+        for (seed, rates), score in zip(group.rates.items(), group.scores.tolist(), strict=True):
+            yield group.env, group.algo, group.arm, seed, score, *map(rates.get, names)
+
+
 def costs_table(summary: Summary) -> Table:
     rows = [["Env", "Learner", "Arm", "Wall time", "Model", "Plans by source", "No plan"]]
     for group in summary.groups.values():

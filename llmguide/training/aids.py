@@ -51,7 +51,7 @@ class Imitation(BaseCallback):
         super().__init__()
         if not (hasattr(venv, "advice") and hasattr(venv, "planning")):
             raise InputError(
-                "imitation needs a planner, and one of minigrid's own levels on the compiled path."
+                "imitation needs a planner, and a compiled minigrid level or symbolic Crafter."
             )
         self._weight, self._steps, self._venv = weight, steps, venv
         self._seen: list[tuple[np.ndarray, np.ndarray]] = []

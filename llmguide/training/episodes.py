@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from llmguide.core import one_of
+from llmguide.core import InputError, one_of
 
 WINDOW = 100
 
@@ -47,6 +47,12 @@ class Episodes:
         rates = (100 * np.mean(rows, 0)).tolist() if rows else []
         return dict(zip(self.achievements, rates, strict=False))
 
+    def score(self, until: float = np.inf) -> float:
+        """Crafter's score of `achievement_rates`."""
+        if not (rates := self.achievement_rates(until)):
+            raise InputError("There is no score: no episode that reports achievements has ended.")
+        return score_of(rates)
+
     def curve(self, metric: str = "return") -> np.ndarray:
         """After each episode, the mean "return" or "success" of the last 100, or of all so far."""
         is_return = one_of("metric", metric, ("return", "success")) == "return"
@@ -61,7 +67,7 @@ class Episodes:
         return self.steps[reached[0] + WINDOW - 1] if len(reached) else None
 
 
-def score(rates: Mapping[str, float]) -> float:
+def score_of(rates: Mapping[str, float]) -> float:
     """exp(mean(ln(1 + sᵢ))) − 1 of the rates sᵢ in percent (Hafner, 2022, arXiv:2109.06780)."""
     return float(np.expm1(np.log1p(list(rates.values())).mean()))
 

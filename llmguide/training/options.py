@@ -11,7 +11,7 @@ from llmguide.training.discount import START, STEPS
 
 @dataclass(frozen=True)
 class TrainOptions:
-    policy: str = "mlp"
+    policy: str = "auto"
     start_discount: float = START
     rise_steps: int = STEPS
     count_bonus: float = 0.0
@@ -22,7 +22,7 @@ class TrainOptions:
         """Other names in `given` are left for their own readers."""
         raw = cls(**{name: given[name] for name in TRAIN_KEYS if name in given})
         return cls(
-            one_of("policy", raw.policy, ("mlp", "cnn")),
+            one_of("policy", raw.policy, ("auto", "mlp", "cnn")),
             number("start_discount", raw.start_discount, 0, 1),
             whole("rise_steps", raw.rise_steps, 1, 10**15),
             number("count_bonus", raw.count_bonus, 0, 1e6),

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError, unknown
@@ -44,6 +46,13 @@ def settings_for(algo: str, overrides: Mapping[str, Any] | None) -> dict[str, An
     return {**RECIPES[algo], **(overrides or {})}
 
 
+def policy_for(policy: str, algo: str, observations: spaces.Space[Any]) -> str:
+    """ "auto" is the CNN for images, and the MLP for all else."""
+    if policy != "auto":
+        return policy
+    return "cnn" if algo != "q" and is_image_space(observations) else "mlp"
+
+
 def build_model(
     algo: str,
     policy: str,
@@ -56,14 +65,16 @@ def build_model(
     """The value head starts at zero, so that its random outputs do not drown the shaping."""
     if algo == "q":
         return TabularQ(venv, gamma, seed, **settings)
-    settings = dict(settings)
-    if policy == "cnn":
+    settings, kind = dict(settings), "MlpPolicy"
+    if policy == "cnn" and is_image_space(venv.observation_space):
+        kind = "CnnPolicy"
+    elif policy == "cnn":
         if not hasattr(venv, "layout"):
-            raise InputError("The CNN policy is for grid levels. Use policy='mlp'.")
+            raise InputError("The CNN policy is for images and grid levels. Use policy='mlp'.")
         shape = {"grid_shape": venv.layout.grid_shape, "frames": venv.layout.frames}
         cnn = {"features_extractor_class": GridCNN, "features_extractor_kwargs": shape}
         settings["policy_kwargs"] = {**cnn, "net_arch": [64], **settings.get("policy_kwargs", {})}
-    model = _LEARNERS[algo]("MlpPolicy", venv, gamma=gamma, seed=seed, device=device, **settings)
+    model = _LEARNERS[algo](kind, venv, gamma=gamma, seed=seed, device=device, **settings)
     torch.nn.init.zeros_(model.policy.value_net.weight)
     if not (settings.get("verbose") or settings.get("tensorboard_log")):
         model.set_logger(Logger(None, []))  # SB3's own leaves an empty folder behind for each run.

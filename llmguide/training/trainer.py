@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from llmguide.training.episodes import EpisodeRecorder
 from llmguide.training.fast import learn_together, pick_device
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.progress import ProgressBar, progress_display
-from llmguide.training.recipes import RECIPES, build_model, settings_for
+from llmguide.training.recipes import RECIPES, build_model, policy_for, settings_for
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25
@@ -53,7 +53,7 @@ def train(
         progress: Show a progress bar on stderr.
         out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
         overwrite: Let `out` be a folder that holds a run already.
-        **options: `policy` ("mlp" or "cnn"); `device`; `settings`, a dict of SB3 arguments that
+        **options: `policy` ("auto", "mlp" or "cnn"); `device`; `settings`, SB3 arguments that
             replace the recipe's; `start_discount` and `rise_steps`, for `RisingDiscount`; the
             baselines `count_bonus` and `imitation`; and those of `make_vec`, such as `gamma`,
             `slip` and `n_envs`. `max_unplanned` is 0.25 here.
@@ -113,11 +113,13 @@ def prepare(
     algo, own = one_of("algorithm", algo, RECIPES), TrainOptions.of(**options)
     options = {name: value for name, value in options.items() if name not in TRAIN_KEYS}
     steps, seed = whole("steps", steps, 1, 10**12), whole("seed", seed, 0, MAX_SEED)
-    settings, where = settings_for(algo, settings), pick_device(device, own.policy)
+    settings = settings_for(algo, settings)
     planner = as_planner(spec, device=str(device))
     options.setdefault("max_unplanned", MAX_UNPLANNED)
     venv = make_vec(env_id, planner=planner, seed=seed, **options)
     shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
+    own = replace(own, policy=policy_for(own.policy, algo, venv.observation_space))
+    where = pick_device(device, own.policy)
     model = build_model(algo, own.policy, venv, shared.gamma, seed, where, settings)
     planning = getattr(venv, "planning", None)
     model.num_timesteps = planning.rollout_steps if planning else 0

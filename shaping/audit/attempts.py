@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.episodes import LONGEST_EPISODE, random_actions
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.core import Plan, Problem, Refinable, State, Violation
@@ -48,6 +49,8 @@ def along_plan(player: Player, seed: int) -> Attempt:
         trace = player.play(seed, actions := problem.refine(plan))
         excused = trace.success or any(step.action != step.executed for step in trace.steps)
         return Attempt(trace, "" if excused else f"its {len(actions)} actions do not succeed")
+    if isinstance(problem, CrafterProblem):  # The walker may die, through no fault of the plan.
+        return Attempt(player.play(seed, iter(lambda: player.shaped.potential.action, None)))
     if isinstance(problem, Refinable):
         trace = player.play(seed, islice(_following(player, problem), LONGEST_EPISODE))
     return Attempt(trace) if trace.success else _search(player, seed, problem, plan)

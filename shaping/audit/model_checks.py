@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.grid import dynamics
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import GOING, SUCCESS
@@ -34,6 +35,10 @@ def model_faults(traces: list[Trace], attempts: list[Attempt], abstraction: Any)
             yield "no potential", f"Seed {trace.seed} has no plan: {trace.failure}."
     if isinstance(traces[0].problem, GridProblem):
         yield from _grid_faults(traces)
+    elif isinstance(traces[0].problem, CrafterProblem):
+        from llmguide.shaping.audit.crafter_checks import crafter_faults  # It needs the extra.
+
+        yield from crafter_faults(traces)
     elif abstraction.exact:
         yield from _wrong_changes(traces)
         yield from _wrong_actions(traces)

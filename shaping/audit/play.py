@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.episodes import random_actions
 from llmguide.abstractions.observed import Seen
 from llmguide.core import NoPlanError, Plan, Problem
@@ -104,7 +105,12 @@ class Player:
     def point(self, info: dict[str, Any]) -> Point:
         obs, self.subgoal = self.shaped.inner_obs, info["llmguide"]["subgoal"]
         seen = self.shaped.abstraction.observe(obs)
-        state = seen.state if isinstance(seen, Seen) else copy.copy(seen[0])
+        if isinstance(self.shaped.problem, CrafterProblem):
+            from llmguide.shaping.audit.crafter_checks import moment  # It needs the extra.
+
+            state: Any = moment(seen[0])
+        else:
+            state = seen.state if isinstance(seen, Seen) else copy.copy(seen[0])
         return Point(state, hashlib.md5(_plain(obs)).digest(), info["llmguide"]["potential"])
 
 

@@ -22,7 +22,7 @@ from llmguide.envs.crafter.worlds import generate, world_seed
 from llmguide.envs.options import Options
 from llmguide.envs.pool import training_seeds
 from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
-from llmguide.shaping.crafter.potential import PHRASES, PROGRESS, READS, TUNE, measure, write_signal
+from llmguide.shaping.crafter.potential import PHRASES, PROGRESS, READS, measure, write_signal
 from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
@@ -97,7 +97,6 @@ class CrafterVecEnv(ArrayVecEnv):
         self._random.seed(world_seed(*self._streams[env]))
         generate(self._random, self._scenes[env : env + 1], self._games[env : env + 1])
         self._progress[env], self._slots[env] = 0, 0
-        self._progress["tune"][env] = TUNE
         _observe(self._settings, *self._arrays, env)
 
     def step_arrays(
@@ -131,7 +130,7 @@ class CrafterVecEnv(ArrayVecEnv):
         result = self._result
         plan = (result.plan.steps, result.origin) if result and result.plan else (None, None)
         for env in envs:
-            slot = self._slots.item(env)
+            slot: Any = self._slots.item(env)
             signals = reset_signals(slot[3], _phrase(slot[4]), *plan)
             self.reset_infos[env] = {**_game_info(slot, self._goal), "llmguide": signals}
 

@@ -25,7 +25,7 @@ def world_seed(seed: int, episode: int) -> int:
 def generate(random: np.random.RandomState, scenes: np.ndarray, games: np.ndarray) -> None:
     """Start a game in arrays of one record each. It takes over the stream of `random`."""
     noise = _init(int(random.randint(0, 2**31 - 1)))
-    _, games["key"], games["used"], *_ = random.get_state()  # type: ignore[call-overload]
+    _, games["key"], games["used"], *_ = random.get_state()
     _generate(scenes[0], games[0], noise)
 
 
