@@ -10,7 +10,8 @@ from typing import Any
 import llmguide
 from benchmarks.common import RESULTS, STUDIES, print_table
 from llmguide.studies.summary import Summary
-from llmguide.studies.tables import results_table
+from llmguide.studies.tables import results_table, scores_table
+from llmguide.training.episodes import score_of
 
 
 def brief(run: dict[str, Any]) -> dict[str, Any]:
@@ -22,6 +23,8 @@ def brief(run: dict[str, Any]) -> dict[str, Any]:
             "requests": cost["calls"] + cost["reused"],
             "rollout_steps": planning.get("rollout_steps", 0),
         }
+    if rates := run.get("achievement_rates"):
+        row |= {"score": round(score_of(rates), 2), "rates": [round(r, 2) for r in rates.values()]}
     return row | {"seconds": round(run["seconds"], 1)}
 
 
@@ -48,8 +51,9 @@ def main() -> None:
     for name in arguments.studies:
         summary = llmguide.study(STUDIES / f"{name}.toml", arguments.out / name, progress=True)
         keep(name, summary)
-        header, *rows = results_table(summary)
-        print_table(header, rows)
+        for header, *rows in (results_table(summary), scores_table(summary)):
+            if rows:
+                print_table(header, rows)
 
 
 if __name__ == "__main__":

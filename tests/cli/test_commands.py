@@ -159,3 +159,19 @@ def test_counts_as_people_write_them(text):
 def test_other_counts_are_refused(run, text):
     code, _, err = run("train", DOORKEY, "--steps", text)
     assert (code, "not a whole number" in err) == (2, True)
+
+
+def test_crafter_plans_are_sub_goals_only(run):
+    goal = ("--goal", "Make_Stone_Pickaxe", "--planner", "search")
+    code, out, _ = run("plan", "llmguide/Crafter-v0", *goal, "--json")
+    record = json.loads(out)
+    assert (code, record["valid"], record["actions"]) == (0, True, [])
+    assert record["subgoals"][-1] == record["mission"] == "make stone pickaxe"
+    code, _, err = run("plan", "MiniGrid-Empty-5x5-v0", *goal)
+    assert (code, "sets its own goal" in err) == (2, True)
+
+
+def test_training_in_crafter_tells_the_score(run):
+    code, out, _ = run("train", "llmguide/CrafterSymbolic-v0", "--planner=search", "--steps=5k")
+    assert code == 0
+    assert 0 < float(out.partition("Score over all episodes: ")[2].split(".\n")[0]) < 20

@@ -3,6 +3,7 @@
 import pytest
 
 from llmguide import make_planner
+from llmguide.abstractions.crafter.problems import GoalProblem
 from llmguide.critics import replay
 from tests.support.levels import DOORKEY, grounded
 
@@ -15,6 +16,11 @@ def test_the_default_model_plans(name):
     result = make_planner(cache=False).plan(problem)
     assert (result.source, result.cost.calls) == ("model", result.nodes)
     assert replay(level, problem.refine(result.plan)) > 0
+
+
+def test_the_default_model_plans_in_crafter():
+    result = make_planner(cache=False).plan(GoalProblem("make_stone_pickaxe"))
+    assert (result.source, result.checked) == ("model", True)
 
 
 def test_stored_replies_never_count_as_live_ones(tmp_path):
