@@ -32,6 +32,7 @@ CANDIDATES = [
         (5e-4, 0.4, 0.02, 0.5, 0.95),
         (5e-4, 0.4, 0.007, 0.5, 0.95),
         (1e-3, 0.4, 0.01, 0.3, 0.9),
+        (2e-3, 0.7, 0.03, 0.5, 0.95),
     )
 ]
 ARMS: dict[str, dict[str, Any]] = {"unguided": {"planner": None}, "guided": {"subgoal_obs": True}}

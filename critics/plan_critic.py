@@ -39,9 +39,13 @@ class PlanCritic:
         """
         if isinstance(plan, str):
             raise InputError(f"A plan is a list of steps, not one string: try [{plan!r}].")
-        if isinstance(plan, Plan):
-            problem = at_level(problem, plan.level)
-        steps = tuple(plan.steps if isinstance(plan, Plan) else plan)
+        level, steps = (plan.level, plan.steps) if isinstance(plan, Plan) else (problem.level, plan)
+        given = Plan(tuple(steps), level)
+        verdict = self._simulate(at_level(problem, level), given.steps)
+        vars(verdict)["about"] = problem, given
+        return verdict
+
+    def _simulate(self, problem: Problem, steps: tuple[str, ...]) -> CheckedPlan | Rejection:
         state = problem.initial
         visited, strict = {state: 0}, not getattr(problem, "allows_detours", False)
         for number, action in enumerate(steps, 1):

@@ -10,6 +10,7 @@ import gymnasium
 from llmguide.core import InputError, LLMGuideError, ModelError, NoPlanError
 
 if TYPE_CHECKING:
+    from llmguide.display.animation import record
     from llmguide.envs.factory import make, make_vec
     from llmguide.envs.slip import Slip
     from llmguide.planners import make_planner
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
     from llmguide.training.discount import RisingDiscount
+    from llmguide.training.drop_in import A2C, PPO
     from llmguide.training.trainer import train, train_seeds
 
 __all__ = [
+    "A2C",
+    "PPO",
     "InputError",
     "LLMGuideError",
     "ModelError",
@@ -31,6 +35,7 @@ __all__ = [
     "make",
     "make_planner",
     "make_vec",
+    "record",
     "report",
     "study",
     "train",
@@ -40,12 +45,15 @@ __all__ = [
 
 # Loaded on first use, as torch and numba take seconds to import.
 _HOMES = {
+    "A2C": "training.drop_in",
+    "PPO": "training.drop_in",
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
     "audit": "shaping.audit",
     "make": "envs.factory",
     "make_planner": "planners",
     "make_vec": "envs.factory",
+    "record": "display.animation",
     "report": "studies.report",
     "study": "studies.runner",
     "train": "training.trainer",

@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
+from importlib import import_module
 from numbers import Real
 from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
 
@@ -81,6 +82,25 @@ def set_goal(env: Any, goal: str | None) -> None:
         if not hasattr(env.unwrapped, "choose_goal"):
             raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
         env.unwrapped.choose_goal(goal)
+
+
+# Notebooks
+
+
+class Shown:
+    """It draws itself in a notebook. The code for that is loaded only then, as it lies above."""
+
+    def _repr_html_(self) -> str:
+        return import_module("llmguide.display.notebook").html(self)
+
+
+class Verdict(Shown):
+    """`about` is the problem and the plan that were checked. A pickle or a copy leaves it out."""
+
+    about: tuple[Problem, Plan] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "about"}
 
 
 # Language models
@@ -280,14 +300,14 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class CheckedPlan(Plan):
+class CheckedPlan(Plan, Verdict):
     """Steps that a `PlanCritic` has taken to the goal of the problem with this fingerprint."""
 
     fingerprint: str = field(kw_only=True)
 
 
 @dataclass(frozen=True)
-class Rejection:
+class Rejection(Verdict):
     """A critic's objection. `step` counts from 1; `action` is None where a step is missing."""
 
     kind: Literal["illegal", "loop", "short", "extra", "replay"]
@@ -313,7 +333,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class PlanResult:
+class PlanResult(Shown):
     """A plan, or the reason that there is none, with where it came from and what it cost.
 
     `source` is "model" if a live model answered, "cache" or "replay" if every reply was a stored

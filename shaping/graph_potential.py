@@ -17,6 +17,7 @@ from llmguide.core import (
     Plan,
     Potential,
     Problem,
+    Shown,
     State,
     Violation,
 )
@@ -27,7 +28,7 @@ REJOIN_NODES = 5000
 NEARBY_NODES, REPLAN_NODES = 50, 500
 """For problems with an estimate: a short look for the plan, and then a greedy search."""
 
-MAX_REMEMBERED = 200_000
+MAX_REMEMBERED, MOST_DRAWN = 200_000, 500
 
 
 class Way(NamedTuple):
@@ -76,6 +77,17 @@ class Ways:
             self._known[state] = ways[state]  # Only this one, so that no order of visits matters.
         return self._known[state]
 
+    def nearby(self, most: int) -> list[State]:
+        """The plan's states, and then those that the fewest steps lead to from them."""
+        states, problem = list(self.on_plan), self._problem
+        known = set(states)
+        for state in states:
+            for action in () if problem.is_goal(state) else problem.actions(state):
+                if (after := problem.apply(state, action)) not in known and len(states) < most:
+                    known.add(after)
+                    states.append(after)
+        return states
+
     def _is_end(self, state: State) -> bool:
         return state in self.on_plan or (self._checked and self._problem.is_goal(state))
 
@@ -93,7 +105,7 @@ class Ways:
             way = ways.setdefault(state, Way(step, self._cost(state, step), way.total))
 
 
-class GraphPotential(Potential):
+class GraphPotential(Potential, Shown):
     """Φ = R·bᵈ + c·(1 − γᵈ)/(1 − γ), for a goal reward R, a step reward c, and d env steps left."""
 
     def __init__(self, ways: Ways, start: State, scale: Scale, gamma: float, dense: bool) -> None:
@@ -110,10 +122,15 @@ class GraphPotential(Potential):
             return sum(values), way.step
         return self._value(way, state.obs), way.step
 
+    def landscape(self) -> dict[State, tuple[float, str | None]]:
+        """Φ and the next step, on entering each of the abstract states around the plan."""
+        ways = {state: self._ways[state] for state in self._ways.nearby(MOST_DRAWN)}
+        return {state: (self._value(way, None), way.step) for state, way in ways.items()}
+
     def _value(self, way: Way, obs: Any) -> float:
         scale, gamma = self._scale, self._gamma
         first = way.first * scale.span
-        if self._dense and scale.distance and way.step:
+        if self._dense and scale.distance and way.step and obs is not None:
             first = min(first, _steps(scale.distance, obs, way.step))
         left = max(first + way.rest * scale.span, 1)
         value = scale.goal_reward * self._base**left if left < math.inf else 0.0

@@ -9,9 +9,9 @@ import numpy as np
 from llmguide.abstractions.grid.dynamics import ahead, goal_reward, has
 from llmguide.abstractions.grid.routes import FAR
 from llmguide.abstractions.grid.subgoals import GridProblem
-from llmguide.abstractions.grid.world import COLOURS, DOOR, GO_TO, KINDS, OPENED, World
+from llmguide.abstractions.grid.world import COLOURS, DOOR, FLOOR, GO_TO, KINDS, OPENED, World
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential
+from llmguide.core import Plan, Potential, Shown
 from llmguide.shaping.distances import chart
 from llmguide.shaping.legs import VISITED, compile_legs
 
@@ -119,18 +119,36 @@ def _measure_one(
     return measure(world[0], legs, progress[0], distances, dense), progress[0].current
 
 
-class GridPotential(Potential):
+class GridPotential(Potential, Shown):
     """Φ of one plan on one level."""
 
     def __init__(self, problem: GridProblem, plan: Plan, gamma: float, dense: bool = True) -> None:
         world = problem.initial.world
         self._legs, self._phrases = compile_legs(problem, plan)
-        self._dense = dense
+        self._dense, self.state = dense, np.array([world])
         self._progress = np.zeros(1, PROGRESS)
         self._distances = np.empty(4 * world["size"], np.int32)
         begin(world, self._legs, self._progress[0], self._distances, gamma)
 
+    def landscape(self) -> np.ndarray:
+        """By x and y, Φ with the agent moved there and facing the best way. NaN if it cannot be."""
+        world = self.state[0]
+        values = np.full((world["width"], world["height"]), np.nan)
+        for x, y in np.ndindex(values.shape):
+            cell = (y + 1) * world["stride"] + x
+            code = world["cells"][cell]
+            is_open = code > 0 and world["kind"][code - 1] == DOOR and not world["state"][code - 1]
+            for direction in range(4 if code == 0 or is_open or -code // 8 == FLOOR else 0):
+                state, progress = self.state.copy(), self._progress.copy()
+                state["pose"] = 4 * cell + direction
+                value, _ = _measure_one(
+                    state, self._legs, progress, self._distances.copy(), self._dense
+                )
+                values[x, y] = np.fmax(values[x, y], value)
+        return values
+
     def measure(self, state: np.ndarray) -> tuple[float, str | None]:
+        self.state = state
         value, current = _measure_one(
             state, self._legs, self._progress, self._distances, self._dense
         )

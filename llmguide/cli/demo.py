@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from llmguide.cli import options as o
-from llmguide.cli.text import note, say, steps_text, transcript_lines
+from llmguide.cli.text import level_text, note, say, steps_text, transcript_lines
 from llmguide.core import InputError, NoPlanError
-from llmguide.outputs import writable_folder
+from llmguide.outputs import replacing, writable_folder
 
 LEVEL = "MiniGrid-DoorKey-8x8-v0"
 SLIP = 0.1
@@ -27,8 +27,10 @@ def demo(
     if built is None:
         raise InputError("The demo needs a planner. Leave out --planner, or use 'search'.")
     note("A first run compiles kernels, and downloads the model if it needs one.")
-    from llmguide.cli.pictures import draw_agent, draw_curves, level_text
     from llmguide.cli.planned import plan_level
+    from llmguide.display.animation import record
+    from llmguide.display.curves import curves_figure
+    from llmguide.envs.factory import make
     from llmguide.models import DEFAULT_MODEL
     from llmguide.planners.factory import name_of
     from llmguide.training.trainer import train_seeds
@@ -55,6 +57,8 @@ def demo(
     say(f"Model cost, for {sum(each.episodes for each in accounts):,} guided episodes: {cost}.")
 
     curves, agent = folder / "curves.png", folder / "agent.gif"
-    draw_curves(arms, f"PPO on {LEVEL}, {SLIP:.0%} slip", curves)
-    draw_agent(arms["guided"][0].model, LEVEL, built, agent)
+    with replacing(curves) as partial:
+        curves_figure(arms, f"PPO on {LEVEL}, {SLIP:.0%} slip").savefig(partial)
+    env = make(LEVEL, planner=built, max_unplanned=1.0)  # The plan only supplies the captions.
+    record(env, arms["guided"][0].model, episodes=3, max_steps=60).save(agent)
     say(f"Wrote {curves} and {agent}.")

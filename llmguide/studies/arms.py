@@ -77,6 +77,7 @@ def read_arm(
     for algo in algos:
         own = {**_learner(given, "settings"), **_learner(given, algo)}
         options[algo] = {**shared, **asdict(TrainOptions.of(**{**given, **own}))}
+        options[algo]["gamma"] = Options.of(gamma=own.pop("gamma", shared["gamma"])).gamma
         learners[algo] = settings_for(algo, {k: v for k, v in own.items() if k not in TRAIN_KEYS})
     planner, replies = ({}, "") if partial else _planner(given, folder)
     for each in options.values() if planner.get("spec") == "none" else ():

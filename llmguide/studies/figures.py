@@ -20,7 +20,7 @@ _DASHES: Any = ("-", "--", ":")
 _MOST_SINGLE_RUNS = 30
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """matplotlib reads text between dollar signs as a formula."""
     return text.replace("$", r"\$")
 
@@ -48,7 +48,7 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
             _draw(axes, summary.groups[env, algo, arm], metric, style)
         if metric == summary.view["metric"]:
             axes.axhline(summary.view["threshold"], color="grey", linestyle=":", linewidth=0.8)
-        axes.set_title(_literal(f"{env}, {algo.upper()}"), fontsize=9)
+        axes.set_title(literal(f"{env}, {algo.upper()}"), fontsize=9)
         axes.set(xlabel="env steps", ylabel=f"held-out {metric}", xlim=(0, summary.view["steps"]))
         if metric == "success":
             axes.set_ylim(-0.02, 1.02)
@@ -58,7 +58,7 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
-    names = [_literal(label) for label in labels.values()]
+    names = [literal(label) for label in labels.values()]
     where: Any = {"loc": "outside lower center", "ncols": legend_columns, "frameon": False}
     figure.legend(list(styles.values()), names, **where)
     return figure
@@ -78,16 +78,16 @@ def achievements_figure(summary: Summary) -> Figure:
             means = np.mean([[r.get(name, 0) for name in names] for r in group.rates.values()], 0)
             style: Any = {"color": _COLOURS[arms.index(group.arm) % 7], "align": "edge"}
             style["hatch"] = ("", "///", "...")[arms.index(group.arm) // 7]
-            label = _literal(f"{group.label}: {group.scores.mean():.1f}")
+            label = literal(f"{group.label}: {group.scores.mean():.1f}")
             axes.bar(
                 np.arange(len(names)) - 0.42 + slot * width, means, width, label=label, **style
             )
         axes.set(ylim=(0.01, 100), yscale="log", xlim=(-0.6, len(names) - 0.4))
         axes.set_yticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
-        spoken = [_literal(name.replace("_", " ")) for name in names]
+        spoken = [literal(name.replace("_", " ")) for name in names]
         axes.set_xticks(range(len(names)), spoken, rotation=40, ha="right", fontsize=8)
         axes.set_ylabel("% of training episodes")
-        axes.set_title(_literal(f"{env}, {algo.upper()}"), fontsize=9)
+        axes.set_title(literal(f"{env}, {algo.upper()}"), fontsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         where: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         axes.legend(title="arm: score", fontsize=8, title_fontsize=8, **where)

@@ -21,7 +21,7 @@ from llmguide.studies.spec import Source, Study, load
 from llmguide.studies.store import Store, key_of
 from llmguide.studies.summary import Summary
 from llmguide.training.fast import pick_device
-from llmguide.training.progress import progress_display
+from llmguide.training.progress import progress_bar
 
 Folder = str | os.PathLike[str]
 
@@ -66,15 +66,16 @@ def study(
         store.write_index(loaded.view, index)
         if progress:
             print(estimate(to_do, len(tasks)), file=sys.stderr)
-        with progress_display(progress) as display:
-            bar, failed = display.add_task("Runs", total=len(to_do), note=""), 0
+        with progress_bar("Runs", len(to_do), "runs", progress and bool(to_do)) as bar:
+            failed = 0
             for batch in batches:
                 with closing(batch):
                     for job, results in batch:
                         for task, result in zip(job, results, strict=True):
                             store.save(task.key, result)
                             failed += "error" in result
-                            display.update(bar, advance=1, note=f"{failed} failed" * bool(failed))
+                            bar.set_postfix_str(f"{failed} failed" * bool(failed), refresh=False)
+                            bar.update()
         return report(store.folder, tensorboard=tensorboard)
 
 

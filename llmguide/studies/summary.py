@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from llmguide.core import Cost
+from llmguide.core import Cost, Shown
 from llmguide.studies import stats
 from llmguide.studies.store import Store
 from llmguide.training.episodes import score_of
@@ -76,7 +76,7 @@ class Group:
 
 
 @dataclass
-class Summary:
+class Summary(Shown):
     """`problems` lists the runs that failed or have not been made, each with its "error"."""
 
     view: dict[str, Any]

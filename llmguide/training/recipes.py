@@ -32,6 +32,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "replay": 32,
     },
 }
+N_ENVS = 16
 _LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C, "q": TabularQ}
 _TAKEN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
 
@@ -53,6 +54,11 @@ def policy_for(policy: str, algo: str, observations: spaces.Space[Any]) -> str:
     return "cnn" if algo != "q" and is_image_space(observations) else "mlp"
 
 
+def zero_values(policy: Any) -> None:
+    """The value head starts at zero, so that its random outputs do not drown the shaping."""
+    torch.nn.init.zeros_(policy.value_net.weight)
+
+
 def build_model(
     algo: str,
     policy: str,
@@ -62,7 +68,6 @@ def build_model(
     device: torch.device,
     settings: Mapping[str, Any],
 ) -> Any:
-    """The value head starts at zero, so that its random outputs do not drown the shaping."""
     if algo == "q":
         return TabularQ(venv, gamma, seed, **settings)
     settings, kind = dict(settings), "MlpPolicy"
@@ -75,7 +80,7 @@ def build_model(
         cnn = {"features_extractor_class": GridCNN, "features_extractor_kwargs": shape}
         settings["policy_kwargs"] = {**cnn, "net_arch": [64], **settings.get("policy_kwargs", {})}
     model = _LEARNERS[algo](kind, venv, gamma=gamma, seed=seed, device=device, **settings)
-    torch.nn.init.zeros_(model.policy.value_net.weight)
+    zero_values(model.policy)
     if not (settings.get("verbose") or settings.get("tensorboard_log")):
         model.set_logger(Logger(None, []))  # SB3's own leaves an empty folder behind for each run.
     return model

@@ -14,7 +14,7 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from llmguide.core import whole
+from llmguide.core import Shown, whole
 from llmguide.outputs import replacing, writable_folder, write_text
 from llmguide.shaping.guide import PlanningStats
 from llmguide.training.episodes import Episodes
@@ -31,7 +31,7 @@ def _versions() -> dict[str, str]:
 
 
 @dataclass
-class Run:
+class Run(Shown):
     """`model` is an SB3 model or a `TabularQ`. `planning` is None for a run with no planner.
 
     `complete` is False if it ended early.

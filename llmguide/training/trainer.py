@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -23,7 +24,7 @@ from llmguide.training.discount import LATEST_SHARE, RisingDiscount
 from llmguide.training.episodes import EpisodeRecorder
 from llmguide.training.fast import learn_together, pick_device
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
-from llmguide.training.progress import ProgressBar, progress_display
+from llmguide.training.progress import ProgressBar
 from llmguide.training.recipes import RECIPES, build_model, policy_for, settings_for
 from llmguide.training.run import FILES, Run
 
@@ -50,7 +51,7 @@ def train(
 
     Args:
         callback: More SB3 callbacks.
-        progress: Show a progress bar on stderr.
+        progress: Show a progress bar, in a terminal or a notebook.
         out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
         overwrite: Let `out` be a folder that holds a run already.
         **options: `policy` ("auto", "mlp" or "cnn"); `device`; `settings`, SB3 arguments that
@@ -165,13 +166,12 @@ def prepare(
 
 
 def learn(runs: list[Run], callbacks: list[list[BaseCallback]], progress: bool) -> None:
-    with progress_display(progress) as display:
+    with ExitStack() as stack:
         for run, its_callbacks in zip(runs, callbacks, strict=True):
             if progress:
                 label = f"{run.settings['algo'].upper()}, seed {run.settings['seed']}"
-                its_callbacks.append(
-                    ProgressBar(display, label, run.settings["steps"], run.episodes)
-                )
+                bar = ProgressBar(label, run.settings["steps"], run.episodes)
+                its_callbacks.append(stack.enter_context(closing(bar)))
         models: list[Any] = [run.model for run in runs]
         if len(runs) > 1 and all(
             m.device.type == "cuda" and m.path == "torch" and not m.num_timesteps for m in models

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from llmguide.core import Shown
+
 KINDS = {
     "transition": (
         "Transitions that the model gets wrong",
@@ -64,7 +66,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Shown):
     """Play shows faults, and cannot show that there are none where it never went."""
 
     findings: tuple[Finding, ...]

@@ -11,11 +11,11 @@ from __future__ import annotations
 import numpy as np
 
 from llmguide.abstractions.crafter import scene as c
-from llmguide.abstractions.crafter.facts import affords
+from llmguide.abstractions.crafter.facts import affords, inside
 from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.crafter.scene import SIDE, VIEW_X, VIEW_Y, Scene
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential
+from llmguide.core import Plan, Potential, Shown
 from llmguide.shaping.crafter.agenda import AGENDA, STEPS, agenda_of, still_to_do
 from llmguide.shaping.crafter.survey import ACTION, AWAY, FAR, UNSEEN, X, Y, survey
 from llmguide.shaping.potentials import SIGNAL_SIZE
@@ -141,7 +141,7 @@ def write_signal(progresses: np.ndarray, env: int, out: np.ndarray) -> None:
         out[STEPS + way] = min(max(along, 0), 2) / 2
 
 
-class CrafterPotential(Potential):
+class CrafterPotential(Potential, Shown):
     def __init__(self, problem: CrafterProblem, plan: Plan, shaping: str) -> None:
         self._agendas, self._progress = np.zeros(1, AGENDA), np.zeros(1, PROGRESS)
         self._reads = READS[shaping]
@@ -152,7 +152,19 @@ class CrafterPotential(Potential):
         """What the scripted walker does in the state last measured."""
         return int(self._progress["action"][0])
 
+    def landscape(self, reach: int = 10) -> np.ndarray:
+        """By x and y around the agent, Φ with the agent moved there. NaN if it cannot be."""
+        scene, values = self.state[0], np.full((2 * reach + 1,) * 2, np.nan)
+        for i, j in np.ndindex(values.shape):
+            x, y = scene["x"] + i - reach, scene["y"] + j - reach
+            if inside(x, y) and c.WALKABLE[scene["ground"][x, y]] and not scene["looks"][x, y]:
+                state, progress = self.state.copy(), self._progress.copy()
+                state["x"], state["y"] = x, y
+                values[i, j] = measure(state, progress, 0, self._agendas, self._reads)
+        return values
+
     def measure(self, state: np.ndarray) -> tuple[float, str | None]:
+        self.state = state
         value = measure(state, self._progress, 0, self._agendas, self._reads)
         step = self._progress["subgoal"][0]
         return value, PHRASES[step] if step >= 0 else None

@@ -117,3 +117,9 @@ def test_a_learner_can_have_a_discount_of_its_own(read):
 )
 def test_when_evaluations_fall(read, lines, expected):
     assert marks(read(f"{lines}\n{CLEAN}").cells[0].settings) == expected
+
+
+def test_a_learner_can_have_its_own_gamma():
+    cells = load({**TINY, "algos": ["ppo", "a2c"], "gamma": 0.9, "a2c": {"gamma": 0.95}}).cells
+    found = {(cell.settings["algo"], cell.settings["options"]["gamma"]) for cell in cells}
+    assert found == {("ppo", 0.9), ("a2c", 0.95)}

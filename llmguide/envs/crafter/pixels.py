@@ -17,17 +17,8 @@ _COLUMNS, _ROWS = 2 * VIEW_X + 1, 2 * VIEW_Y + 1
 
 def paint(scene: Scene, size: int, noise_seed: tuple[int, ...]) -> np.ndarray:
     """The night's noise comes from `noise_seed`, where Crafter takes it from the world's stream."""
-    unit, x, y = size // _COLUMNS, int(scene["x"]), int(scene["y"])
-    left, top = max(x - VIEW_X, 0), max(y - VIEW_Y, 0)
-    seen = np.s_[left : min(x + VIEW_X + 1, SIDE), top : min(y + VIEW_Y + 1, SIDE)]
-    ground, looks = cells = np.zeros((2, _COLUMNS, _ROWS), np.uint8)
-    width, height = scene["ground"][seen].shape
-    shown = cells[:, left - x + VIEW_X :, top - y + VIEW_Y :][:, :width, :height]
-    shown[0], shown[1] = scene["ground"][seen], scene["looks"][seen]
-    looks[VIEW_X, VIEW_Y] = len(c.TEXTURES) + (4 if scene["sleeping"] else scene["facing"])
-    view = _tiles(unit)[ground, looks].swapaxes(1, 2).reshape(_COLUMNS * unit, _ROWS * unit, 3)
-
-    lighting = _lighting()
+    unit, lighting = size // _COLUMNS, _lighting()
+    view = _surroundings(scene, VIEW_X, VIEW_Y, unit)
     if scene["daylight"] < 0.5:
         lighting._world = SimpleNamespace(random=np.random.default_rng(noise_seed))
     view = lighting._light(view, scene["daylight"])
@@ -38,6 +29,23 @@ def paint(scene: Scene, size: int, noise_seed: tuple[int, ...]) -> np.ndarray:
     inner[:, : _ROWS * unit] = view
     inner[:, _ROWS * unit :] = _items(tuple(scene["inventory"].tolist()), unit)
     return canvas
+
+
+def map_picture(scene: Scene, reach: int) -> np.ndarray:
+    """All within `reach` cells of the agent, by day."""
+    return _surroundings(scene, reach, reach, 16).swapaxes(0, 1)
+
+
+def _surroundings(scene: Scene, across: int, down: int, unit: int) -> np.ndarray:
+    x, y, columns, rows = int(scene["x"]), int(scene["y"]), 2 * across + 1, 2 * down + 1
+    left, top = max(x - across, 0), max(y - down, 0)
+    seen = np.s_[left : min(x + across + 1, SIDE), top : min(y + down + 1, SIDE)]
+    ground, looks = cells = np.zeros((2, columns, rows), np.uint8)
+    width, height = scene["ground"][seen].shape
+    shown = cells[:, left - x + across :, top - y + down :][:, :width, :height]
+    shown[0], shown[1] = scene["ground"][seen], scene["looks"][seen]
+    looks[across, down] = len(c.TEXTURES) + (4 if scene["sleeping"] else scene["facing"])
+    return _tiles(unit)[ground, looks].swapaxes(1, 2).reshape(columns * unit, rows * unit, 3)
 
 
 @cache

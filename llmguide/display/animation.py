@@ -1,0 +1,132 @@
+"""Records episodes, each frame beside the plan and the current sub-goal."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from llmguide.abstractions.crafter.reader import CrafterRoute
+from llmguide.core import InputError, Shown, whole
+from llmguide.outputs import replacing, writable_folder
+
+_SIDE, _PANEL, _LINE, _MOST_LINES = 324, 210, 12, 22
+_STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
+
+
+@dataclass(frozen=True)
+class Recording(Shown):
+    """Episodes as an animation.
+
+    Attributes:
+        returns: The task's own return in each episode.
+        gif: The animation.
+    """
+
+    returns: tuple[float, ...]
+    gif: bytes = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the animation as a GIF file."""
+        file = Path(path).expanduser()
+        with replacing(writable_folder(file.parent) / file.name) as partial:
+            partial.write_bytes(self.gif)
+
+
+def record(
+    env: gym.Env, policy: Any, *, episodes: int = 1, seed: int = 0, max_steps: int = 300
+) -> Recording:
+    """Play `policy` in `env`, and draw it. The same seed gives the same animation.
+
+    Args:
+        env: From `make` or `wrap`. Unless it is a grid or Crafter, it needs
+            `render_mode="rgb_array"`.
+        policy: A model with `predict`, or a function from an observation to an action.
+        episodes: How many to play, up to 20.
+        seed: Of the first episode. The others count up from it.
+        max_steps: After this many steps, up to 2,000, an episode is cut short.
+    """
+    if not isinstance(env, gym.Env):
+        raise InputError(f"record takes one env, as from llmguide.make, not {env!r}.")
+    act: Any = (lambda obs: policy.predict(obs)[0]) if hasattr(policy, "predict") else policy
+    if not callable(act):
+        raise InputError(f"policy must be a model, such as run.model, or a function, not {act!r}.")
+    seed, most = whole("seed", seed, 0, 2**32 - 1), whole("max_steps", max_steps, 1, 2000)
+    camera, frames, delays, returns = _camera(env), list[Image.Image](), list[int](), []
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        for episode in range(whole("episodes", episodes, 1, 20)):
+            shots, totals = zip(*_play(env, act, camera, seed + episode, most), strict=True)
+            pace = _STEP_MS if len(shots) < 100 else _LONG_STEP_MS
+            frames, delays = [*frames, *shots], [*delays, *[pace] * (len(shots) - 1), _END_MS]
+            returns.append(totals[-1])
+    # One palette lets the file hold only what changes from frame to frame.
+    sample = np.concatenate([np.asarray(each) for each in frames[:: len(frames) // 12 + 1]])
+    palette = Image.fromarray(sample).quantize(96, Image.Quantize.FASTOCTREE)
+    first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
+    first.save(
+        gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=delays, loop=0
+    )
+    return Recording(tuple(returns), gif.getvalue())
+
+
+def _camera(env: gym.Env) -> Callable[[], Any]:
+    bare: Any = env.unwrapped
+    if hasattr(bare, "get_frame"):
+        return bare.get_frame
+    if isinstance(getattr(bare, "abstraction", None), CrafterRoute):
+        return lambda: bare.picture(_SIDE // 3)
+    if env.render_mode != "rgb_array":
+        raise InputError('This env gives no pictures. Build it with render_mode="rgb_array".')
+    return env.render
+
+
+def _play(
+    env: gym.Env, act: Callable[[Any], Any], camera: Callable[[], Any], seed: int, most: int
+) -> Iterator[tuple[Image.Image, float]]:
+    obs, info = env.reset(seed=seed)
+    own = info.get("llmguide", {})
+    plan, total, ended = own.get("plan") or (), 0.0, False
+    for step in range(most + 1):
+        heading = "ended" if ended else "cut short" if step == most else own.get("subgoal") or ""
+        yield _frame(camera(), plan, heading, f"step {step}, task return {total:.2f}"), total
+        if ended or step == most:
+            return
+        action: Any = np.asarray(act(obs))
+        action = action if action.ndim else action.item()
+        obs, reward, terminated, truncated, info = env.step(action)
+        own, ended = info.get("llmguide", {}), terminated or truncated
+        total += own.get("task_reward", float(reward))
+
+
+def _frame(picture: np.ndarray, plan: Sequence[str], subgoal: str, status: str) -> Image.Image:
+    scale, image = _SIDE / picture.shape[0], Image.fromarray(picture)
+    filter = Image.Resampling.NEAREST if scale % 1 == 0 else Image.Resampling.LANCZOS
+    image = image.resize((round(image.width * scale), _SIDE), filter)
+    frame = Image.new("RGB", (image.width + _PANEL, _SIDE), "white")
+    frame.paste(image)
+    pen, left = ImageDraw.Draw(frame), image.width + 10
+
+    def write(top: int, text: str, size: int, colour: str) -> None:
+        pen.text((left, top), " ".join(text.split()), colour, ImageFont.load_default(size))
+
+    write(4, status, 12, "#666666")
+    write(20, subgoal, 17, "black")
+    steps = [(step, len(list(same))) for step, same in groupby(plan)]
+    now = next((n for n, (step, _) in enumerate(steps) if step == subgoal), 0)
+    first = min(max(now - _MOST_LINES // 2, 0), max(len(steps) - _MOST_LINES, 0))
+    for line, (step, count) in enumerate(steps[first : first + _MOST_LINES]):
+        top = 52 + line * _LINE
+        if step == subgoal:
+            pen.rectangle((left - 4, top + 1, frame.width - 6, top + _LINE), "#ffe08a")
+        write(top, step + f" (x{count})" * (count > 1), 11, "black")
+    return frame

@@ -1,0 +1,61 @@
+import gymnasium as gym
+import pytest
+import stable_baselines3 as sb3
+from minigrid.wrappers import FlatObsWrapper
+from stable_baselines3.common.callbacks import CallbackList, EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
+
+import llmguide
+from llmguide.training.recipes import RECIPES
+
+LEVEL = "MiniGrid-DoorKey-5x5-v0"
+
+
+@pytest.mark.parametrize(("algo", "rollout"), [("ppo", 512), ("a2c", 128)])
+def test_the_defaults_are_the_recipe_at_any_number_of_envs(algo, rollout):
+    learner = getattr(llmguide, algo.upper())
+    single = learner("MlpPolicy", llmguide.make(LEVEL, planner="search", gamma=0.9))
+    many = learner("MlpPolicy", llmguide.make_vec(LEVEL, 8, planner="search", gamma=0.9))
+    for model in (single, many):
+        assert isinstance(model, getattr(sb3, algo.upper()))
+        assert (model.n_steps * model.n_envs, model.gamma) == (rollout, 0.9)
+        assert all(getattr(model, k) == v for k, v in RECIPES[algo].items() if k != "n_steps")
+        assert not model.policy.value_net.weight.any()
+
+
+def test_given_arguments_win_by_name_or_by_place():
+    model = llmguide.PPO("MlpPolicy", "CartPole-v1", 0.25, 256, ent_coef=0)
+    assert (model.learning_rate, model.n_steps, model.ent_coef, model.gamma) == (0.25, 256, 0, 0.99)
+
+
+@pytest.mark.parametrize(("own", "first"), [([], 0.5), ([llmguide.RisingDiscount(0.8)], 0.8)])
+def test_learn_raises_the_discount_once(own, first):
+    model, seen = llmguide.A2C("MlpPolicy", llmguide.make_vec(LEVEL, planner="search")), []
+
+    def note(_locals, _globals):
+        seen.append(model.gamma)
+        return True
+
+    model.learn(6000, [CallbackList(own), note])
+    assert seen[0] == pytest.approx(first, abs=0.02)
+    assert seen[-1] == model.gamma == 0.99
+
+
+def test_a_plain_script_with_evaluation_and_normalising_learns_and_loads(tmp_path):
+    def task():
+        return FlatObsWrapper(gym.make(LEVEL))
+
+    shaped = make_vec_env(lambda: llmguide.wrap(task(), "search"), 8, seed=0)
+    venv = VecNormalize(shaped, norm_obs=False, norm_reward=False)
+    played = VecNormalize(make_vec_env(task, seed=99), norm_obs=False, norm_reward=False)
+    evaluation = EvalCallback(played, eval_freq=1000, deterministic=False, verbose=0)
+    model = llmguide.PPO("MlpPolicy", venv, seed=0).learn(16_000, evaluation)
+    model.save(tmp_path / "model")
+    assert 0 < evaluation.best_mean_reward <= 1
+    for learner in (sb3.PPO, llmguide.PPO):
+        loaded = learner.load(tmp_path / "model")
+        assert loaded.policy.value_net.weight.any()
+        assert evaluate_policy(loaded, Monitor(task()), 10, deterministic=False)[0] > 0.6
