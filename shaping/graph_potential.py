@@ -78,7 +78,7 @@ class Ways:
         return self._known[state]
 
     def nearby(self, most: int) -> list[State]:
-        """The plan's states, and then those that the fewest steps lead to from them."""
+        """The plan's states, and then those that the fewest steps lead to from them. No goals."""
         states, problem = list(self.on_plan), self._problem
         known = set(states)
         for state in states:
@@ -86,7 +86,7 @@ class Ways:
                 if (after := problem.apply(state, action)) not in known and len(states) < most:
                     known.add(after)
                     states.append(after)
-        return states
+        return [state for state in states if not problem.is_goal(state)] or states
 
     def _is_end(self, state: State) -> bool:
         return state in self.on_plan or (self._checked and self._problem.is_goal(state))

@@ -62,7 +62,14 @@ def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None
 
 
 class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
-    """See `wrap`. `last_plan` is this episode's `PlanResult`, and `planning` the account."""
+    """What `wrap` returns.
+
+    Attributes:
+        last_plan: This episode's `PlanResult`.
+        potential: This episode's Φ, which a notebook shows as a heat map.
+        planning: Counts of `episodes`, of `unplanned` ones, and of plans by `sources`, and the
+            model's `cost`.
+    """
 
     def __init__(
         self,

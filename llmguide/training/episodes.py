@@ -17,15 +17,18 @@ WINDOW = 100
 
 @dataclass
 class Episodes:
-    """`steps` is the run's step count at each ending.
+    """A run's finished episodes.
 
-    `unlocked` has an entry for each episode of an env that reports its `achievements`, as Crafter
-    does: whether each was earned.
+    Attributes:
+        steps: The run's step count at each ending.
+        returns: The sum of the task's own rewards in each.
+        successes: Whether each succeeded.
     """
 
     steps: list[int] = field(default_factory=list, repr=False)
     returns: list[float] = field(default_factory=list, repr=False)
     successes: list[bool] = field(default_factory=list, repr=False)
+    # For an env that reports its `achievements`, as Crafter does: whether each was earned.
     unlocked: list[tuple[bool, ...]] = field(default_factory=list, repr=False)
     achievements: tuple[str, ...] = field(default=(), repr=False)
 

@@ -32,9 +32,15 @@ def _versions() -> dict[str, str]:
 
 @dataclass
 class Run(Shown):
-    """`model` is an SB3 model or a `TabularQ`. `planning` is None for a run with no planner.
+    """What `train` returns.
 
-    `complete` is False if it ended early.
+    Attributes:
+        model: An SB3 model, or a `TabularQ`.
+        episodes: The task's own result of each training episode.
+        planning: As in `ShapedEnv`, or None with no planner.
+        settings: All that it was trained with.
+        seconds: The wall time of training.
+        complete: False if it ended early.
     """
 
     model: Any

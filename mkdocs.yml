@@ -1,0 +1,55 @@
+site_name: llmguide
+site_description: A language model's checked plan as reward shaping for PPO and A2C
+strict: true
+use_directory_urls: false
+validation:
+  omitted_files: warn
+  anchors: warn
+extra_css: [manual.css]
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight: { noclasses: true }
+  - toc: { permalink: true, toc_depth: 3 }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            filters: ["!^_"]
+nav:
+  - Start: index.md
+  - concepts.md
+  - How to:
+      - Guide your SB3 script: sb3.md
+      - Train: training.md
+      - Guide your own env: own-env.md
+      - Audit it: audit.md
+      - Run a study: studies.md
+      - Choose a model: models.md
+      - Play Crafter: crafter.md
+      - Use PDDL: pddl.md
+      - Work in notebooks: notebooks.md
+  - Reference:
+      - api.md
+      - commands.md
+      - shaping.md
+      - planners.md
+      - levels.md
+      - formats.md
+      - guarantees.md
+  - Results:
+      - Grid levels: results.md
+      - Other envs: results-own.md
+      - Crafter: results-crafter.md
+      - speed.md
+  - references.md
+  - CONTRIBUTING.md
