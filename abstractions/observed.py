@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Problem, State, number
+from llmguide.arguments import number
+from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Problem, State
 
 MAX_PROBLEMS = 1024
 

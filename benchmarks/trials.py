@@ -8,7 +8,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.models import DEFAULT_MODEL
-from llmguide.studies.jobs import Evaluations
+from llmguide.studies.evaluations import Evaluations
 from llmguide.training.options import TRAIN_KEYS
 from llmguide.training.run import Run
 from llmguide.training.trainer import learn, prepare

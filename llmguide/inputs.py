@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from llmguide.core import InputError, unknown
+from llmguide.arguments import unknown
+from llmguide.core import InputError
 
 REFERENCE = re.compile(r"([A-Za-z_][\w.]*):([^:]+)")
 

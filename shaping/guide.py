@@ -8,16 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from llmguide.abstractions.grid.subgoals import GridProblem
-from llmguide.core import (
-    CheckedPlan,
-    Cost,
-    InputError,
-    NoPlanError,
-    Planner,
-    PlanResult,
-    Problem,
-    number,
-)
+from llmguide.arguments import number
+from llmguide.core import CheckedPlan, Cost, InputError, NoPlanError, Planner, PlanResult, Problem
 from llmguide.critics import PlanCritic
 from llmguide.shaping.guidance import Guidance
 from llmguide.shaping.legs import MAX_SUBGOALS

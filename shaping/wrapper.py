@@ -12,7 +12,8 @@ from gymnasium.utils import RecordConstructorArgs
 from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.crafter.reader import CrafterAbstraction
 from llmguide.abstractions.grid.quiet import quiet
-from llmguide.core import InputError, PlanResult, number, one_of, set_goal, succeeded
+from llmguide.arguments import number, one_of, set_goal
+from llmguide.core import InputError, PlanResult, succeeded
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.shaping.guidance import Bonus, check_shaping

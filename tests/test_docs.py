@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,10 @@ def test_examples_run_and_print_a_result(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("package", ["", ".abstractions", ".critics"])
+def test_the_api_page_has_every_exported_name(package):
+    listed = re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
+    exported = {f"llmguide{package}.{name}" for name in import_module(f"llmguide{package}").__all__}
+    assert exported <= {*listed}

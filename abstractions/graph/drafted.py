@@ -13,16 +13,8 @@ from llmguide.abstractions.graph.operators import Facts, Operator, Record, plain
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.observed import ObservedAbstraction, Scale, call, check_functions
 from llmguide.abstractions.wording import load_wording
-from llmguide.core import (
-    Cost,
-    Event,
-    InputError,
-    LanguageModel,
-    Message,
-    NoPlanError,
-    unknown,
-    whole,
-)
+from llmguide.arguments import unknown, whole
+from llmguide.core import Cost, Event, InputError, LanguageModel, Message, NoPlanError
 from llmguide.models import DEFAULT_MODEL, load_model
 
 MAX_FACTS = 16

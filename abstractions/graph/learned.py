@@ -18,7 +18,8 @@ from llmguide.abstractions.episodes import Episode, random_episodes
 from llmguide.abstractions.graph.cells import Axis, Cell, Cells
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
 from llmguide.abstractions.observed import ObservedAbstraction, Scale, call
-from llmguide.core import InputError, NoPlanError, whole
+from llmguide.arguments import whole
+from llmguide.core import InputError, NoPlanError
 
 MAX_FEATURES = 16
 SUCCESSES = 3

@@ -19,7 +19,8 @@ from llmguide.abstractions.pddl.model import (
     written_types,
 )
 from llmguide.abstractions.pddl.syntax import Source, Tree, parts
-from llmguide.core import InputError, unknown
+from llmguide.arguments import unknown
+from llmguide.core import InputError
 
 Scope = Mapping[str, tuple[str, Types]]
 """For each variable as written, a name that no outer one has, and its types."""

@@ -22,7 +22,8 @@ from llmguide.abstractions.pddl.plans import steps_in
 from llmguide.abstractions.pddl.reader import Text, read_domain, read_instance
 from llmguide.abstractions.pddl.relaxed import Relaxation
 from llmguide.abstractions.wording import load_wording
-from llmguide.core import Level, Problem, Violation, Wording, unknown
+from llmguide.arguments import unknown
+from llmguide.core import Level, Problem, Violation, Wording
 from llmguide.models.records import digest
 
 

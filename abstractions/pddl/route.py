@@ -19,7 +19,8 @@ from llmguide.abstractions.pddl.grounding import Task
 from llmguide.abstractions.pddl.model import Atom, Domain, Instance, written_types
 from llmguide.abstractions.pddl.problem import PddlProblem
 from llmguide.abstractions.pddl.reader import Text, read_domain, read_goal
-from llmguide.core import InputError, unknown
+from llmguide.arguments import unknown
+from llmguide.core import InputError
 
 Fact = str | Sequence[object]
 

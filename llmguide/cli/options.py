@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from llmguide.core import Planner, amount
+from llmguide.arguments import amount
+from llmguide.core import Planner
 
 
 def count(text: str | int) -> int:

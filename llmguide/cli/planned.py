@@ -7,7 +7,8 @@ from typing import Any
 
 from llmguide.abstractions import abstraction_of, read_pddl
 from llmguide.abstractions.crafter.problems import CrafterProblem
-from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection, set_goal
+from llmguide.arguments import set_goal
+from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection
 from llmguide.critics import PlanCritic, replay
 from llmguide.planners.prompts import numbered
 

@@ -16,7 +16,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from llmguide.abstractions.crafter.reader import CrafterRoute
-from llmguide.core import InputError, Shown, whole
+from llmguide.arguments import whole
+from llmguide.core import InputError, Shown
 from llmguide.outputs import replacing, writable_folder
 
 _SIDE, _PANEL, _LINE, _MOST_LINES = 324, 210, 12, 22

@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.grid.missions import check_supported
-from llmguide.core import InputError, Route, set_goal, whole
+from llmguide.arguments import set_goal, whole
+from llmguide.core import InputError, Route
 from llmguide.envs.compiled import CompiledVecEnv
 from llmguide.envs.encoder import Encoder
 from llmguide.envs.flat import flattened

@@ -6,7 +6,8 @@ import secrets
 from dataclasses import dataclass, fields
 from typing import Any
 
-from llmguide.core import InputError, number, one_of, unknown, whole
+from llmguide.arguments import number, one_of, unknown, whole
+from llmguide.core import InputError
 from llmguide.shaping.wrapper import SHAPINGS
 
 MAX_SEED = 2**32 - 1

@@ -13,7 +13,8 @@ from llmguide.abstractions.observed import ObservedAbstraction, Scale
 from llmguide.abstractions.pddl.grounding import bits
 from llmguide.abstractions.pddl.problem import PddlProblem
 from llmguide.abstractions.pddl.reader import Text
-from llmguide.core import InputError, Plan, Problem, number
+from llmguide.arguments import number
+from llmguide.core import InputError, Plan, Problem
 
 
 class PddlEnv(gym.Env):

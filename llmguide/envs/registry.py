@@ -11,7 +11,8 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.missions import check_generator
-from llmguide.core import InputError, LLMGuideError, unknown
+from llmguide.arguments import unknown
+from llmguide.core import InputError, LLMGuideError
 from llmguide.inputs import REFERENCE, attribute_of, module_of
 
 EnvSource = str | Callable[[], gym.Env]

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from minigrid.minigrid_env import MiniGridEnv
 
-from llmguide.core import InputError, number
+from llmguide.arguments import number
+from llmguide.core import InputError
 
 REDRAWN_FROM = 6
 """minigrid's actions, less `done`."""

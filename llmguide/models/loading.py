@@ -6,7 +6,8 @@ import math
 import os
 from numbers import Integral, Real
 
-from llmguide.core import InputError, LanguageModel, one_of
+from llmguide.arguments import one_of
+from llmguide.core import InputError, LanguageModel
 from llmguide.models.cache import CachedModel, ReplyCache, cache_file
 from llmguide.models.local import LocalModel
 from llmguide.models.meter import Meter

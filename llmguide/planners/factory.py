@@ -5,17 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from llmguide.core import (
-    InputError,
-    LanguageModel,
-    Level,
-    Planner,
-    PlanResult,
-    Problem,
-    one_of,
-    unknown,
-    whole,
-)
+from llmguide.arguments import one_of, unknown, whole
+from llmguide.core import InputError, LanguageModel, Level, Planner, PlanResult, Problem
 from llmguide.critics.plan_critic import at_level
 from llmguide.models import DEFAULT_MODEL, load_model
 from llmguide.planners.controls import Shuffled, Unchecked

@@ -83,11 +83,8 @@ class ModelFreeSearch:
     max_nodes: int | None
 
     def plan(self, problem: Problem) -> PlanResult:
-        if (
-            self.name == "search"
-            and not isinstance(problem, Advising)
-            and isinstance(problem, Costed)
-        ):
+        searchable = problem.level == "subgoals" or isinstance(problem, Costed)
+        if self.name == "search" and searchable and not isinstance(problem, Advising):
             outcome, nodes = self._best_first(problem)
         else:
             budget = self.max_nodes or POLICY_NODES

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from llmguide.core import InputError, amount, number, whole
+from llmguide.arguments import amount, number, whole
+from llmguide.core import InputError
 from llmguide.envs.factory import LEVELS
 from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints

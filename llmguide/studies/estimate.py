@@ -8,7 +8,7 @@ from typing import Any
 
 from llmguide.abstractions import FromModel, FromRollouts, route_for
 from llmguide.abstractions.grid.quiet import quiet
-from llmguide.core import set_goal
+from llmguide.arguments import set_goal
 from llmguide.envs.registry import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES

@@ -6,31 +6,22 @@ import os
 import platform
 import tempfile
 import time
-from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
-from llmguide.abstractions import route_for
-from llmguide.abstractions.crafter.reader import CrafterRoute
 from llmguide.core import LLMGuideError, Planner
-from llmguide.envs.registry import create
 from llmguide.hardware import cpu_name
 from llmguide.inputs import look_in
 from llmguide.planners.factory import as_planner
-from llmguide.training.evaluation import play_held_out
-from llmguide.training.run import Run
+from llmguide.studies.disclosure import hidden_state
+from llmguide.studies.evaluations import Evaluations, marks
 from llmguide.training.trainer import learn, prepare
-
-_POTENTIAL_READS = ["whole grid", "step count", "mission progress", "visited sub-goals"]
-_BONUS_READS = ["the plan's views and actions"]
-_CRAFTER_MAPS = ("the part of the map seen so far", "the whole map")
 
 
 @dataclass(frozen=True)
@@ -104,50 +95,6 @@ def _start(
     return evaluations, [*callbacks, evaluations]
 
 
-def marks(settings: Mapping[str, Any]) -> list[int]:
-    """The steps to evaluate at, after 0. With a first one given, they grow by a fixed factor."""
-    steps, count = settings["steps"], settings["evaluations"]
-    if "first_evaluation" in settings:
-        return np.geomspace(steps, settings["first_evaluation"], count)[::-1].round().tolist()
-    return [-(-steps * each // count) for each in range(1, count + 1)]
-
-
-class Evaluations(BaseCallback):
-    """Plays the held-out levels before training, and after the update that passes each mark."""
-
-    def __init__(self, run: Run, venv: Any, marks: list[int]) -> None:
-        super().__init__()
-        self.run, self._venv, self._marks = run, venv, marks
-        self.metrics: dict[str, list[float]] = {"step": [], "success": [], "return": []}
-        self._passed = -1
-
-    def _on_step(self) -> bool:
-        return True
-
-    def _on_rollout_start(self) -> None:
-        step = self.model.num_timesteps
-        passed = bisect_right(self._marks, step)
-        if passed > self._passed:
-            self._passed = passed
-            for name, value in {"step": step, **play_held_out(self.model, self._venv)}.items():
-                self.metrics[name].append(value)
-
-    def _on_training_end(self) -> None:
-        self._on_rollout_start()
-
-
-def _hidden_state(env_id: str, run: Run) -> list[str]:
-    """What the guidance reads beyond the agent's present observation."""
-    venv, shaping = run.model.get_env(), run.settings["shaping"]
-    if abstraction := getattr(venv, "abstraction", None):
-        return list(abstraction.hidden_state)
-    if hasattr(venv, "layout"):
-        return _BONUS_READS if shaping == "medic" else _POTENTIAL_READS
-    if isinstance(route_for(create(env_id), run.settings["abstraction"]), CrafterRoute):
-        return [_CRAFTER_MAPS[shaping == "map"], "achievements", "creatures' wounds"]
-    return ["whatever its abstraction reads"]
-
-
 def _result(
     task: Task, evaluations: Evaluations, transcript: Path, seconds: float
 ) -> dict[str, Any]:
@@ -162,7 +109,7 @@ def _result(
         **{key: summary[key] for key in ("episodes", "planning", "versions")},
         "seconds": seconds,
         "policy_invariant": run.settings["policy_invariant"],
-        "hidden_state": _hidden_state(task.settings["env"], run) if run.planning else [],
+        "hidden_state": hidden_state(task.settings["env"], run) if run.planning else [],
         "hardware": {
             "cpu": cpu_name(),
             "cores": os.cpu_count(),

@@ -11,7 +11,8 @@ from pathlib import Path
 import loky
 import torch
 
-from llmguide.core import InputError, whole
+from llmguide.arguments import whole
+from llmguide.core import InputError
 from llmguide.models.records import digest
 from llmguide.studies.backends import Finished, on_pool, on_ray
 from llmguide.studies.estimate import estimate

@@ -12,16 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from llmguide.abstractions import FromModel, FromRollouts, route_for
-from llmguide.core import (
-    InputError,
-    LLMGuideError,
-    amount,
-    number,
-    one_of,
-    set_goal,
-    unknown,
-    whole,
-)
+from llmguide.arguments import amount, number, one_of, set_goal, unknown, whole
+from llmguide.core import InputError, LLMGuideError
 from llmguide.envs.options import MAX_SEED
 from llmguide.envs.registry import create
 from llmguide.inputs import look_in, module_of

@@ -12,7 +12,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
-from llmguide.core import InputError, number, whole
+from llmguide.arguments import number, whole
+from llmguide.core import InputError
 
 START = 0.5
 STEPS = 200_000

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from llmguide.core import InputError, one_of
+from llmguide.arguments import one_of
+from llmguide.core import InputError
 
 WINDOW = 100
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from typing import Any
 
-from llmguide.core import number, one_of, whole
+from llmguide.arguments import number, one_of, whole
 from llmguide.training.discount import START, STEPS
 
 

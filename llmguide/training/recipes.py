@@ -12,7 +12,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
-from llmguide.core import InputError, unknown
+from llmguide.arguments import unknown
+from llmguide.core import InputError
 from llmguide.training.cnn import GridCNN
 from llmguide.training.fast import FastA2C, FastPPO
 from llmguide.training.tabular import TabularQ

@@ -14,7 +14,8 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from llmguide.core import Shown, whole
+from llmguide.arguments import whole
+from llmguide.core import Shown
 from llmguide.outputs import replacing, writable_folder, write_text
 from llmguide.shaping.guide import PlanningStats
 from llmguide.training.episodes import Episodes

@@ -13,7 +13,8 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 
-from llmguide.core import InputError, number, whole
+from llmguide.arguments import number, whole
+from llmguide.core import InputError
 
 FORMAT_VERSION = 1
 MAX_ENTRIES = 20_000_000

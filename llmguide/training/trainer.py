@@ -12,7 +12,8 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from llmguide.core import InputError, one_of, unknown, whole
+from llmguide.arguments import one_of, unknown, whole
+from llmguide.core import InputError
 from llmguide.envs.factory import make_vec
 from llmguide.envs.options import MAX_SEED, Options
 from llmguide.envs.registry import EnvSource

@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions import RouteSpec
-from llmguide.core import InputError, number, whole
+from llmguide.arguments import number, whole
+from llmguide.core import InputError
 from llmguide.planners.factory import PlannerSpec
 from llmguide.shaping.audit.attempts import along_plan
 from llmguide.shaping.audit.findings import Audit, gathered

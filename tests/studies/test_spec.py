@@ -1,7 +1,7 @@
 import pytest
 
 from llmguide import InputError
-from llmguide.studies.jobs import marks
+from llmguide.studies.evaluations import marks
 from llmguide.studies.runner import forecast
 from llmguide.studies.spec import load
 from llmguide.studies.store import key_of

@@ -11,7 +11,8 @@ from gymnasium import spaces
 
 from llmguide.abstractions.crafter import scene as c
 from llmguide.abstractions.crafter.reader import CrafterRoute
-from llmguide.core import InputError, one_of, whole
+from llmguide.arguments import one_of, whole
+from llmguide.core import InputError
 from llmguide.envs.crafter.pixels import paint
 from llmguide.envs.crafter.stock import StockGame
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols

@@ -14,7 +14,8 @@ import numpy as np
 from gymnasium import spaces
 
 from llmguide.abstractions import FromPddl
-from llmguide.core import InputError, number
+from llmguide.arguments import number
+from llmguide.core import InputError
 
 Cell = tuple[int, int]
 MOVES = UP, DOWN, LEFT, RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)

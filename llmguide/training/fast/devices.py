@@ -6,7 +6,8 @@ import re
 
 import torch
 
-from llmguide.core import InputError, one_of, unknown
+from llmguide.arguments import one_of, unknown
+from llmguide.core import InputError
 
 
 def pick_device(device: str | torch.device, policy: str) -> torch.device:

@@ -1,0 +1,42 @@
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from notebooks.refresh import execute
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def kinds(notebook):
+    """For each cell, the forms in which it shows things."""
+    outputs = (cell.outputs for cell in code_cells(notebook))
+    return [{kind for output in each for kind in output.get("data", ())} for each in outputs]
+
+
+@each_notebook
+def test_the_saved_outputs_are_from_one_clean_run(path):
+    notebook = nbformat.read(path, as_version=4)
+    cells = code_cells(notebook)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = json.dumps([cell.outputs for cell in cells])
+    assert not re.search(r'"output_type": "error"|Warning:|site-packages', outputs)
+    assert notebook.cells[-1].source.count("## Try it") == 1
+
+
+@each_notebook
+def test_it_runs_at_a_small_budget_and_shows_the_same_things(path):
+    notebook = nbformat.read(path, as_version=4)
+    saved = kinds(notebook)
+    execute(notebook, BUDGET=0.03)
+    assert kinds(notebook) == saved
+    assert any("text/html" in each for each in saved)
+    if path.stem.startswith("1-"):
+        assert "PPO, seed 2: 100%" in json.dumps([cell.outputs for cell in code_cells(notebook)])
