@@ -44,7 +44,7 @@ def route_for(env: gym.Env, abstraction: RouteSpec) -> Route:
     given: Any = getattr(env.unwrapped, "abstraction", None)
     if abstraction is not None:
         given = attribute_of(abstraction) if isinstance(abstraction, str) else abstraction
-        if not isinstance(given, Route):
+        if isinstance(given, type) or not isinstance(given, Route):
             raise InputError(
                 f"abstraction must be one of llmguide.abstractions' routes, such as "
                 f"FromFunctions(...), or name one as module:attribute. It is {given!r}."

@@ -85,16 +85,19 @@ class Guide:
         if not unplanned:
             return
         reason = stats.last_failure.rstrip(".")
+        hint = "Use another planner, such as 'search'"
+        if "no sequence of steps" in reason:
+            hint = "Check the abstraction's goal and moves"
         if not self._max_unplanned:
             raise NoPlanError(
-                f"No plan for this level: {reason}. Use another planner, or set max_unplanned "
-                "above 0 to run such episodes unshaped."
+                f"No plan for this level: {reason}. {hint}, or set max_unplanned above 0 "
+                "to run such episodes unshaped."
             )
         if stats.unplanned > self._max_unplanned * max(stats.episodes, GRACE_EPISODES):
             raise NoPlanError(
                 f"{stats.unplanned:,} of {stats.episodes:,} episodes had no plan, which is over "
-                f"the limit of {self._max_unplanned:.0%}. The last failure: {reason}. Use another "
-                "planner, or raise max_unplanned (--max-unplanned)."
+                f"the limit of {self._max_unplanned:.0%}. The last failure: {reason}. {hint}, "
+                "or raise max_unplanned (--max-unplanned)."
             )
         if stats.unplanned == unplanned:
             warnings.warn(

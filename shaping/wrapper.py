@@ -13,7 +13,7 @@ from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.crafter.reader import CrafterAbstraction
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.arguments import number, one_of, set_goal
-from llmguide.core import InputError, PlanResult, succeeded
+from llmguide.core import InputError, PlanResult, Route, succeeded
 from llmguide.models import DEFAULT_MODEL
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.shaping.guidance import Bonus, check_shaping
@@ -53,6 +53,11 @@ def wrap(
             `reset` raises `NoPlanError`.
     """
     return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned, abstraction, goal)
+
+
+def check_places(*arguments: Any) -> None:
+    if any(isinstance(each, Route) for each in arguments):
+        raise InputError("Pass the abstraction by name, as abstraction=...")
 
 
 def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None:
@@ -97,8 +102,10 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         if not isinstance(env, gym.Env):
             raise InputError(
                 f"wrap takes one gymnasium env, as from gym.make(id), not {env!r}. For an id use "
-                "llmguide.make, and for a vector env wrap each of its envs."
+                "llmguide.make. For a vector env wrap each of its envs, as SB3's "
+                "make_vec_env(..., wrapper_class=llmguide.wrap, wrapper_kwargs=...) does."
             )
+        check_places(planner, gamma)
         gym.Wrapper.__init__(self, env)
         set_goal(env, goal)
         self._guide = as_guide(planner, max_unplanned)

@@ -36,7 +36,8 @@ class FromRollouts:
 
     Args:
         features: For each name, an index or key into the observation, or a function of it that
-            gives a number. A list of names stands for the indices 0, 1 and so on.
+            gives a number. A list of names stands for those keys of a Dict observation, or else
+            for the indices 0, 1 and so on.
         bins: The cells along each feature. One with no more values than that keeps them.
         steps: Rollouts go on for at least this many steps, and until three have succeeded.
         max_steps: They stop after the episode that passes this, and one success must then do.
@@ -59,7 +60,8 @@ class FromRollouts:
 
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
         given = self.features
-        named = given if isinstance(given, Mapping) else {name: n for n, name in enumerate(given)}
+        keys = given if isinstance(env.observation_space, gym.spaces.Dict) else range(len(given))
+        named = given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
 
         def read(obs: Any) -> list[float]:

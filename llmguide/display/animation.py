@@ -23,6 +23,9 @@ from llmguide.outputs import replacing, writable_folder
 _SIDE, _PANEL, _LINE, _MOST_LINES = 324, 210, 12, 22
 _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
 
+Rows = Sequence[tuple[str, int]]
+"""A plan's steps, each with how often it comes in a row."""
+
 
 @dataclass(frozen=True)
 class Recording(Shown):
@@ -51,14 +54,18 @@ def record(
     Args:
         env: From `make` or `wrap`. Unless it is a grid or Crafter, it needs
             `render_mode="rgb_array"`.
-        policy: A model with `predict`, or a function from an observation to an action.
+        policy: A model with `predict`, or a function from an observation to an action. If the
+            model's env has a `VecNormalize`, that is applied.
         episodes: How many to play, up to 20.
         seed: Of the first episode. The others count up from it.
         max_steps: After this many steps, up to 2,000, an episode is cut short.
     """
     if not isinstance(env, gym.Env):
-        raise InputError(f"record takes one env, as from llmguide.make, not {env!r}.")
-    act: Any = (lambda obs: policy.predict(obs)[0]) if hasattr(policy, "predict") else policy
+        raise InputError(
+            f"record takes one env, as from llmguide.make, not {env!r}. A model that was trained "
+            "or loaded with a VecNormalize gets its observations normalised here too."
+        )
+    act: Any = _acting(policy) if hasattr(policy, "predict") else policy
     if not callable(act):
         raise InputError(f"policy must be a model, such as run.model, or a function, not {act!r}.")
     seed, most = whole("seed", seed, 0, 2**32 - 1), whole("max_steps", max_steps, 1, 2000)
@@ -80,6 +87,11 @@ def record(
     return Recording(tuple(returns), gif.getvalue())
 
 
+def _acting(model: Any) -> Callable[[Any], Any]:
+    scaler = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+    return lambda obs: model.predict(scaler.normalize_obs(obs) if scaler else obs)[0]
+
+
 def _camera(env: gym.Env) -> Callable[[], Any]:
     bare: Any = env.unwrapped
     if hasattr(bare, "get_frame"):
@@ -96,10 +108,12 @@ def _play(
 ) -> Iterator[tuple[Image.Image, float]]:
     obs, info = env.reset(seed=seed)
     own = info.get("llmguide", {})
-    plan, total, ended = own.get("plan") or (), 0.0, False
+    rows = [(step, len(list(same))) for step, same in groupby(own.get("plan") or ())]
+    now, total, ended = 0, 0.0, False
     for step in range(most + 1):
         heading = "ended" if ended else "cut short" if step == most else own.get("subgoal") or ""
-        yield _frame(camera(), plan, heading, f"step {step}, task return {total:.2f}"), total
+        now = _row_of(heading, rows, now)
+        yield _frame(camera(), rows, now, heading, f"step {step}, task return {total:.2f}"), total
         if ended or step == most:
             return
         action: Any = np.asarray(act(obs))
@@ -109,10 +123,16 @@ def _play(
         total += own.get("task_reward", float(reward))
 
 
-def _frame(picture: np.ndarray, plan: Sequence[str], subgoal: str, status: str) -> Image.Image:
+def _row_of(subgoal: str, rows: Rows, before: int) -> int:
+    """Where a step's name repeats, the row nearest to the one `before`, and rather a later one."""
+    matching = [number for number, (step, _) in enumerate(rows) if step == subgoal]
+    return min(matching, key=lambda row: (abs(row - before), row < before), default=before)
+
+
+def _frame(picture: np.ndarray, steps: Rows, now: int, subgoal: str, status: str) -> Image.Image:
     scale, image = _SIDE / picture.shape[0], Image.fromarray(picture)
-    filter = Image.Resampling.NEAREST if scale % 1 == 0 else Image.Resampling.LANCZOS
-    image = image.resize((round(image.width * scale), _SIDE), filter)
+    resampling = Image.Resampling.NEAREST if scale % 1 == 0 else Image.Resampling.LANCZOS
+    image = image.resize((round(image.width * scale), _SIDE), resampling)
     frame = Image.new("RGB", (image.width + _PANEL, _SIDE), "white")
     frame.paste(image)
     pen, left = ImageDraw.Draw(frame), image.width + 10
@@ -122,12 +142,10 @@ def _frame(picture: np.ndarray, plan: Sequence[str], subgoal: str, status: str) 
 
     write(4, status, 12, "#666666")
     write(20, subgoal, 17, "black")
-    steps = [(step, len(list(same))) for step, same in groupby(plan)]
-    now = next((n for n, (step, _) in enumerate(steps) if step == subgoal), 0)
     first = min(max(now - _MOST_LINES // 2, 0), max(len(steps) - _MOST_LINES, 0))
     for line, (step, count) in enumerate(steps[first : first + _MOST_LINES]):
         top = 52 + line * _LINE
-        if step == subgoal:
+        if step == subgoal and first + line == now:
             pen.rectangle((left - 4, top + 1, frame.width - 6, top + _LINE), "#ffe08a")
-        write(top, step + f" (x{count})" * (count > 1), 11, "black")
+        write(top, step + f" (x{count})" * (count > 1), 12, "black")
     return frame

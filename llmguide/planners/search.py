@@ -69,7 +69,7 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
 
 
 def _spent(max_nodes: int) -> str:
-    return f"the budget of {max_nodes} nodes ran out (raise max_nodes)"
+    return f"the budget of {max_nodes} nodes ran out (raise max_nodes in make_planner)"
 
 
 @dataclass(frozen=True)

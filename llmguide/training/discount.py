@@ -70,7 +70,8 @@ def _hazards(venv: Any, gamma: float) -> Iterator[str]:
     if not math.isclose(shaped_with, gamma):
         yield (
             f"The model's gamma is {gamma}, but the env is shaped with gamma={shaped_with}, so the "
-            "shaping can change the optimal policy. Give both the same gamma."
+            "shaping can change the optimal policy. Give both the same gamma. For a checkpoint "
+            f"that was saved while the discount rose, use load(..., gamma={shaped_with})."
         )
     for layer in _outer_layers(venv):
         name = type(layer).__name__

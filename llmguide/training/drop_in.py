@@ -3,23 +3,52 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from typing import Any, ClassVar, Self
 
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 
+from llmguide.core import InputError
 from llmguide.training.discount import RisingDiscount
 from llmguide.training.fast import FastA2C, FastLearner, FastPPO
 from llmguide.training.recipes import N_ENVS, RECIPES, zero_values
 
+_MINIBATCHES = 4
+
+
+class _Resuming(RisingDiscount):
+    """It keeps its place in the model, for a later `learn` or a loaded checkpoint to go on."""
+
+    def _on_training_start(self) -> None:
+        model: Any = self.model
+        final, risen, last = model.discount_rise or (0.0, 0.0, None)
+        if model.gamma == last:
+            model.gamma = final
+        super()._on_training_start()
+        self._risen = risen
+
+    def _set(self, discount: float) -> None:
+        super()._set(discount)
+        self._learner.discount_rise = (self._final, self._risen, discount)
+
 
 class _WithRecipe(FastLearner):
     _algo: ClassVar[str]
+    discount_rise: tuple[float, float, float] | None = None
+    """The final discount, the share of the rise that is done, and the discount last set."""
 
     def __init__(self, policy: Any, env: Any, *args: Any, **settings: Any) -> None:
         learner: Any = super().__init__
+        if misplaced := settings.keys() & {"planner", "abstraction", "shaping"}:
+            raise InputError(f"Pass {misplaced.pop()} to llmguide.wrap, around the env.")
         given = inspect.signature(learner).bind(policy, env, *args, **settings).arguments
         recipe = dict(RECIPES[self._algo])
-        recipe["n_steps"] = max(recipe["n_steps"] * N_ENVS // getattr(env, "num_envs", 1), 1)
+        envs = getattr(env, "num_envs", 1)
+        recipe["n_steps"] = _MINIBATCHES * max(
+            recipe["n_steps"] * N_ENVS // envs // _MINIBATCHES, 1
+        )
+        if "batch_size" in recipe and "n_steps" not in given:
+            recipe["batch_size"] = recipe["n_steps"] * envs // _MINIBATCHES
         learner(**{**recipe, **_shaping_gamma(env), **given})
         if hasattr(self, "policy"):  # `load` builds it later, with the saved weights.
             zero_values(self.policy)
@@ -29,7 +58,10 @@ class _WithRecipe(FastLearner):
         given = callback if isinstance(callback, list) else [callback] if callback else []
         calls = [c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given]
         if not _has_discount(calls):
-            calls.insert(0, RisingDiscount())
+            calls.insert(0, _Resuming())
+        env = self.env
+        if env is not None and not (hasattr(env, "step_arrays") or env.has_attr("last_plan")):
+            warnings.warn("This env has no guidance. Wrap it with llmguide.wrap.", stacklevel=2)
         return super().learn(total_timesteps, calls, *args, **kwargs)
 
 
@@ -37,7 +69,7 @@ class PPO(_WithRecipe, FastPPO):
     """SB3's PPO, with its arguments and its files, and the recipe of `train` as its defaults.
 
     An argument that you pass replaces the recipe's. `gamma` is that of the env's shaping, and
-    `n_steps` gives 512 steps a rollout over all envs. `learn` adds a `RisingDiscount`.
+    `n_steps` gives about 512 steps a rollout over all envs. `learn` adds a `RisingDiscount`.
     """
 
     _algo = "ppo"

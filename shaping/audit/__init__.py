@@ -16,7 +16,7 @@ from llmguide.shaping.audit.findings import Audit, gathered
 from llmguide.shaping.audit.model_checks import model_faults
 from llmguide.shaping.audit.play import Player
 from llmguide.shaping.audit.reward_checks import reward_faults
-from llmguide.shaping.wrapper import ShapedEnv, wrap
+from llmguide.shaping.wrapper import ShapedEnv, check_places, wrap
 
 __all__ = ["Audit", "audit"]
 
@@ -42,6 +42,12 @@ def audit(
         steps: Of random play.
         plans: How many episodes' plans to try in the real env.
     """
+    if not isinstance(env, gym.Env):
+        raise InputError(
+            f"audit takes one gymnasium env, as from gym.make(id), not {env!r}. For a vector env, "
+            "build one of its envs."
+        )
+    check_places(planner, gamma)
     gamma, start = number("gamma", gamma, 0.01, 1), number("start_discount", start_discount, 0, 1)
     steps, plans = whole("steps", steps, 1, 10**7), whole("plans", plans, 0, 1000)
     seed, shaped = whole("seed", seed, 0, 2**32 - 1), _shaped_layer(env)
@@ -57,7 +63,7 @@ def audit(
     player = Player(env, shaped, seed)
     traces = player.at_random(steps)
     attempts = [along_plan(player, seed + each) for each in range(plans)]
-    traces += [attempt.trace for attempt in attempts]
+    traces += [trace for attempt in attempts for trace in (attempt.trace, *attempt.mishaps)]
     faults = chain(
         model_faults(traces, attempts, shaped.abstraction),
         reward_faults(traces, gamma, min(start, gamma, 0.999)),

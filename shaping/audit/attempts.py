@@ -21,10 +21,14 @@ _STRIDE, _FRONT_SHARE = 30, 0.6
 
 
 class Attempt(NamedTuple):
-    """`stuck` says where the plan could not be carried on."""
+    """`stuck` says where the plan could not be carried on.
+
+    `mishaps` are tries that ended in failure, or that went on past the model's goal.
+    """
 
     trace: Trace
     stuck: str = ""
+    mishaps: tuple[Trace, ...] = ()
 
 
 @dataclass
@@ -53,6 +57,9 @@ def along_plan(player: Player, seed: int) -> Attempt:
         return Attempt(player.play(seed, iter(lambda: player.shaped.potential.action, None)))
     if isinstance(problem, Refinable):
         trace = player.play(seed, islice(_following(player, problem), LONGEST_EPISODE))
+        if trace.truncated and len(trace.steps) < len(plan.steps):
+            limit = f"episodes are cut off after {len(trace.steps)} steps"
+            return Attempt(trace, f"{limit}, and the plan takes {len(plan.steps)}: raise the limit")
     return Attempt(trace) if trace.success else _search(player, seed, problem, plan)
 
 
@@ -72,7 +79,7 @@ def _search(player: Player, seed: int, problem: Problem, plan: Plan) -> Attempt:
     places = {state: number for number, state in enumerate(states)}
     furthest = _Entry([], 0)
     archive: dict[Any, _Entry] = {None: furthest}
-    spent, endings = 0, Counter[str]()
+    spent, endings, mishaps = 0, Counter[str](), dict[str, list[Any]]()
     while spent < SEARCH_STEPS:
         # The first way to a state may have spoilt the rest, so some tries look for another.
         least = furthest.place * (player.rng.random() < _FRONT_SHARE)
@@ -83,6 +90,8 @@ def _search(player: Player, seed: int, problem: Problem, plan: Plan) -> Attempt:
         for actions, point, ending in _stride(player, seed, entry.actions):
             if ending == "success":
                 return Attempt(player.play(seed, actions))
+            if ending == "failure" or problem.is_goal(point.state):
+                mishaps[ending] = actions
             place = places.get(point.state, -1) if exact else 0
             # The env may take several steps at once, but another move is not the plan.
             other = place > now + 1 and point.state in successors(problem, states[now])
@@ -99,7 +108,9 @@ def _search(player: Player, seed: int, problem: Problem, plan: Plan) -> Attempt:
         return Attempt(trace)
     how = f"{deaths:,} tries ended in failure, and none" if deaths else "no try"
     step = f'step {furthest.place + 1}, "{plan.steps[furthest.place]}"'
-    return Attempt(trace, f"{step}: {how} got past it")
+    where = problem.describe(states[furthest.place])[:300]
+    replayed = tuple(player.play(seed, actions) for actions in mishaps.values())
+    return Attempt(trace, f"{step}, from [{where}]: {how} got past it", replayed)
 
 
 def _stride(

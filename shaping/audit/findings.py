@@ -83,6 +83,8 @@ class Audit(Shown):
             f"Findings: {len(self.findings) or 'none'}, in {self.steps:,} steps. "
             f"{self.plans_carried_out} of {self.plans_tried} plans worked in the real env."
         )
+        if self.ok and self.plans_tried and not self.plans_carried_out:
+            summary += " So the way to the goal is unchecked: is the time limit long enough?"
         return "\n\n".join([*map(str, self.findings), summary])
 
 

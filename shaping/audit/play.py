@@ -51,6 +51,7 @@ class Trace:
     plan: Plan | None
     failure: str
     steps: list[Step] = field(default_factory=list)
+    truncated: bool = False
 
     @property
     def success(self) -> bool:
@@ -88,10 +89,10 @@ class Player:
         assert shaped.last_plan is not None
         trace = Trace(seed, shaped.problem, shaped.last_plan.plan, shaped.last_plan.failure)
         if info is not None:
-            trace.steps += self._steps(self.point(info), actions)
+            trace.steps += self._steps(trace, self.point(info), actions)
         return trace
 
-    def _steps(self, before: Point, actions: Iterable[Any]) -> Iterator[Step]:
+    def _steps(self, trace: Trace, before: Point, actions: Iterable[Any]) -> Iterator[Step]:
         for action in actions:
             _, paid, terminated, truncated, info = self.env.step(action)
             own, after = info["llmguide"], self.point(info)
@@ -99,6 +100,7 @@ class Player:
             extra, executed = float(paid) - reward, info.get("executed_action", action)
             yield Step(before, action, executed, after, reward, extra, terminated, own["success"])
             if terminated or truncated:
+                trace.truncated = not terminated
                 return
             before = after
 

@@ -7,11 +7,15 @@ import re
 import subprocess
 import sys
 import termios
+from itertools import groupby
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 import llmguide
 from llmguide import InputError
@@ -129,3 +133,29 @@ def test_progress_is_drawn_in_a_terminal_and_not_into_a_pipe():
     termios.tcsetwinsize(theirs, (24, 100))
     subprocess.run(command, stderr=theirs, check=True)
     assert b"Q, seed 0: 100%" in os.read(ours, 1 << 16)
+
+
+def test_a_recording_marks_one_row_where_names_repeat():
+    env = llmguide.wrap(
+        gym.make("FrozenLake-v1", is_slippery=False, render_mode="rgb_array"), "search"
+    )
+    steps = env.reset(seed=0)[1]["llmguide"]["plan"]
+    assert len({*steps}) < len(list(groupby(steps)))
+    actions = iter(env.problem.refine(env.last_plan.plan))
+    tops = []
+    for frame in ImageSequence.Iterator(picture(llmguide.record(env, lambda obs: next(actions)))):
+        strip = np.asarray(frame.convert("RGB"))[:, -10].astype(int)
+        marked = np.flatnonzero(strip[:, 0] - strip[:, 2] > 50)
+        assert len(marked) <= 12
+        tops += marked[:1].tolist()
+    assert tops == sorted(tops)
+    assert len({*tops}) == len(list(groupby(steps)))
+
+
+def test_a_recording_normalises_as_the_model_was_trained(monkeypatch):
+    venv = VecNormalize(make_vec_env("MountainCar-v0"))
+    venv.obs_rms.mean += 100
+    model, seen = PPO("MlpPolicy", venv), []
+    monkeypatch.setattr(model, "predict", lambda obs: (seen.append(obs) or 0, None))
+    llmguide.record(gym.make("MountainCar-v0", render_mode="rgb_array"), model, max_steps=1)
+    assert np.array_equal(seen, [[-10, -10]])

@@ -7,7 +7,7 @@ from minigrid.envs import DoorKeyEnv
 import llmguide
 from llmguide import InputError
 from llmguide.abstractions import FromRollouts
-from tests.support.tasks import DOMAIN, END, PROBLEM, RIGHT, by_functions, by_pddl, hall, walk
+from tests.support.tasks import DOMAIN, END, PROBLEM, RIGHT, Hall, by_functions, by_pddl, hall, walk
 
 
 def kinds(env, route=None, **options):
@@ -23,6 +23,7 @@ def kinds(env, route=None, **options):
         (hall, RIGHT),
         (hall, by_pddl()),
         (hall, FromRollouts(["x", "key"], steps=500)),
+        (lambda: hall(kind="dict"), FromRollouts(["x", "key"], steps=500)),
         (lambda: llmguide.Slip(hall(), 0.2), RIGHT),
         (lambda: hall(pay=20, toll=-1), by_functions(goal_reward=20, step_reward=-1)),
         (lambda: gym.make("Taxi-v4"), None),
@@ -96,3 +97,28 @@ def test_a_grid_level_with_rules_of_its_own():
 def test_it_needs_shaping_to_audit():
     with pytest.raises(InputError, match="no shaping to audit"):
         llmguide.audit(hall(), None)
+
+
+def test_a_time_limit_that_is_shorter_than_the_plan():
+    (finding,) = llmguide.audit(gym.wrappers.TimeLimit(Hall(), 5), abstraction=RIGHT).findings
+    assert "cut off after 5 steps, and the plan takes 8" in finding.example
+    coarse = llmguide.audit(gym.wrappers.TimeLimit(Hall(), 5), abstraction=by_pddl(), plans=1)
+    assert "the way to the goal is unchecked" in str(coarse)
+
+
+def test_what_goes_wrong_along_a_plan_is_explained_though_random_play_never_gets_there():
+    early = by_functions(goal=lambda state: state == (END - 1, 1))
+    transition, plan = llmguide.audit(hall(), abstraction=early, steps=1, plans=1).findings
+    assert "the model takes it for a goal, and the env went on" in transition.example
+    assert 'step 7, "go right", from [(4, 1)]' in plan.example
+
+
+@pytest.mark.parametrize("function", [llmguide.audit, llmguide.wrap])
+def test_misplaced_arguments_are_named(function):
+    for arguments in ((RIGHT,), ("search", RIGHT)):
+        with pytest.raises(InputError, match="by name, as abstraction="):
+            function(hall(), *arguments)
+    with pytest.raises(InputError, match=f"^{function.__name__} takes one gymnasium env"):
+        function(hall)
+    with pytest.raises(InputError, match=r"such as FromFunctions\(\.\.\.\)"):
+        function(hall(), "search", abstraction=type(RIGHT))

@@ -59,3 +59,36 @@ def test_a_plain_script_with_evaluation_and_normalising_learns_and_loads(tmp_pat
         loaded = learner.load(tmp_path / "model")
         assert loaded.policy.value_net.weight.any()
         assert evaluate_policy(loaded, Monitor(task()), 10, deterministic=False)[0] > 0.6
+
+
+def test_the_rise_goes_on_from_a_checkpoint_and_is_not_made_twice(tmp_path):
+    venv, seen = llmguide.make_vec(LEVEL, planner="search"), []
+
+    def note(local, _globals):
+        seen.append(local["self"].gamma)
+        if len(seen) == 100:
+            local["self"].save(tmp_path / "midway")
+        return True
+
+    model = llmguide.A2C("MlpPolicy", venv).learn(6400, note)
+    model.learn(640, note)
+    assert seen == sorted(seen)
+    saved, seen[:] = seen[99], []
+    loaded = llmguide.A2C.load(tmp_path / "midway", venv)
+    assert loaded.gamma == saved < 0.7
+    loaded.learn(3200, note)
+    assert (seen[0], seen[-1]) == (saved, 0.99)
+
+
+def test_what_belongs_to_wrap_is_pointed_there():
+    with pytest.raises(llmguide.InputError, match=r"abstraction to llmguide\.wrap"):
+        llmguide.PPO("MlpPolicy", "Taxi-v4", abstraction=None)
+    with pytest.warns(UserWarning, match="no guidance"):
+        llmguide.A2C("MlpPolicy", "Taxi-v4").learn(10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("compiled", [True, False])
+def test_any_number_of_envs_and_a_chosen_lack_of_a_planner_give_no_warning(compiled):
+    venv = llmguide.make_vec(LEVEL, 3, planner=None, compiled=compiled)
+    assert llmguide.PPO("MlpPolicy", venv).learn(1).num_timesteps == 504
