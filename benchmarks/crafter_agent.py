@@ -23,9 +23,8 @@ def main() -> None:
     env = llmguide.make(given["env"], subgoal_obs=True)
     recording = llmguide.record(env, run.model, max_steps=140)
     recording.save(path)
-    print(
-        f"Score {run.episodes.score(given['steps']):.1f}, and a return of {recording.returns[0]:.1f}"
-    )
+    score = run.episodes.score(given["steps"])
+    print(f"Score {score:.1f}. The recording's return is {recording.returns[0]:.1f}.")
 
 
 if __name__ == "__main__":
