@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 import time
@@ -17,7 +18,8 @@ def execute(notebook: Any, **parameters: Any) -> None:
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
     with tempfile.TemporaryDirectory() as folder:
         options = {"coalesce_streams": True, "record_timing": False, "timeout": 400}
-        NotebookClient(notebook, resources={"metadata": {"path": folder}}, **options).execute()
+        client = NotebookClient(notebook, resources={"metadata": {"path": folder}}, **options)
+        client.execute(env={**os.environ, "LLMGUIDE_CACHE": folder})  # As on a first run.
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def wrap(
     """`env`, with a plan made at each reset and γΦ(s′) − Φ(s) added to each reward.
 
     Args:
-        planner: "hf:<model or folder>", "openai:<model>", "replay:<file>", "search", "uniform",
+        planner: `hf:<model or folder>`, `openai:<model>`, `replay:<file>`, `search`, `uniform`,
             an object from `make_planner`, or None for no shaping.
         gamma: The learner's final discount.
         abstraction: For an env that llmguide cannot read by itself: a route from

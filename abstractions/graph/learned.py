@@ -61,7 +61,7 @@ class FromRollouts:
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
         given = self.features
         keys = given if isinstance(env.observation_space, gym.spaces.Dict) else range(len(given))
-        named = given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
+        named: Any = given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
 
         def read(obs: Any) -> list[float]:
