@@ -20,7 +20,7 @@ from llmguide.arguments import whole
 from llmguide.core import InputError, Shown
 from llmguide.outputs import replacing, writable_folder
 
-_SIDE, _PANEL, _LINE, _MOST_LINES = 324, 210, 12, 22
+_SIDE, _PANEL, _LIST, _MOST_LINES = 324, 210, 264, 22
 _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
 
 Rows = Sequence[tuple[str, int]]
@@ -143,9 +143,10 @@ def _frame(picture: np.ndarray, steps: Rows, now: int, subgoal: str, status: str
     write(4, status, 12, "#666666")
     write(20, subgoal, 17, "black")
     first = min(max(now - _MOST_LINES // 2, 0), max(len(steps) - _MOST_LINES, 0))
+    height = min(_LIST // min(len(steps) or 1, _MOST_LINES), 17)
     for line, (step, count) in enumerate(steps[first : first + _MOST_LINES]):
-        top = 52 + line * _LINE
+        top = 52 + line * height
         if step == subgoal and first + line == now:
-            pen.rectangle((left - 4, top + 1, frame.width - 6, top + _LINE), "#ffe08a")
+            pen.rectangle((left - 4, top + 1, frame.width - 6, top + height), "#ffe08a")
         write(top, step + f" (x{count})" * (count > 1), 12, "black")
     return frame
