@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from llmguide.core import ModelError
+from llmguide.core import InputError, ModelError
 from llmguide.models.records import digest
 
 Source = Path | str
@@ -29,6 +29,17 @@ def locate(name: str) -> Source:
             )
         return path.resolve()
     return name
+
+
+def weights_of(spec: object, user: str) -> Source:
+    """Where the weights of an `hf:` spec lie, for a `user` that no other back end can serve."""
+    prefix, _, name = (part.strip() for part in str(spec).partition(":"))
+    if not (isinstance(spec, str) and prefix.lower() == "hf" and name):
+        raise InputError(
+            f"{user} needs a model's weights, which {spec!r} does not give. "
+            "Write hf:<model or folder>."
+        )
+    return locate(name)
 
 
 def revision(source: Source) -> str:

@@ -82,16 +82,19 @@ class Engine:
     def score(self, prompt: str, options: Sequence[str]) -> Scores:
         with self._running():
             start = time.perf_counter()
-            tokens = self._tokens(prompt, special=True)
-            endings = self._continuations(prompt, options)
-            if not (tokens and all(endings)):
-                raise InputError(f"The prompt or an option makes no tokens for {self._name}.")
-            self._check_fits(len(tokens) + max(map(len, endings)))
+            tokens, endings = self.encode(prompt, options)
             logprobs = self._scorer.score(tokens, endings)
         if any(map(math.isnan, logprobs)):
             raise ModelError(f"{self._name} gave NaN scores. Check its weights, or use the CPU.")
         cost = Cost(1, len(tokens), sum(map(len, endings)), time.perf_counter() - start)
         return Scores(tuple(logprobs), cost)
+
+    def encode(self, prompt: str, options: Sequence[str]) -> tuple[list[int], list[list[int]]]:
+        tokens, endings = self._tokens(prompt, special=True), self._continuations(prompt, options)
+        if not (tokens and all(endings)):
+            raise InputError(f"The prompt or an option makes no tokens for {self._name}.")
+        self._check_fits(len(tokens) + max(map(len, endings)))
+        return tokens, endings
 
     def _tokens(self, text: str, *, special: bool = False) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=special, verbose=False)

@@ -31,7 +31,9 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def load(source: checkpoints.Source, revision: str, device: torch.device) -> tuple[Any, Any]:
+def load(
+    source: checkpoints.Source, revision: str, device: torch.device, causal: bool = True
+) -> tuple[Any, Any]:
     """The tokenizer and the network. The Hub is asked only if files are missing."""
     if isinstance(source, Path) and checkpoints.revision(source) != revision:
         raise ModelError(f"The files in {source} changed during this run. Start it again.")
@@ -39,26 +41,46 @@ def load(source: checkpoints.Source, revision: str, device: torch.device) -> tup
     try:
         with _quiet():
             try:
-                tokenizer, network = _read(source, revision, dtype, offline=True)
+                tokenizer, network = _read(source, revision, dtype, causal, offline=True)
             except (OSError, ValueError):
                 if isinstance(source, Path):
                     raise
                 with checkpoints.downloading(source):
                     checkpoints.check_reachable(source)
-                    tokenizer, network = _read(source, revision, dtype, offline=False)
+                    tokenizer, network = _read(source, revision, dtype, causal, offline=False)
         return tokenizer, network.to(device).eval()
     except ModelError:
         raise
     except Exception as error:  # Damaged files surface as many unrelated types.
+        kind = "a causal language model" if causal else "a text encoder"
         raise ModelError(
             f"The model {source} could not be loaded ({checkpoints.summary(error)}). Check that "
-            "its files are whole, that it fits in memory, and that it is a causal language model "
+            f"its files are whole, that it fits in memory, and that it is {kind} "
             "that transformers runs with no custom code."
         ) from error
 
 
+def own_copy(
+    source: checkpoints.Source, device: str, random_seed: int | None = None
+) -> tuple[Any, Any]:
+    """A causal model in single precision that nothing else uses. A seed draws its weights anew."""
+    where = choose_device(device)
+    tokenizer, network = load(source, checkpoints.revision(source), where)
+    if random_seed is not None:
+        with torch.random.fork_rng([]), _quiet():
+            torch.default_generator.manual_seed(random_seed)
+            network = transformers.AutoModelForCausalLM.from_config(network.config)
+    return tokenizer, network.to(where, torch.float32).eval()
+
+
+def save(tokenizer: Any, network: Any, folder: Path) -> None:
+    with _quiet():
+        tokenizer.save_pretrained(folder)
+        network.save_pretrained(folder)
+
+
 def _read(
-    source: checkpoints.Source, revision: str, dtype: torch.dtype | str, *, offline: bool
+    source: checkpoints.Source, revision: str, dtype: Any, causal: bool, *, offline: bool
 ) -> tuple[Any, Any]:
     options: dict[str, Any] = {"trust_remote_code": False, "local_files_only": offline}
     if not isinstance(source, Path):
@@ -67,9 +89,8 @@ def _read(
     tokenizer = transformers.AutoTokenizer.from_pretrained(str(source), **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OSError("its tokenizer files are missing")
-    loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        str(source), dtype=dtype, output_loading_info=True, **options
-    )
+    kind: Any = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
+    loaded = kind.from_pretrained(str(source), dtype=dtype, output_loading_info=True, **options)
     network, report = loaded
     if report["missing_keys"]:
         raise OSError(f"it has no weights for {min(report['missing_keys'])}")

@@ -15,10 +15,12 @@ from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints
 from llmguide.models.records import digest
 from llmguide.planners.factory import as_planner
+from llmguide.studies.roles import read_role
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.recipes import RECIPES, settings_for
 from llmguide.training.trainer import MAX_UNPLANNED
 
+MODEL_FREE = ("none", "search", "uniform")
 _ENV_KEYS = tuple(asdict(Options()))
 _PLANNER_KEYS = (
     "strategy",
@@ -34,7 +36,7 @@ _PLANNER_KEYS = (
     "timeout",
     "cache",
 )
-_OTHER_KEYS = ("planner", "n_envs", "levels", "abstraction", "settings")
+_OTHER_KEYS = ("planner", "n_envs", "levels", "abstraction", "settings", "role")
 ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *_PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
 
 
@@ -46,12 +48,14 @@ class Arm:
     options: dict[str, dict[str, Any]]
     learners: dict[str, dict[str, Any]]
     replies: str
+    role: dict[str, Any] | None = None
 
     def settings(self, algo: str) -> dict[str, Any]:
         return {
             "planner": self.planner,
             "options": self.options[algo],
             "learner": self.learners[algo],
+            **({"role": self.role} if self.role else {}),
         }
 
 
@@ -80,13 +84,23 @@ def read_arm(
         options[algo] = {**shared, **asdict(TrainOptions.of(**{**given, **own}))}
         options[algo]["gamma"] = Options.of(gamma=own.pop("gamma", shared["gamma"])).gamma
         learners[algo] = settings_for(algo, {k: v for k, v in own.items() if k not in TRAIN_KEYS})
+    role = None if partial or given.get("role") is None else given["role"]
+    if role is not None:
+        given.setdefault("planner", "none")
     planner, replies = ({}, "") if partial else _planner(given, folder)
+    if role is not None:
+        if planner["spec"] not in MODEL_FREE:
+            raise InputError(
+                "A run keeps one model's transcript, so an arm with a role takes no model as its "
+                'planner. Set planner to "none" or "search".'
+            )
+        role, replies = read_role(role, folder)
     for each in options.values() if planner.get("spec") == "none" else ():
         each.pop("abstraction", None)
     for key in ("subgoal_obs", "imitation"):
         if planner.get("spec") == "none" and any(each[key] for each in options.values()):
             raise InputError(f"{key} needs a planner. Name one, such as 'search'.")
-    return Arm(planner, options, learners, replies)
+    return Arm(planner, options, learners, replies, role)
 
 
 def _learner(given: Mapping[str, Any], key: str) -> dict[str, Any]:

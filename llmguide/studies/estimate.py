@@ -13,6 +13,7 @@ from llmguide.envs.registry import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
 from llmguide.planners.library import Library
+from llmguide.roles.asking import MAX_CALLS
 from llmguide.studies.jobs import Task, uses_model
 
 _SAMPLE = 24
@@ -22,7 +23,11 @@ _EPISODE_STEPS = 30
 def estimate(tasks: Sequence[Task], total: int) -> str:
     steps = sum(task.settings["steps"] for task in tasks)
     live = [task.settings for task in tasks if uses_model(task.settings) and not task.replies]
-    requests = f"roughly {sum(map(_requests, live)):,}, cached ones included" if live else "none"
+    planned = [settings for settings in live if "role" not in settings]
+    parts = [f"roughly {sum(map(_requests, planned)):,}, cached ones included"] if planned else []
+    if caps := sum(s["role"].get("max_calls", MAX_CALLS) for s in live if "role" in s):
+        parts.append(f"at most {caps:,} for roles")
+    requests = ", and ".join(parts) or "none"
     return (
         f"Runs to do: {len(tasks):,} of {total:,}. Env steps: {steps:,}. Model calls: {requests}."
     )

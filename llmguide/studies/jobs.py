@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,10 @@ from llmguide.core import LLMGuideError, Planner
 from llmguide.hardware import cpu_name
 from llmguide.inputs import look_in
 from llmguide.planners.factory import as_planner
+from llmguide.studies.arms import MODEL_FREE
 from llmguide.studies.disclosure import hidden_state
 from llmguide.studies.evaluations import Evaluations, marks
+from llmguide.studies.roles import asks_model, build_role
 from llmguide.training.trainer import learn, prepare
 
 
@@ -61,7 +63,7 @@ def execute(job: Job) -> list[dict[str, Any]]:
 
 
 def uses_model(settings: Mapping[str, Any]) -> bool:
-    return settings["planner"]["spec"] not in ("none", "search", "uniform")
+    return settings["planner"]["spec"] not in MODEL_FREE or asks_model(settings.get("role", {}))
 
 
 def _planner(task: Task, transcript: Path) -> Planner | None:
@@ -69,10 +71,9 @@ def _planner(task: Task, transcript: Path) -> Planner | None:
     spec = options.pop("spec")
     for identity in ("replies", "revision"):
         options.pop(identity, None)
-    if task.replies:
-        transcript.write_text(task.replies, "utf-8")
-        return as_planner(f"replay:{transcript}", **options)
-    if uses_model(task.settings):
+    if spec not in MODEL_FREE:
+        if task.replies:
+            return as_planner(f"replay:{transcript}", **options)
         options |= {"transcript": transcript, "device": task.settings["device"]}
     return as_planner(spec, **options)
 
@@ -82,8 +83,12 @@ def _start(
 ) -> tuple[Evaluations, list[BaseCallback]]:
     given = task.settings
     look_in(task.folder)
+    if task.replies:
+        transcript.write_text(task.replies, "utf-8")
+    role = build_role(given, transcript, bool(task.replies)) if "role" in given else None
     run, callbacks = prepare(
         *(given["env"], given["algo"], given["steps"], _planner(task, transcript), given["seed"]),
+        role,
         device=given["device"],
         settings=given["learner"],
         **given["options"],
@@ -103,6 +108,7 @@ def _result(
     rates = run.episodes.achievement_rates(task.settings["steps"])
     return {
         **({"achievement_rates": rates} if rates and run.settings["goal"] is None else {}),
+        **({"role": asdict(run.role.account)} if hasattr(run.role, "account") else {}),
         "settings": task.settings,
         "unit": "env steps",
         "metrics": evaluations.metrics,

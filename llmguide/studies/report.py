@@ -61,6 +61,7 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
         results=results,
         scores=tables.scores_table(summary),
         overall=tables.overall_table(summary),
+        roles=tables.roles_table(summary),
         costs=tables.costs_table(summary),
         plans={(g.env, g.arm): g.accounts[0]["examples"] for g in groups if g.accounts},
         arms={(group.arm, group.algo): run for group, run in firsts},

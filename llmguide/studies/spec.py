@@ -20,6 +20,7 @@ from llmguide.inputs import look_in, module_of
 from llmguide.models.records import digest
 from llmguide.studies.arms import ARM_KEYS, Arm, read_arm
 from llmguide.studies.files import read_toml
+from llmguide.studies.roles import check_role, references
 from llmguide.training.evaluation import MAX_EPISODES
 from llmguide.training.recipes import RECIPES, policy_for
 
@@ -117,6 +118,10 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         with located("goal"):
             for env in envs if goal is not None else ():
                 set_goal(create(env), goal)
+    for name, arm in arms.items():
+        with located(f"arms.{name}"):
+            for env in envs if arm.role else ():
+                check_role(arm.role, env)
     if len(envs) * len(algos) * len(arms) * len(seeds) > MAX_RUNS:
         raise InputError(f"The study has over {MAX_RUNS:,} runs, which is the limit. Split it.")
 
@@ -148,7 +153,7 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
         env, algo, options = map(cell.settings.__getitem__, ("env", "algo", "options"))
         policy = policy_for(options["policy"], algo, observations[env])
         cell.settings["options"] = {**options, "policy": policy}
-        named = (env, options.get("abstraction", ""))
+        named = (env, options.get("abstraction", ""), *references(cell.settings.get("role", {})))
         if sources := [_source_digest(each) for each in named if ":" in each]:
             cell.settings["sources"] = sources
     replies = {name: arm.replies for name, arm in arms.items() if arm.replies}

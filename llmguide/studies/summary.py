@@ -68,7 +68,11 @@ class Group:
 
     @property
     def cost(self) -> Cost:
-        return sum((Cost(**account["cost"]) for account in self.accounts), Cost())
+        return sum((Cost(**account["cost"]) for account in self.accounts + self.roles), Cost())
+
+    @property
+    def roles(self) -> list[dict[str, Any]]:
+        return [run["role"] for run in self.runs.values() if "role" in run]
 
     @property
     def sources(self) -> Counter[str]:

@@ -125,9 +125,35 @@ def costs_table(summary: Summary) -> Table:
                 sum(a[key] for a in accounts) for key in ("unplanned", "episodes")
             )
             sources = "; ".join(f"{source} {count:,}" for source, count in group.sources.items())
-            row[4:] = str(group.cost), sources, f"{unplanned:,} of {episodes:,} episodes"
+            row[5:] = sources, f"{unplanned:,} of {episodes:,} episodes"
+        if accounts or group.roles:
+            row[4] = str(group.cost)
         rows.append(row)
     return rows
+
+
+def roles_table(summary: Summary) -> Table:
+    """Steps beside what was asked of a model, as means over runs, if any arm has a role."""
+    rows = [["Env", "Learner", "Arm", "Steps", "Source", "Requests", "Tokens", "Unreadable"]]
+    groups = summary.groups.values()
+    for group, result in zip(groups, results_table(summary)[1:], strict=True):
+        if count := len(group.runs):
+            cost = group.cost
+            source = next((role["source"] for role in group.roles), ", ".join(group.sources))
+            cached = f" ({cost.reused / count:,.0f} stored)" if cost.reused else ""
+            unreadable, asked = (
+                sum(r[k] for r in group.roles) for k in ("unreadable", "questions")
+            )
+            row = [
+                *result[:3],
+                result[4],
+                source,
+                f"{(cost.calls + cost.reused) / count:,.0f}{cached}",
+            ]
+            rows.append(
+                [*row, f"{cost.tokens / count:,.0f}", f"{unreadable} of {asked}" * bool(asked)]
+            )
+    return rows if any(group.roles for group in groups) else rows[:1]
 
 
 def curve_rows(summary: Summary) -> Iterator[Sequence[Any]]:

@@ -50,6 +50,7 @@ class Run(Shown):
     acting_envs: Callable[..., VecEnv] = field(repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
+    role: Any = field(default=None, repr=False)
 
     @property
     def complete(self) -> bool:

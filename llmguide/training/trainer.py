@@ -14,12 +14,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.arguments import one_of, unknown, whole
 from llmguide.core import InputError
-from llmguide.envs.factory import make_vec
 from llmguide.envs.options import MAX_SEED, Options
 from llmguide.envs.registry import EnvSource
 from llmguide.models import DEFAULT_MODEL
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner, name_of
+from llmguide.roles.vector import with_role
 from llmguide.training.aids import CountBonus, Imitation
 from llmguide.training.discount import LATEST_SHARE, RisingDiscount
 from llmguide.training.episodes import EpisodeRecorder
@@ -102,13 +102,14 @@ def prepare(
     steps: int,
     spec: PlannerSpec,
     seed: int,
+    role: Any = None,
     /,
     *,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> tuple[Run, list[BaseCallback]]:
-    """A run that has not started, and its callbacks."""
+    """A run that has not started, and its callbacks. `role` wraps its envs, in a study."""
     known = ["device", "settings", *TRAIN_KEYS, *_VECTOR_ONLY, *asdict(Options())]
     for name in options.keys() - known:
         raise unknown("option", name, known)
@@ -118,7 +119,7 @@ def prepare(
     settings = settings_for(algo, settings)
     planner = as_planner(spec, device=str(device))
     options.setdefault("max_unplanned", MAX_UNPLANNED)
-    venv = make_vec(env_id, planner=planner, seed=seed, **options)
+    venv = with_role(role, env_id, planner=planner, seed=seed, **options)
     shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
     own = replace(own, policy=policy_for(own.policy, algo, venv.observation_space))
     where = pick_device(device, own.policy)
@@ -138,7 +139,9 @@ def prepare(
         "planner": name_of(planner),
         "abstraction": options.get("abstraction"),
         **asdict(shared),
-        "policy_invariant": not own.count_bonus and (planner is None or shared.shaping != "medic"),
+        "policy_invariant": not own.count_bonus
+        and (planner is None or shared.shaping != "medic")
+        and (role is None or role.policy_invariant),
         "n_envs": venv.num_envs,
         "levels": getattr(venv, "levels", None),
         **asdict(own),
@@ -147,13 +150,14 @@ def prepare(
     }
     needed = planner if shared.subgoal_obs else None
     acting = partial(
-        make_vec,
+        with_role,
+        role if role and role.policy_invariant else None,  # A memory, which the policy needs.
         env_id,
         planner=needed,
         abstraction=getattr(venv, "abstraction", None),
         **asdict(shared),
     )
-    run = Run(model, record, planning, acting)
+    run = Run(model, record, planning, acting, role=role)
     callbacks: list[BaseCallback] = [EpisodeRecorder(run.episodes)]
     if algo != "q":
         callbacks.insert(0, RisingDiscount(own.start_discount, own.rise_steps))

@@ -1,0 +1,107 @@
+"""A causal model that can be fine-tuned, and is a `LanguageModel` in all else."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from llmguide.arguments import number, whole
+from llmguide.core import InputError
+from llmguide.models import checkpoints, weights
+from llmguide.models.engine import Engine
+from llmguide.models.records import Layer, Reply, Request
+from llmguide.outputs import writable_folder
+
+SMALL_MODEL = "hf:distilbert/distilgpt2"
+
+
+class TunableModel(Layer):
+    """Its top `blocks` and last norm learn, with dropout off. It has no disk cache, as it changes.
+
+    Without `pretrained`, the weights are drawn from `seed`, which also orders the batches.
+    """
+
+    can_score = True
+
+    def __init__(
+        self,
+        spec: str = SMALL_MODEL,
+        *,
+        pretrained: bool = True,
+        blocks: int = 2,
+        learning_rate: float = 2e-4,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        source, seed = checkpoints.weights_of(spec, "Fine-tuning"), whole("seed", seed, 0, 2**32)
+        rate, blocks = number("learning_rate", learning_rate, 0, 1), whole("blocks", blocks, 1, 999)
+        self.name = f"{spec}, {'fine-tuned' if pretrained else 'from random weights'}"
+        self.tokenizer, self.network = weights.own_copy(
+            source, device, None if pretrained else seed
+        )
+        self.trained = _thaw(self.network, blocks)
+        self.optimiser = torch.optim.Adam(self.trained, rate, fused=True)
+        self._rng = np.random.default_rng(seed)
+        self._engine = Engine(self.name, self.tokenizer, self.network)
+
+    def answer(self, request: Request) -> Reply:
+        if "messages" in request:
+            return self._engine.complete(request["messages"], request["max_tokens"])
+        return self._engine.score(request["prompt"], request["options"])
+
+    def fit(self, pairs: Sequence[tuple[str, str]], epochs: int = 1, batch_size: int = 8) -> float:
+        """Lower −log p(reply | prompt), and return its mean over the last epoch."""
+        if not pairs:
+            raise InputError("There is nothing to fine-tune on.")
+        encoded = [self._engine.encode(prompt, [reply]) for prompt, reply in pairs]
+        for _ in range(whole("epochs", epochs, 1, 10**6)):
+            order, total = self._rng.permutation(len(encoded)), 0.0
+            for start in range(0, len(order), batch_size):
+                batch = [encoded[index] for index in order[start : start + batch_size]]
+                loss = self._loss([(prompt, reply) for prompt, (reply,) in batch])
+                self.optimiser.zero_grad()
+                (loss / len(batch)).backward()
+                torch.nn.utils.clip_grad_norm_(self.trained, 1.0)
+                self.optimiser.step()
+                total += loss.item()
+        # The old engine holds keys and values from the old weights.
+        self._engine = Engine(self.name, self.tokenizer, self.network)
+        return total / len(encoded)
+
+    def _loss(self, batch: list[tuple[list[int], list[int]]]) -> torch.Tensor:
+        """Padding follows the text, so a causal model needs no mask for it."""
+        texts = [torch.tensor(prompt + reply) for prompt, reply in batch]
+        tokens = pad_sequence(texts, batch_first=True).to(self.network.device)
+        counted = torch.zeros_like(tokens, dtype=torch.bool)
+        for row, (prompt, reply) in enumerate(batch):
+            counted[row, len(prompt) : len(prompt) + len(reply)] = True
+        inputs, counted = tokens[:, :-1], counted[:, 1:]
+        states = self.network.base_model(
+            inputs, attention_mask=torch.ones_like(inputs), use_cache=False
+        ).last_hidden_state
+        logits = self.network.get_output_embeddings()(states[counted])
+        return torch.nn.functional.cross_entropy(logits, tokens[:, 1:][counted], reduction="sum")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """In transformers' own format, so that `hf:<folder>` loads it."""
+        weights.save(self.tokenizer, self.network, writable_folder(folder))
+
+
+def _thaw(network: Any, blocks: int) -> list[torch.nn.Parameter]:
+    network.requires_grad_(False)
+    parts = list(network.base_model.children())
+    stacks = [part for part in parts if isinstance(part, torch.nn.ModuleList)]
+    if not stacks:
+        raise InputError(
+            f"llmguide cannot find the blocks of a {network.config.model_type} model. Use one "
+            "that is laid out like GPT-2 or Llama."
+        )
+    norms = [part for part in parts if "Norm" in type(part).__name__]
+    for part in (*stacks[0][-blocks:], *norms[-1:]):
+        part.requires_grad_(True)
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]

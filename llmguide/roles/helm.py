@@ -1,0 +1,134 @@
+"""HELM (Paischer et al., 2022, arXiv:2205.12258): a frozen language model as a memory."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector.utils import iterate
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from llmguide.arguments import number
+from llmguide.core import InputError
+from llmguide.models.tuning import SMALL_MODEL
+from llmguide.roles.memories import Joiner
+from llmguide.roles.streams import Frozen, Streams
+
+MAX_REMEMBERED = 20_000
+MAX_INPUTS = 200_000
+
+
+class HELM:
+    """Adds a frozen model's state to each observation, after it has read the episode's earlier ones.
+
+    An observation o enters as Eᵀ softmax(β·cos(E, R·o)), where E is the model's token embeddings,
+    and R is fixed and random. The reward is unchanged, and the policy needs this wrapper to act.
+
+    Args:
+        model: `hf:<model or folder>`. A server has no states to give.
+        beta: A large one gives the nearest token, and 0 gives the mean of all.
+        window: The observations that the model attends to.
+        pretrained: False draws the weights at random, as a control.
+        seed: Of R, and of random weights. A saved policy needs the same one.
+    """
+
+    policy_invariant = True
+
+    def __init__(
+        self,
+        model: str = SMALL_MODEL,
+        *,
+        beta: float = 100.0,
+        window: int = 64,
+        pretrained: bool = True,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self._beta = number("beta", beta, 0, 1e9)
+        self.frozen = Frozen(model, pretrained, window, seed, device)
+        self._directions = torch.nn.functional.normalize(self.frozen.embeddings)
+        self._projections: dict[int, torch.Tensor] = {}
+        self._known: dict[bytes, torch.Tensor] = {}
+
+    def wrap(self, env: Any) -> Any:
+        """A gymnasium env or an SB3 `VecEnv`, with flat observations. The latter is far quicker."""
+        if not isinstance(env, gym.Env | VecEnv):
+            raise InputError(f"Expected a gymnasium env or an SB3 VecEnv, not {env!r}.")
+        return (_Remembering if isinstance(env, gym.Env) else _VecRemembering)(env, self)
+
+    def embed(self, rows: np.ndarray) -> torch.Tensor:
+        """The embedding that stands for each flat observation."""
+        if len(self._known) > MAX_REMEMBERED:
+            self._known.clear()
+        keys, frozen = [row.tobytes() for row in rows], self.frozen
+        if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self._known}:
+            flat = torch.as_tensor(np.stack(list(new.values())), device=frozen.device)
+            queries = torch.nn.functional.normalize(flat @ self._projection(flat.shape[1]))
+            shares = (self._beta * queries @ self._directions.T).softmax(1)
+            self._known.update(zip(new, shares @ frozen.embeddings, strict=True))
+        return torch.stack([self._known[key] for key in keys])
+
+    def _projection(self, size: int) -> torch.Tensor:
+        if size > MAX_INPUTS:
+            raise InputError(f"HELM takes up to {MAX_INPUTS:,} inputs, not {size:,}. Shrink them.")
+        if size not in self._projections:
+            shape, rng = (size, self.frozen.width), np.random.default_rng([self.frozen.seed, size])
+            draws = rng.standard_normal(shape, np.float32)
+            self._projections[size] = torch.as_tensor(draws, device=self.frozen.device)
+        return self._projections[size]
+
+
+class _Remembering(gym.Wrapper, RecordConstructorArgs):
+    def __init__(self, env: gym.Env, role: HELM) -> None:
+        RecordConstructorArgs.__init__(self, role=role, _disable_deepcopy=True)
+        gym.Wrapper.__init__(self, env)
+        self.role, self._streams = role, Streams(role.frozen, 1)
+        self._joiner = Joiner(env.observation_space, role.frozen.width)
+        self.observation_space = self._joiner.space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._streams.clear()
+        self._last = self._joiner.flat(obs)
+        return self._joiner.joined(self._last, self._joiner.blank), info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, *rest = self.env.step(action)
+        (state,) = self._streams.push(self.role.embed(self._last[None]))
+        self._last = self._joiner.flat(obs)
+        return self._joiner.joined(self._last, state), *rest  # type: ignore[return-value]
+
+
+class _VecRemembering(VecEnvWrapper):
+    def __init__(self, venv: VecEnv, role: HELM) -> None:
+        self.role, self._streams = role, Streams(role.frozen, venv.num_envs)
+        self._joiner = Joiner(venv.observation_space, role.frozen.width)
+        self._batched = gym.vector.utils.batch_space(venv.observation_space, venv.num_envs)
+        super().__init__(venv, self._joiner.space)
+
+    def reset(self) -> np.ndarray:
+        self._streams.clear()
+        self._last = self._flat(self.venv.reset())
+        return self._joiner.joined(self._last, np.tile(self._joiner.blank, (self.num_envs, 1)))
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        joiner, states = self._joiner, self._streams.push(self.role.embed(self._last))
+        for env in dones.nonzero()[0].tolist():
+            final = joiner.flat(infos[env]["terminal_observation"])
+            infos[env]["terminal_observation"] = joiner.joined(final, states[env])
+        self._streams.clear(dones)
+        self._last, states[dones] = self._flat(obs), 0
+        return joiner.joined(self._last, states), rewards, dones, infos
+
+    def step_arrays(self, actions: np.ndarray, only: object = None) -> Any:
+        """For llmguide's evaluations. One pass of the model serves all the envs."""
+        return self.step(actions)
+
+    def _flat(self, obs: Any) -> np.ndarray:
+        return np.stack([self._joiner.flat(each) for each in iterate(self._batched, obs)])

@@ -1,0 +1,37 @@
+"""What the two memories share: the observation that they give, flat and with a model's state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from llmguide.core import InputError
+from llmguide.roles.streams import LIMIT
+
+
+class Joiner:
+    """Flattens observations, with discrete values one-hot and bytes scaled to end at 1."""
+
+    def __init__(self, inner: gym.Space[Any], width: int) -> None:
+        flat = spaces.flatten_space(inner) if inner.is_np_flattenable else None
+        if not isinstance(flat, spaces.Box):
+            raise InputError(
+                f"A memory needs observations with a flat form, not {inner}. For a grid level, "
+                "wrap llmguide.make(id, planner=None)."
+            )
+        self._inner, self._unit = inner, 255 if flat.dtype == np.uint8 else 1
+        # A state has the weight of a few ordinary inputs, however wide the model is.
+        self._gain = 8 / width**0.5
+        bound = np.full(width, LIMIT * self._gain)
+        low, high = (np.r_[e / self._unit, s * bound] for e, s in ((flat.low, -1), (flat.high, 1)))
+        self.space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        self.size, self.blank = flat.shape[0], np.zeros(width, np.float32)
+
+    def flat(self, obs: Any) -> np.ndarray:
+        return np.asarray(spaces.flatten(self._inner, obs), np.float32) / self._unit
+
+    def joined(self, flat: np.ndarray, state: np.ndarray) -> np.ndarray:
+        return np.concatenate([flat, self._gain * state], -1).clip(self.space.low, self.space.high)

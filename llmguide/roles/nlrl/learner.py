@@ -1,0 +1,156 @@
+"""Policy evaluation and improvement in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide.arguments import one_of, whole
+from llmguide.core import InputError, State
+from llmguide.models import DEFAULT_MODEL
+from llmguide.roles.asking import Adviser, ModelSpec, Question, best_of
+from llmguide.roles.captions import Caption
+from llmguide.roles.nlrl.by_model import operators_for
+from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, Rules, said
+from llmguide.roles.nlrl.worlds import Outcome, World, draw, reachable, rollout, world_of
+from llmguide.roles.prompts import fill
+
+if TYPE_CHECKING:
+    from llmguide.roles.nlrl.actor_critic import ActorCritic
+
+_MOVES_TOLD = 6
+
+
+class NLRL:
+    """Natural Language RL: a table of evaluations in words, and the policy that they give.
+
+    An evaluation has a `text`, and the `verdict` that ends it. Returns are not discounted. Where a
+    reply is unreadable, a method gives None, and the table stays as it was.
+
+    Args:
+        task: A `World`, or an env with discrete actions. That is read from its table `P`, or else
+            counted from `steps` of random play, with each caption as a state.
+        model: A model, "rules" for exact arithmetic, or None for random verdicts.
+        caption: From `(obs, info)`, the situation.
+        moves: A name for each of the env's actions.
+        horizon: The most moves in a rollout.
+        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
+
+    Attributes:
+        values: The evaluation of each state that has one.
+        policy: The move in each state that has one. In the others it is random.
+    """
+
+    def __init__(
+        self,
+        task: World | gym.Env,
+        model: ModelSpec = DEFAULT_MODEL,
+        *,
+        caption: Caption | None = None,
+        moves: Sequence[str] | None = None,
+        steps: int = 20_000,
+        horizon: int = 100,
+        seed: int = 0,
+        **model_options: Any,
+    ) -> None:
+        seed, steps = whole("seed", seed, 0, 2**32), whole("steps", steps, 1, 10**8)
+        self.world = (
+            task if isinstance(task, World) else world_of(task, caption, moves, steps, seed)
+        )
+        self.horizon, self.rng = whole("horizon", horizon, 1, 10**6), np.random.default_rng(seed)
+        by_rule = isinstance(model, str) and model.strip().lower() == "rules"
+        self._adviser = Adviser(None if by_rule else model, **model_options)
+        if self._adviser.oracle:
+            raise InputError('NLRL has its own oracle. Pass model="rules".')
+        self.operators = Rules() if by_rule else operators_for(self.world, self._adviser, self.rng)
+        self.account = self._adviser.account
+        self.account.source = "oracle" if by_rule else self.account.source
+        self.values: dict[State, Evaluation] = {}
+        self.policy: dict[State, str] = {}
+
+    def act(self, state: State) -> str:
+        moves = self.world.moves(state)
+        return self.policy.get(state) or moves[self.rng.integers(len(moves))]
+
+    def monte_carlo(self, state: State, move: str, samples: int = 4) -> Evaluation | None:
+        """Q(s, a) = G1(whole rollouts of the policy)."""
+        played = (
+            rollout(self.world, state, self.act, self.horizon, self.rng, move)
+            for _ in range(whole("samples", samples, 1, 10**6))
+        )
+        return self.judge_rollouts(state, list(played))
+
+    def judge_rollouts(self, state: State, rollouts: Sequence[Sequence[Any]]) -> Evaluation | None:
+        told = []
+        for steps in rollouts:
+            moves = ", ".join(s.move for s in steps[:_MOVES_TOLD]) + " and so on" * (
+                len(steps) > _MOVES_TOLD
+            )
+            total = sum(step.reward for step in steps)
+            reason = fill("value_rollout", moves=moves, reward=said(total))
+            told.append((1 / len(rollouts), Evaluation.of(reason, total)))
+        return self.operators.aggregate(self.world.describe(state), told)
+
+    def td(self, state: State, move: str, samples: int | None = None) -> Evaluation | None:
+        """Q(s, a) = G1(G2(step, V(s′))), over `samples` outcomes, or over all by their chances."""
+        outcomes = self.world.outcomes(state, move)
+        if samples is not None and len(outcomes) > 1:
+            drawn = (draw(outcomes, self.rng) for _ in range(whole("samples", samples, 1, 10**6)))
+            outcomes = [Outcome(1 / samples, each.state, each.reward) for each in drawn]
+        parts = []
+        for chance, after, reward in outcomes:
+            later = None if after is None else self.values.get(after, UNKNOWN)
+            if (part := self.operators.combine(move, reward, later)) is None:
+                return None
+            parts.append((chance, part))
+        return self.operators.aggregate(self.world.describe(state), parts)
+
+    def improve(self, state: State, moves: Mapping[str, Evaluation | None]) -> str | None:
+        """π(s) = I(s, each move's evaluation). The chosen one becomes V(s)."""
+        known = {move: value for move, value in moves.items() if value is not None}
+        if len(known) < len(moves):
+            return None
+        if chosen := self.operators.improve(self.world.describe(state), known, self.rng):
+            self.policy[state], self.values[state] = chosen, known[chosen]
+        return chosen
+
+    def iterate(
+        self,
+        sweeps: int = 20,
+        *,
+        method: str = "td",
+        samples: int | None = None,
+        states: Sequence[State] | None = None,
+    ) -> None:
+        """Evaluate every move by "td" or "monte_carlo", and improve, in each state of each sweep.
+
+        `states` are all that can be reached, up to 100,000, and the farthest go first.
+        """
+        evaluate: Callable[..., Any] = getattr(
+            self, one_of("method", method, ("td", "monte_carlo"))
+        )
+        more = {} if samples is None else {"samples": samples}
+        states = reachable(self.world)[::-1] if states is None else states
+        for _ in range(whole("sweeps", sweeps, 1, 10**6)):
+            for state in states:
+                self.improve(
+                    state, {m: evaluate(state, m, **more) for m in self.world.moves(state)}
+                )
+
+    def ask_directly(self, state: State) -> str | None:
+        """The model's own choice, with no evaluations. This is the baseline."""
+        if self._adviser.model is None:
+            raise InputError("There is no model to ask. Name one, such as hf:<model or folder>.")
+        world, moves = self.world, self.world.moves(state)
+        question = Question(world.rules, (), world.describe(state), fill("move_lead"), (*moves,))
+        weights = self._adviser.weigh(question)
+        return None if weights is None else best_of(moves, weights, self.rng)
+
+    def actor_critic(self, model: str = "hf:distilbert/distilgpt2", **tuning: Any) -> ActorCritic:
+        """A small model to train on these operators' targets. `tuning` is as in `LID`."""
+        from llmguide.roles.nlrl.actor_critic import ActorCritic  # torch is slow to import.
+
+        return ActorCritic(self, model, **tuning)

@@ -1,0 +1,71 @@
+"""Evaluations in words, and the three operations on them, by rule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from llmguide.roles.asking import best_of
+from llmguide.roles.prompts import fill
+
+_LABEL = " Verdict: "
+
+
+def said(number: float) -> str:
+    return f"{number + 0.0:.10g}"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A reason and a verdict. The text is all that is kept, and the verdict is read from it."""
+
+    text: str
+
+    @classmethod
+    def of(cls, reason: str, verdict: float) -> Evaluation:
+        return cls(f"{reason}{_LABEL}{said(verdict)}")
+
+    @cached_property
+    def verdict(self) -> float:
+        return float(self.text.rpartition(_LABEL)[2])
+
+    @property
+    def reason(self) -> str:
+        return self.text.rpartition(_LABEL)[0]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+UNKNOWN = Evaluation.of(fill("value_unknown"), 0)
+Weighted = Sequence[tuple[float, Evaluation]]
+
+
+class Rules:
+    """Exact arithmetic, which is the oracle. `None` stands for an unreadable reply, in a model."""
+
+    def combine(self, move: str, reward: float, later: Evaluation | None) -> Evaluation | None:
+        """G2, in place of r + V(s′). There is no `later` if the episode ends."""
+        if later is None:
+            return Evaluation.of(fill("value_ends", move=move, reward=said(reward)), reward)
+        step = fill("value_step", move=move, reward=said(reward))
+        reason = fill("value_later", step=step, later=said(later.verdict))
+        return Evaluation.of(reason, reward + later.verdict)
+
+    def aggregate(self, situation: str, outcomes: Weighted) -> Evaluation | None:
+        """G1, in place of an expectation."""
+        if len(outcomes) == 1:
+            return outcomes[0][1]
+        verdicts = [each.verdict for _, each in outcomes]
+        span = {"low": f"{min(verdicts):.3g}", "high": f"{max(verdicts):.3g}"}
+        mean = np.average(verdicts, weights=[chance for chance, _ in outcomes])
+        return Evaluation.of(fill("value_spread", count=len(outcomes), **span), mean)
+
+    def improve(
+        self, situation: str, moves: Mapping[str, Evaluation], rng: np.random.Generator
+    ) -> str | None:
+        """I, in place of an argmax."""
+        return best_of(list(moves), np.array([each.verdict for each in moves.values()]), rng)

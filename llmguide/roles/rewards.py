@@ -1,0 +1,73 @@
+"""What the roles that pay a reward share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
+
+from llmguide.arguments import number
+from llmguide.roles.asking import Adviser
+from llmguide.roles.captions import Caption, Event, Narrator, check_env, shaped_layer
+from llmguide.shaping.signals import StepInfo
+from llmguide.shaping.wrapper import wrap
+
+
+class Rewarder(ABC):
+    policy_invariant = False
+
+    def __init__(
+        self,
+        adviser: Adviser,
+        caption: Caption | None,
+        event: Event | None,
+        scale: float,
+        task_weight: float,
+    ) -> None:
+        self._adviser, self.account = adviser, adviser.account
+        self.caption, self.event = caption, event
+        self.scale = number("scale", scale, 0, 1e6)
+        self.task_weight = number("task_weight", task_weight, 0, 1e6)
+
+    @abstractmethod
+    def wrap(self, env: gym.Env) -> RewardedEnv: ...
+
+
+class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
+    """`info["llmguide"]` keeps the task's own reward, and gains "role_reward"."""
+
+    policy_invariant = False
+
+    def __init__(self, env: gym.Env, role: Any) -> None:
+        RecordConstructorArgs.__init__(self, role=role, _disable_deepcopy=True)
+        check_env(env)
+        gym.Wrapper.__init__(self, env if shaped_layer(env) else wrap(env, None))
+        self.role = role
+        self.narrator = Narrator(self.env, role.caption, role.event)
+
+    @abstractmethod
+    def _begin(self, events: list[str]) -> None: ...
+
+    @abstractmethod
+    def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, Any]]:
+        """From the caption before a step and its events: the reward, and more for `info`."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._begin(self.narrator.start(obs, info))
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        before = self.narrator.situation
+        paid, more = self._pay(
+            before, self.narrator.step(action, obs, info), terminated or truncated
+        )
+        paid *= self.role.scale
+        own = {**info["llmguide"], "role_reward": paid, "policy_invariant": False, **more}
+        reward = self.role.task_weight * float(reward) + paid
+        return obs, reward, terminated, truncated, StepInfo(info, llmguide=own)

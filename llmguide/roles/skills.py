@@ -1,0 +1,159 @@
+"""An env as named skills that can be tried, which SayCan and LID choose among."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from llmguide.abstractions import RouteSpec, abstraction_of
+from llmguide.abstractions.episodes import LONGEST_EPISODE
+from llmguide.abstractions.grid.actions import Stance
+from llmguide.abstractions.grid.quiet import quiet
+from llmguide.abstractions.grid.situation import Situation
+from llmguide.abstractions.grid.subgoals import GridProblem
+from llmguide.core import InputError, Plan, Proposing, Refinable, Violation, Wording, succeeded
+from llmguide.roles.captions import Caption, Narrator, call, check_env, shaped_layer
+
+SkillTable = Mapping[str, Any]
+"""By name: an action, a list of them, or a function from `(obs, info)` to an action or None."""
+
+
+class Skills(ABC):
+    wording: Wording | None = None
+
+    def __init__(self, env: gym.Env) -> None:
+        check_env(env)
+        self.env, self._shaped = env, shaped_layer(env)
+
+    def reset(self, seed: int) -> None:
+        with quiet():
+            self.obs, self.info = self.env.reset(seed=seed)
+        self.over = self.success = False
+        self._reward = 0.0
+
+    @abstractmethod
+    def situation(self) -> str: ...
+
+    @abstractmethod
+    def names(self) -> Sequence[str]:
+        """Those that are possible here, among others that are not."""
+
+    @abstractmethod
+    def attempt(self, name: str) -> bool:
+        """Try a skill in the env, and say whether it worked."""
+
+    def _take(self, actions: Iterable[Any]) -> None:
+        for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
+            self.obs, reward, terminated, truncated, self.info = self.env.step(action)
+            reward = float(self.info["llmguide"]["task_reward"] if self._shaped else reward)
+            self.success = succeeded(terminated, reward, self._reward, self.info)
+            self.over, self._reward = terminated or truncated, reward
+            if self.over:
+                break
+
+    @property
+    def own_obs(self) -> Any:
+        return self._shaped.inner_obs if self._shaped else self.obs
+
+
+class ListedSkills(Skills):
+    """A skill has worked if it changed the caption, or ended the episode in success."""
+
+    def __init__(self, env: gym.Env, table: SkillTable, caption: Caption | None) -> None:
+        super().__init__(env)
+        if not (isinstance(table, Mapping) and table and all(isinstance(n, str) for n in table)):
+            raise InputError(f'skills must be a dict such as {{"go left": 0}}, not {table!r}.')
+        self._table, self._narrator = table, Narrator(env, caption)
+
+    def situation(self) -> str:
+        self._narrator.start(self.obs, self.info)
+        return self._narrator.situation
+
+    def names(self) -> Sequence[str]:
+        return list(self._table)
+
+    def attempt(self, name: str) -> bool:
+        before, skill = self.situation(), self._table[name]
+        if callable(skill):
+            self._take(self._acting(skill))
+        else:
+            self._take(skill if isinstance(skill, list) else [skill])
+        return self.success or self.situation() != before
+
+    def _acting(self, skill: Callable[..., Any]) -> Iterable[Any]:
+        while (action := call("skill", skill, self.own_obs, self.info)) is not None:
+            yield action
+
+
+class AbstractSkills(Skills):
+    """The steps of an abstraction. Each runs blind, and has worked if it ends as the critic says."""
+
+    def __init__(self, env: gym.Env, abstraction: RouteSpec, caption: Caption | None) -> None:
+        super().__init__(env)
+        try:
+            self._reader = abstraction_of(env, abstraction)
+        except InputError:
+            if abstraction is not None:
+                raise
+            raise InputError(
+                f"llmguide knows no skills for {type(env.unwrapped).__name__}. Pass skills=, a dict "
+                "from names to actions, with caption=. Or pass abstraction=."
+            ) from None
+        self._narrator = caption and Narrator(env, caption)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self.problem: Any = self._reader.ground(self.own_obs)
+        if not isinstance(self.problem, Refinable):
+            raise InputError(
+                "This abstraction's steps are not tied to the env's actions. Give it actions=, or "
+                "pass skills= and caption=."
+            )
+        self.state = self.problem.initial
+        if not self._narrator:
+            self.wording = getattr(self.env.unwrapped, "wording", self.problem.wording)
+
+    def situation(self) -> str:
+        if not self._narrator:
+            return self.problem.describe(self.state)
+        self._narrator.start(self.obs, self.info)
+        return self._narrator.situation
+
+    def names(self) -> Sequence[str]:
+        problem = self.problem
+        if isinstance(problem, Proposing):
+            return problem.candidates(self.state)
+        every = getattr(getattr(problem, "graph", None), "actions", None)
+        return list(every or problem.actions(self.state))
+
+    def legal(self, name: str) -> bool:
+        return not isinstance(self.problem.apply(self.state, name), Violation)
+
+    def attempt(self, name: str) -> bool:
+        expected = self.problem.apply(self.state, name)
+        if isinstance(self.problem, GridProblem):
+            return isinstance(expected, Situation) and self._walk(expected)
+        self._take(self.problem.refine(Plan((name,))))
+        if not self.over:
+            self.state = self._reader.observe(self.own_obs).state
+        return self.success or (not self.over and self.state == expected)
+
+    def _walk(self, expected: Situation) -> bool:
+        self._take(expected.actions)
+        before, self.state = self.state, Situation(self._reader.observe()[0].copy())
+        # Where the agent ends up matters only to a skill that moves nothing.
+        form = Stance if Situation(expected.world) == before else Situation
+        return self.success or form(self.state.world) == form(expected.world)
+
+
+def skills_of(
+    env: gym.Env, skills: SkillTable | None, caption: Caption | None, abstraction: RouteSpec
+) -> Skills:
+    if skills is None:
+        return AbstractSkills(env, abstraction, caption)
+    if abstraction is not None:
+        raise InputError("Pass skills= or abstraction=, not both.")
+    return ListedSkills(env, skills, caption)
