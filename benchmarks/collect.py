@@ -10,7 +10,7 @@ from typing import Any
 import llmguide
 from benchmarks.common import RESULTS, STUDIES, print_table
 from llmguide.studies.summary import Summary
-from llmguide.studies.tables import results_table, scores_table
+from llmguide.studies.tables import results_table, roles_table, scores_table
 from llmguide.training.episodes import score_of
 
 
@@ -23,6 +23,9 @@ def brief(run: dict[str, Any]) -> dict[str, Any]:
             "requests": cost["calls"] + cost["reused"],
             "rollout_steps": planning.get("rollout_steps", 0),
         }
+    if role := run.get("role"):
+        row |= {key: role[key] for key in ("source", "questions", "unreadable")}
+        row["requests"] = role["cost"]["calls"] + role["cost"]["reused"]
     if rates := run.get("achievement_rates"):
         row |= {"score": round(score_of(rates), 2), "rates": [round(r, 2) for r in rates.values()]}
     return row | {"seconds": round(run["seconds"], 1)}
@@ -47,11 +50,13 @@ def main() -> None:
         "studies", nargs="+", choices=[path.stem for path in STUDIES.glob("*.toml")]
     )
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("out"))
+    parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     for name in arguments.studies:
-        summary = llmguide.study(STUDIES / f"{name}.toml", arguments.out / name, progress=True)
+        source, out = STUDIES / f"{name}.toml", arguments.out / name
+        summary = llmguide.study(source, out, workers=arguments.workers, progress=True)
         keep(name, summary)
-        for header, *rows in (results_table(summary), scores_table(summary)):
+        for header, *rows in (t(summary) for t in (results_table, scores_table, roles_table)):
             if rows:
                 print_table(header, rows)
 

@@ -34,7 +34,7 @@ LID_ENVS: dict[str, Callable[[], gym.Env]] = {
     "Kitchen": lambda: Kitchen(slip=0),
     "PutNextLocalS6N4": lambda: gym.make("BabyAI-PutNextLocalS6N4-v0"),
 }
-EPISODES, LID_EPISODES, PLANS, PLAYED = 50, 30, 40, 30
+EPISODES, LID_EPISODES, PLANS, PLAYED = 50, 30, 30, 20
 Row = dict[str, Any]
 
 

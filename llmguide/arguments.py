@@ -54,6 +54,12 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return value
+
+
 def set_goal(env: Any, goal: str | None) -> None:
     """Give `env` its task, if one is named."""
     if goal is not None:

@@ -22,3 +22,21 @@ def cache_file(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     return tmp_path / "cache" / "replies.sqlite"
+
+
+@pytest.fixture
+def tiny_folder(tmp_path):
+    """A random two-layer Llama with a context of 64 characters and no chat template."""
+    from tests.models.helpers import save_tiny_model
+
+    return save_tiny_model(tmp_path / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The spec of one that is wider, has room for a prompt, and starts as models do."""
+    from tests.models.helpers import save_tiny_model
+
+    shape = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 16}
+    more = {"max_position_embeddings": 2048, "initializer_range": 0.1}
+    return f"hf:{save_tiny_model(tmp_path_factory.mktemp('tiny'), **shape, **more)}"

@@ -6,8 +6,7 @@ import secrets
 from dataclasses import dataclass, fields
 from typing import Any
 
-from llmguide.arguments import number, one_of, unknown, whole
-from llmguide.core import InputError
+from llmguide.arguments import flag, number, one_of, unknown, whole
 from llmguide.shaping.wrapper import SHAPINGS
 
 MAX_SEED = 2**32 - 1
@@ -35,8 +34,7 @@ class Options:
             if name not in names:
                 raise unknown("option", name, names)
         raw = cls(**given)
-        if not isinstance(raw.subgoal_obs, bool):
-            raise InputError(f"subgoal_obs must be True or False, not {raw.subgoal_obs!r}.")
+        flag("subgoal_obs", raw.subgoal_obs)
         return cls(
             number("gamma", raw.gamma, 0.01, 1),
             number("slip", raw.slip, 0, 1),

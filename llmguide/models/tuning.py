@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from llmguide.arguments import number, whole
+from llmguide.arguments import flag, number, whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.models.engine import Engine
 from llmguide.models.records import Layer, Reply, Request
-from llmguide.outputs import writable_folder
 
 SMALL_MODEL = "hf:distilbert/distilgpt2"
 
@@ -40,6 +39,7 @@ class TunableModel(Layer):
     ) -> None:
         source, seed = checkpoints.weights_of(spec, "Fine-tuning"), whole("seed", seed, 0, 2**32)
         rate, blocks = number("learning_rate", learning_rate, 0, 1), whole("blocks", blocks, 1, 999)
+        pretrained = flag("pretrained", pretrained)
         self.name = f"{spec}, {'fine-tuned' if pretrained else 'from random weights'}"
         self.tokenizer, self.network = weights.own_copy(
             source, device, None if pretrained else seed
@@ -87,9 +87,9 @@ class TunableModel(Layer):
         logits = self.network.get_output_embeddings()(states[counted])
         return torch.nn.functional.cross_entropy(logits, tokens[:, 1:][counted], reduction="sum")
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: Path) -> None:
         """In transformers' own format, so that `hf:<folder>` loads it."""
-        weights.save(self.tokenizer, self.network, writable_folder(folder))
+        weights.save(self.tokenizer, self.network, folder)
 
 
 def _thaw(network: Any, blocks: int) -> list[torch.nn.Parameter]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -14,15 +15,15 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from llmguide.arguments import number
 from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL
-from llmguide.roles.memories import Joiner
-from llmguide.roles.streams import Frozen, Streams
+from llmguide.roles.memories import Joiner, Memory
+from llmguide.roles.streams import Streams
 
 MAX_REMEMBERED = 20_000
 MAX_INPUTS = 200_000
 
 
-class HELM:
-    """Adds a frozen model's state to each observation, after it has read the episode's earlier ones.
+class HELM(Memory):
+    """Adds to each observation a frozen model's state after the episode's earlier ones.
 
     An observation o enters as Eᵀ softmax(β·cos(E, R·o)), where E is the model's token embeddings,
     and R is fixed and random. The reward is unchanged, and the policy needs this wrapper to act.
@@ -35,8 +36,6 @@ class HELM:
         seed: Of R, and of random weights. A saved policy needs the same one.
     """
 
-    policy_invariant = True
-
     def __init__(
         self,
         model: str = SMALL_MODEL,
@@ -48,16 +47,17 @@ class HELM:
         device: str = "auto",
     ) -> None:
         self._beta = number("beta", beta, 0, 1e9)
-        self.frozen = Frozen(model, pretrained, window, seed, device)
-        self._directions = torch.nn.functional.normalize(self.frozen.embeddings)
+        super().__init__(model, pretrained, window, seed, device)
         self._projections: dict[int, torch.Tensor] = {}
         self._known: dict[bytes, torch.Tensor] = {}
 
     def wrap(self, env: Any) -> Any:
         """A gymnasium env or an SB3 `VecEnv`, with flat observations. The latter is far quicker."""
-        if not isinstance(env, gym.Env | VecEnv):
+        if isinstance(env, gym.Env):
+            return _Remembering(env, self)
+        if not isinstance(env, VecEnv):
             raise InputError(f"Expected a gymnasium env or an SB3 VecEnv, not {env!r}.")
-        return (_Remembering if isinstance(env, gym.Env) else _VecRemembering)(env, self)
+        return _VecRemembering(env, self)
 
     def embed(self, rows: np.ndarray) -> torch.Tensor:
         """The embedding that stands for each flat observation."""
@@ -70,6 +70,10 @@ class HELM:
             shares = (self._beta * queries @ self._directions.T).softmax(1)
             self._known.update(zip(new, shares @ frozen.embeddings, strict=True))
         return torch.stack([self._known[key] for key in keys])
+
+    @cached_property
+    def _directions(self) -> torch.Tensor:
+        return torch.nn.functional.normalize(self.frozen.embeddings)
 
     def _projection(self, size: int) -> torch.Tensor:
         if size > MAX_INPUTS:

@@ -15,6 +15,7 @@ from llmguide.abstractions import RouteSpec
 from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
+from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.roles.asking import Adviser, Question, best_of
 from llmguide.roles.captions import Caption, call
@@ -120,7 +121,7 @@ class LID:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """`LID(env, "hf:<folder>")` then has this policy."""
-        self._model.save(folder)
+        self._model.save(writable_folder(folder))
 
     def _choose(self, situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
         scores = self._adviser.logprobs(_question(situation, tries, names))

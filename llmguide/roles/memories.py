@@ -1,15 +1,32 @@
-"""What the two memories share: the observation that they give, flat and with a model's state."""
+"""What the two memories share: a frozen model, and a flat observation that ends in its state."""
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from llmguide.arguments import flag, whole
 from llmguide.core import InputError
-from llmguide.roles.streams import LIMIT
+from llmguide.models import checkpoints
+from llmguide.roles.streams import LIMIT, Frozen
+
+
+class Memory:
+    policy_invariant = True
+
+    def __init__(self, model: str, pretrained: bool, window: int, seed: int, device: str) -> None:
+        checkpoints.weights_of(model, "A memory")
+        window, seed = whole("window", window, 1, 1024), whole("seed", seed, 0, 2**32)
+        self._frozen = model, flag("pretrained", pretrained), window, seed, device
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        """Loaded at first use, so that a study checks its arms quickly."""
+        return Frozen(*self._frozen)
 
 
 class Joiner:

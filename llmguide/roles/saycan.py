@@ -67,7 +67,7 @@ class SayCan:
         self._chances: Chances | None = None
 
     def learn(self, episodes: int = 300) -> None:
-        """Fit the chances, from random skills in episodes that `play` never has. No model is asked."""
+        """Fit the chances, from random skills in episodes that `play` never has."""
         rng, tries = np.random.default_rng(self._seed), []
 
         def choose(situation: str, names: Sequence[str], _: object) -> str:
@@ -83,7 +83,7 @@ class SayCan:
             self._chances = Chances(tries)
 
     def play(self, seed: int = 0) -> Episode:
-        """One episode. It has `success`, and `tries`, each with `situation`, `skill` and `worked`."""
+        """An episode: its `success`, and `tries`, each with `situation`, `skill` and `worked`."""
         if self._can == "learned" and self._chances is None:
             raise InputError('With can="learned", call learn() before play().')
         rng = np.random.default_rng([self._seed, whole("seed", seed, 0, 2**32 - 1)])

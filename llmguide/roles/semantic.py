@@ -11,19 +11,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from llmguide.arguments import whole
+from llmguide.arguments import flag, whole
 from llmguide.core import InputError
 from llmguide.models.embedding import DEFAULT_EMBEDDER, Embedder, EmbedderSpec
 from llmguide.models.tuning import SMALL_MODEL
 from llmguide.roles.captions import Caption, Narrator
-from llmguide.roles.memories import Joiner
+from llmguide.roles.memories import Joiner, Memory
 from llmguide.roles.prompts import fill
-from llmguide.roles.streams import Frozen
 
 MAX_REMEMBERED = 20_000
 
 
-class SemanticHELM:
+class SemanticHELM(Memory):
     """HELM, where each observation enters as the words nearest to its caption.
 
     `info["memory"]` is the text that the frozen model has read. A sentence encoder over a caption
@@ -33,13 +32,11 @@ class SemanticHELM:
         caption: From `(obs, info)`, the situation. Grids and Crafter have their own.
         words: The words or phrases to choose among. Left out, they are the caption's own.
         count: How many stand for one caption.
-        repeats: Note words whenever they change. False notes each once an episode, which is quicker.
+        repeats: Note words whenever they change. False, which is quicker, notes each once.
         window: The most entries in the memory. The oldest go first.
         embedder: `hf:<encoder>`, or a function from a list of texts to their vectors.
         pretrained: As in `HELM`, like `model`, `seed` and `device`.
     """
-
-    policy_invariant = True
 
     def __init__(
         self,
@@ -47,7 +44,7 @@ class SemanticHELM:
         *,
         caption: Caption | None = None,
         words: Sequence[str] | None = None,
-        count: int = 2,
+        count: int = 3,
         repeats: bool = True,
         window: int = 64,
         embedder: EmbedderSpec = DEFAULT_EMBEDDER,
@@ -58,9 +55,9 @@ class SemanticHELM:
         listed = isinstance(words, list | tuple) and all(isinstance(w, str) and w for w in words)
         if not (words is None or (listed and words)):
             raise InputError(f'words must be a list such as ["key", "ball"], not {words!r}.')
-        self.caption, self.repeats, self._words = caption, repeats, words
+        self.caption, self.repeats, self._words = caption, flag("repeats", repeats), words
         self._count, self._embed = whole("count", count, 1, 100), Embedder(embedder)
-        self.frozen = Frozen(model, pretrained, window, seed, device)
+        super().__init__(model, pretrained, window, seed, device)
         self.recall = lru_cache(MAX_REMEMBERED)(self._recall)
         self.state_of = lru_cache(MAX_REMEMBERED)(self._state_of)
 

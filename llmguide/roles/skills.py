@@ -89,7 +89,7 @@ class ListedSkills(Skills):
 
 
 class AbstractSkills(Skills):
-    """The steps of an abstraction. Each runs blind, and has worked if it ends as the critic says."""
+    """An abstraction's steps. Each runs blind, and has worked if it ends as the critic says."""
 
     def __init__(self, env: gym.Env, abstraction: RouteSpec, caption: Caption | None) -> None:
         super().__init__(env)
@@ -99,22 +99,22 @@ class AbstractSkills(Skills):
             if abstraction is not None:
                 raise
             raise InputError(
-                f"llmguide knows no skills for {type(env.unwrapped).__name__}. Pass skills=, a dict "
-                "from names to actions, with caption=. Or pass abstraction=."
+                f"llmguide knows no skills for {type(env.unwrapped).__name__}. Pass skills=, a "
+                "dict from names to actions, with caption=. Or pass abstraction=."
             ) from None
         self._narrator = caption and Narrator(env, caption)
 
     def reset(self, seed: int) -> None:
         super().reset(seed)
         self.problem: Any = self._reader.ground(self.own_obs)
+        self.state = self.problem.initial
+        if not self._narrator:
+            self.wording = getattr(self.env.unwrapped, "wording", self.problem.wording)
         if not isinstance(self.problem, Refinable):
             raise InputError(
                 "This abstraction's steps are not tied to the env's actions. Give it actions=, or "
                 "pass skills= and caption=."
             )
-        self.state = self.problem.initial
-        if not self._narrator:
-            self.wording = getattr(self.env.unwrapped, "wording", self.problem.wording)
 
     def situation(self) -> str:
         if not self._narrator:

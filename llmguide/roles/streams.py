@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.models.scoring import TREE_ARCHITECTURES, takes_tree_mask
@@ -23,7 +22,7 @@ class Frozen:
 
     def __init__(self, spec: str, pretrained: bool, window: int, seed: int, device: str) -> None:
         source = checkpoints.weights_of(spec, "A memory")
-        self.window, self.seed = whole("window", window, 1, 1024), whole("seed", seed, 0, 2**32)
+        self.window, self.seed = window, seed
         self.tokenizer, network = weights.own_copy(source, device, None if pretrained else seed)
         if not takes_tree_mask(network.config):
             raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from llmguide.arguments import amount, number, whole
+from llmguide.arguments import amount, flag, number, whole
 from llmguide.core import InputError
 from llmguide.envs.factory import LEVELS
 from llmguide.envs.options import Options
@@ -128,8 +128,8 @@ def _planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], st
     prefix = prefix.lower()
     options = {key: given[key] for key in _PLANNER_KEYS if key in given}
     for key, value in options.items():
-        if key in ("reuse", "cache") and not isinstance(value, bool):
-            raise InputError(f"{key} must be true or false, not {value!r}.")
+        if key in ("reuse", "cache"):
+            flag(key, value)
         if isinstance(value, str):
             options[key] = value.strip().lower()
         elif isinstance(value, float) and value.is_integer():

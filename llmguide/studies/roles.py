@@ -66,10 +66,7 @@ def _located(role: dict[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
     path, kind = (folder / Path(name).expanduser()).absolute(), prefix.lower()
     if kind == "replay" or (kind == "hf" and name and path.is_dir()):
         role["model"] = f"{kind}:{path}"
-    if role["name"] in _REWARDS:
-        _build(role)  # It checks the arguments, and loads no weights.
-    else:
-        checkpoints.weights_of(role["model"], "A memory")
+    _build(role)  # It checks the arguments, and loads no weights.
     if kind == "replay":
         replies = path.read_text("utf-8-sig")
         return {**role, "model": "replay", "replies": digest(replies)}, replies

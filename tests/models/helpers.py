@@ -78,7 +78,7 @@ def tiny_network(architecture="llama", seed=0, **settings):
         return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
-def save_tiny_model(folder, seed=0):
+def save_tiny_model(folder, seed=0, **settings):
     import tokenizers
     import transformers
 
@@ -87,7 +87,7 @@ def save_tiny_model(folder, seed=0):
     characters.decoder = tokenizers.decoders.Fuse()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=characters, eos_token="<end>")
     tokenizer.save_pretrained(folder)
-    tiny_network(seed=seed).save_pretrained(folder)
+    tiny_network(seed=seed, **settings).save_pretrained(folder)
     return folder
 
 

@@ -13,6 +13,7 @@ from scipy.special import softmax
 from llmguide.arguments import whole
 from llmguide.core import State
 from llmguide.models.tuning import TunableModel
+from llmguide.outputs import writable_folder
 from llmguide.roles.asking import Adviser, Question, best_of
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, said
 from llmguide.roles.nlrl.worlds import Step, rollout
@@ -37,7 +38,7 @@ class ActorCritic:
         self._buffers: deque[list[tuple[str, str]]] = deque(maxlen=BUFFERS)
 
     def train(self, episodes: int = 100) -> float:
-        """One round: play, fit the critic to G1 of the returns, and fit the policy to I of the critic.
+        """One round: play, fit the critic to G1 of the returns, and the policy to I of that.
 
         The critic learns from the last three rounds. Returns the mean return of this round's play,
         in which 30% of the moves are random.
@@ -83,12 +84,12 @@ class ActorCritic:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """`actor_critic("hf:<folder>")` then has this critic and this policy."""
-        self._model.save(folder)
+        self._model.save(writable_folder(folder))
 
     def _explore(self, state: State) -> str:
         moves = self._world.moves(state)
         random = not self._buffers or self._rng.random() < _EXPLORATION
-        return moves[self._rng.integers(len(moves))] if random else self.act(state)
+        return moves[int(self._rng.integers(len(moves)))] if random else self.act(state)
 
     def _target(self, state: State, move: str, value: Evaluation) -> tuple[str, str]:
         nearest = self._scale[np.abs(self._scale - value.verdict).argmin()]

@@ -73,7 +73,7 @@ class NLRL:
 
     def act(self, state: State) -> str:
         moves = self.world.moves(state)
-        return self.policy.get(state) or moves[self.rng.integers(len(moves))]
+        return self.policy.get(state) or moves[int(self.rng.integers(len(moves)))]
 
     def monte_carlo(self, state: State, move: str, samples: int = 4) -> Evaluation | None:
         """Q(s, a) = G1(whole rollouts of the policy)."""
@@ -99,7 +99,7 @@ class NLRL:
         outcomes = self.world.outcomes(state, move)
         if samples is not None and len(outcomes) > 1:
             drawn = (draw(outcomes, self.rng) for _ in range(whole("samples", samples, 1, 10**6)))
-            outcomes = [Outcome(1 / samples, each.state, each.reward) for each in drawn]
+            outcomes = [Outcome(1 / samples, after, reward) for _, after, reward in drawn]
         parts = []
         for chance, after, reward in outcomes:
             later = None if after is None else self.values.get(after, UNKNOWN)

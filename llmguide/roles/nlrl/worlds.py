@@ -30,7 +30,10 @@ class Outcome(NamedTuple):
 
 @runtime_checkable
 class World(Protocol):
-    """A task with few enough states to list. `verdicts` are the returns that a model can name."""
+    """A task with few enough states to list. `verdicts` are the returns that a model can name.
+
+    An outcome is a chance, the next state (None if the episode ends) and a reward.
+    """
 
     rules: str
     verdicts: Sequence[float]
@@ -46,7 +49,7 @@ class World(Protocol):
 def draw(outcomes: Sequence[Outcome], rng: np.random.Generator) -> Outcome:
     left = rng.random()
     for outcome in outcomes:
-        if (left := left - outcome.chance) < 0:
+        if (left := left - outcome[0]) < 0:
             break
     return outcome
 
@@ -79,7 +82,7 @@ def reachable(world: World) -> list[State]:
     found = list(dict.fromkeys(world.starts))
     seen = {None, *found}
     for state in found:
-        following = (o.state for move in world.moves(state) for o in world.outcomes(state, move))
+        following = (s for move in world.moves(state) for _, s, _ in world.outcomes(state, move))
         new = [after for after in dict.fromkeys(following) if after not in seen]
         seen.update(new)
         found += new
