@@ -10,7 +10,7 @@ from typing import Any
 import llmguide
 from benchmarks.common import RESULTS, STUDIES, print_table
 from llmguide.studies.summary import Summary
-from llmguide.studies.tables import results_table, roles_table, scores_table
+from llmguide.studies.tables import learners_table, results_table, roles_table, scores_table
 from llmguide.training.episodes import score_of
 
 
@@ -26,6 +26,8 @@ def brief(run: dict[str, Any]) -> dict[str, Any]:
     if role := run.get("role"):
         row |= {key: role[key] for key in ("source", "questions", "unreadable")}
         row["requests"] = role["cost"]["calls"] + role["cost"]["reused"]
+    if anchors := run.get("anchors"):
+        row["anchors"] = [round(anchors[key], 3) for key in ("worst", "data", "best")]
     if rates := run.get("achievement_rates"):
         row |= {"score": round(score_of(rates), 2), "rates": [round(r, 2) for r in rates.values()]}
     return row | {"seconds": round(run["seconds"], 1)}
@@ -56,7 +58,8 @@ def main() -> None:
         source, out = STUDIES / f"{name}.toml", arguments.out / name
         summary = llmguide.study(source, out, workers=arguments.workers, progress=True)
         keep(name, summary)
-        for header, *rows in (t(summary) for t in (results_table, scores_table, roles_table)):
+        shown = [table(summary) for table in (results_table, scores_table, roles_table)]
+        for header, *rows in (*shown, *(learners_table(summary, m) for m in summary.metrics)):
             if rows:
                 print_table(header, rows)
 

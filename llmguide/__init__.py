@@ -68,6 +68,21 @@ gymnasium.register("llmguide/PDDL-v0", "llmguide.envs.pddl_env:PddlEnv", max_epi
 for _name, _observation in (("Crafter", "pixels"), ("CrafterSymbolic", "symbolic")):
     _entry = "llmguide.envs.crafter.env:CrafterEnv"
     gymnasium.register(f"llmguide/{_name}-v0", _entry, kwargs={"observation": _observation})
+for _name, _entry in {
+    "Maze": "maze:Maze",
+    "MazePartial": "maze:Maze",
+    "TextNav": "house:TextNav",
+    "TextNavPartial": "house:TextNav",
+    "Wordle": "guessing:Wordle",
+    "Chess": "chess_games:Chess",
+    "Endgames": "chess_games:Endgames",
+    "TwentyQuestions": "guessing:TwentyQuestions",
+    "GuessMyCity": "guessing:GuessMyCity",
+    "CarDealer": "dealer:CarDealer",
+    "EducationDialogue": "lesson:EducationDialogue",
+}.items():
+    _options = {"partial": True} if _name.endswith("Partial") else {}
+    gymnasium.register(f"llmguide/{_name}-v0", f"llmguide.text.tasks.{_entry}", kwargs=_options)
 
 
 def __getattr__(name: str) -> Any:

@@ -46,11 +46,13 @@ def report(
 
 
 def _show(summary: Summary, folder: Path) -> None:
-    from llmguide.studies.tables import aligned, results_table, scores_table
+    from llmguide.studies.tables import aligned, learners_table, results_table, scores_table
 
     say(aligned(results_table(summary)))
     if summary.scored:
         say("\n" + aligned(scores_table(summary)))
+    if summary.of_text:
+        say("\n" + aligned(learners_table(summary, summary.view["metric"])))
     say(f"Wrote {folder / 'report.html'}.")
     for problem in summary.problems[:5]:
         note("No result for {env}, {algo}, {arm}, seed {seed}: {error}".format(**problem))

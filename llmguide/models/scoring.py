@@ -20,6 +20,13 @@ OPTIONS_PER_PASS = 128
 """Bounds the memory of the mask and the logits."""
 
 
+def cache_argument(network: Any) -> str:
+    """Its name for the keys and values so far, which differs between versions of transformers."""
+    return (
+        "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
+    )
+
+
 def takes_tree_mask(config: Any) -> bool:
     """False also for sliding windows, and for rotary angles that depend on the input's length."""
     if config.model_type not in TREE_ARCHITECTURES or getattr(config, "sliding_window", None):
@@ -57,9 +64,7 @@ class TreeScorer:
     def __init__(self, network: Any) -> None:
         self._network = network
         self._kept: tuple[Tokens, DynamicCache] | None = None
-        # The argument's name depends on the release of transformers.
-        arguments = inspect.signature(network.forward).parameters
-        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+        self._cache_argument = cache_argument(network)
 
     def score(self, prompt: Tokens, options: Sequence[Tokens]) -> list[float]:
         return [

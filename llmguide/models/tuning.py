@@ -44,7 +44,7 @@ class TunableModel(Layer):
         self.tokenizer, self.network = weights.own_copy(
             source, device, None if pretrained else seed
         )
-        self.trained = _thaw(self.network, blocks)
+        self.trained = thaw(self.network, blocks)
         self.optimiser = torch.optim.Adam(self.trained, rate, fused=True)
         self._rng = np.random.default_rng(seed)
         self._engine = Engine(self.name, self.tokenizer, self.network)
@@ -92,16 +92,19 @@ class TunableModel(Layer):
         weights.save(self.tokenizer, self.network, folder)
 
 
-def _thaw(network: Any, blocks: int) -> list[torch.nn.Parameter]:
-    network.requires_grad_(False)
-    parts = list(network.base_model.children())
-    stacks = [part for part in parts if isinstance(part, torch.nn.ModuleList)]
+def blocks_of(network: Any) -> torch.nn.ModuleList:
+    stacks = [p for p in network.base_model.children() if isinstance(p, torch.nn.ModuleList)]
     if not stacks:
         raise InputError(
             f"llmguide cannot find the blocks of a {network.config.model_type} model. Use one "
             "that is laid out like GPT-2 or Llama."
         )
-    norms = [part for part in parts if "Norm" in type(part).__name__]
-    for part in (*stacks[0][-blocks:], *norms[-1:]):
+    return stacks[0]
+
+
+def thaw(network: Any, blocks: int) -> list[torch.nn.Parameter]:
+    network.requires_grad_(False)
+    norms = [part for part in network.base_model.children() if "Norm" in type(part).__name__]
+    for part in (*blocks_of(network)[-blocks:], *norms[-1:]):
         part.requires_grad_(True)
     return [parameter for parameter in network.parameters() if parameter.requires_grad]

@@ -42,6 +42,14 @@ class Account:
     unanswered: int = 0
     cost: Cost = field(default_factory=Cost)
 
+    @classmethod
+    def total(cls, accounts: Sequence[Account]) -> Account | None:
+        if not accounts:
+            return None
+        sources, *counts, costs = zip(*(vars(each).values() for each in accounts), strict=True)
+        sums: list[Any] = [*map(sum, counts), sum(costs, Cost())]
+        return cls(", ".join(dict.fromkeys(sources)), *sums)
+
 
 class Question(NamedTuple):
     """An answer follows `lead`. `examples` are situations with their answers."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from transformers import DynamicCache
 
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
-from llmguide.models.scoring import TREE_ARCHITECTURES, takes_tree_mask
+from llmguide.models.scoring import TREE_ARCHITECTURES, cache_argument, takes_tree_mask
 
 LIMIT = 5.0
 """Standardised states are clipped here."""
@@ -54,8 +53,7 @@ class Streams:
     def __init__(self, frozen: Frozen, count: int) -> None:
         self._frozen, self._cache = frozen, DynamicCache()
         self._ages = np.zeros(count, np.int64)
-        arguments = inspect.signature(frozen.body.forward).parameters
-        self._argument = "cache" if "cache" in arguments else "past_key_values"
+        self._argument = cache_argument(frozen.body)
 
     def clear(self, rows: Any = slice(None)) -> None:
         self._ages[rows] = 0

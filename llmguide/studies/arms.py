@@ -22,7 +22,7 @@ from llmguide.training.trainer import MAX_UNPLANNED
 
 MODEL_FREE = ("none", "search", "uniform")
 _ENV_KEYS = tuple(asdict(Options()))
-_PLANNER_KEYS = (
+PLANNER_KEYS = (
     "strategy",
     "level",
     "reuse",
@@ -37,7 +37,7 @@ _PLANNER_KEYS = (
     "cache",
 )
 _OTHER_KEYS = ("planner", "n_envs", "levels", "abstraction", "settings", "role")
-ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *_PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
+ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def read_arm(
     role = None if partial or given.get("role") is None else given["role"]
     if role is not None:
         given.setdefault("planner", "none")
-    planner, replies = ({}, "") if partial else _planner(given, folder)
+    planner, replies = ({}, "") if partial else read_planner(given, folder)
     if role is not None:
         if planner["spec"] not in MODEL_FREE:
             raise InputError(
@@ -119,14 +119,14 @@ def _learner(given: Mapping[str, Any], key: str) -> dict[str, Any]:
     return settings
 
 
-def _planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
+def read_planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
     spec = given.get("planner", DEFAULT_MODEL)
     spec = "none" if spec is None else spec
     if not isinstance(spec, str):
         raise InputError(f'planner must be a text such as "search", not {spec!r}.')
     prefix, colon, name = (part.strip() for part in spec.partition(":"))
     prefix = prefix.lower()
-    options = {key: given[key] for key in _PLANNER_KEYS if key in given}
+    options = {key: given[key] for key in PLANNER_KEYS if key in given}
     for key, value in options.items():
         if key in ("reuse", "cache"):
             flag(key, value)

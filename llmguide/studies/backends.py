@@ -9,6 +9,7 @@ import signal
 import socket
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -33,6 +34,8 @@ def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Fini
         env = {"OMP_NUM_THREADS": "1", **environments[slot]}
         return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=env)
 
+    # loky replaces a worker that has grown, as one does that loads a model.
+    warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     waiting = deque((job, RETRIES) for job in jobs)
     pools = [start(slot) for slot in range(min(len(environments), len(jobs)))]
     idle = list(range(len(pools)))

@@ -14,7 +14,7 @@ from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
 from llmguide.planners.library import Library
 from llmguide.roles.asking import MAX_CALLS
-from llmguide.studies.jobs import Task, uses_model
+from llmguide.studies.jobs import Task, asks_beside_planning, is_text_run, uses_model
 
 _SAMPLE = 24
 _EPISODE_STEPS = 30
@@ -23,14 +23,18 @@ _EPISODE_STEPS = 30
 def estimate(tasks: Sequence[Task], total: int) -> str:
     steps = sum(task.settings["steps"] for task in tasks)
     live = [task.settings for task in tasks if uses_model(task.settings) and not task.replies]
-    planned = [settings for settings in live if "role" not in settings]
+    planned = [settings for settings in live if not asks_beside_planning(settings)]
     parts = [f"roughly {sum(map(_requests, planned)):,}, cached ones included"] if planned else []
-    if caps := sum(s["role"].get("max_calls", MAX_CALLS) for s in live if "role" in s):
+    if caps := sum(_cap(settings) for settings in live if asks_beside_planning(settings)):
         parts.append(f"at most {caps:,} for roles")
     requests = ", and ".join(parts) or "none"
-    return (
-        f"Runs to do: {len(tasks):,} of {total:,}. Env steps: {steps:,}. Model calls: {requests}."
-    )
+    unit = "Steps" if any(is_text_run(task.settings) for task in tasks) else "Env steps"
+    return f"Runs to do: {len(tasks):,} of {total:,}. {unit}: {steps:,}. Model calls: {requests}."
+
+
+def _cap(settings: Mapping[str, Any]) -> int:
+    own = settings.get("role") or settings["options"]["model_options"]
+    return own.get("max_calls", MAX_CALLS)
 
 
 def _requests(settings: Mapping[str, Any]) -> int:
@@ -42,7 +46,7 @@ def _requests(settings: Mapping[str, Any]) -> int:
     costs = _sample(settings["env"], route, goal, reuse and planner.get("level") != "actions")
     if strategy in ("repair", "unchecked"):
         costs = tuple(min(cost, 1) for cost in costs)
-    levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"]["levels"])
+    levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"].get("levels", 0))
     later = 2 * sum(costs[_SAMPLE // 2 :]) * max(levels - _SAMPLE, 0) // _SAMPLE
     return min(sum(costs) + later, planner.get("max_calls", 10**15))
 

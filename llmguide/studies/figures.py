@@ -26,15 +26,20 @@ def literal(text: str) -> str:
 
 
 def curves_figure(summary: Summary, metric: str) -> Figure:
-    groups = list(summary.groups.values())
-    panels = list(dict.fromkeys((group.env, group.algo) for group in groups))
-    labels = {group.arm: group.arm for group in groups}
-    labels |= {group.arm: group.label for group in groups if group.runs}
+    """Text learners are compared with each other, so they share their task's panel."""
+    panels: dict[str, dict[str, Group]] = {}
+    labels: dict[str, str] = {}
+    for group in summary.groups.values():
+        title, line = f"{group.env}, {group.algo.upper()}", group.arm
+        if summary.of_text:
+            title, line = group.env, summary.line(group.algo, group.arm)
+        panels.setdefault(title, {})[line] = group
+        labels[line] = group.label if group.runs and not summary.of_text else labels.get(line, line)
     styles = {
-        arm: Line2D([], [], color=_COLOURS[n % 7], linestyle=_DASHES[n // 7], linewidth=2)
-        for n, arm in enumerate(labels)
+        line: Line2D([], [], color=_COLOURS[n % 7], linestyle=_DASHES[n // 7 % 3], linewidth=2)
+        for n, line in enumerate(labels)
     }
-    learners = len({algo for _, algo in panels})
+    learners = 1 if summary.of_text else len({algo for _, algo, _ in summary.groups})
     columns = min(len(panels), 2 if len(panels) == 4 else 4 if learners == 2 else 3)
     rows, width = math.ceil(len(panels) / columns), max(3.8 * columns, 5.5)
     legend_columns = max(
@@ -42,14 +47,16 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
     )
     height = 2.9 * rows + 0.3 * math.ceil(len(labels) / legend_columns)
     figure = Figure((width, height), dpi=130, layout="constrained")
-    for place, (env, algo) in enumerate(panels):
+    for place, (title, groups) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, place + 1)
-        for arm, style in styles.items():
-            _draw(axes, summary.groups[env, algo, arm], metric, style)
+        for line, group in groups.items():
+            _draw(axes, group, metric, styles[line])
         if metric == summary.view["metric"]:
             axes.axhline(summary.view["threshold"], color="grey", linestyle=":", linewidth=0.8)
-        axes.set_title(literal(f"{env}, {algo.upper()}"), fontsize=9)
-        axes.set(xlabel="env steps", ylabel=f"held-out {metric}", xlim=(0, summary.view["steps"]))
+        axes.set_title(literal(title), fontsize=9)
+        measured = metric.replace("_", " ") if summary.of_text else f"held-out {metric}"
+        unit = summary.view.get("unit", "env steps")
+        axes.set(xlabel=unit, ylabel=measured, xlim=(0, summary.view["steps"]))
         if metric == "success":
             axes.set_ylim(-0.02, 1.02)
         if first := summary.view.get("first_evaluation"):

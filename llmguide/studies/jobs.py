@@ -23,6 +23,7 @@ from llmguide.studies.arms import MODEL_FREE
 from llmguide.studies.disclosure import hidden_state
 from llmguide.studies.evaluations import Evaluations, marks
 from llmguide.studies.roles import asks_model, build_role
+from llmguide.studies.text_jobs import text_run
 from llmguide.training.trainer import learn, prepare
 
 
@@ -50,6 +51,8 @@ def execute(job: Job) -> list[dict[str, Any]]:
     try:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            if is_text_run(job[0].settings):
+                return [_text_result(task, folder / task.key) for task in job]
             started = [_start(task, folder / task.key, stack) for task in job]
             learn([each.run for each, _ in started], [calls for _, calls in started], False)
             seconds = round((time.perf_counter() - start) / len(job), 3)
@@ -63,7 +66,21 @@ def execute(job: Job) -> list[dict[str, Any]]:
 
 
 def uses_model(settings: Mapping[str, Any]) -> bool:
-    return settings["planner"]["spec"] not in MODEL_FREE or asks_model(settings.get("role", {}))
+    return settings["planner"]["spec"] not in MODEL_FREE or asks_beside_planning(settings)
+
+
+def asks_beside_planning(settings: Mapping[str, Any]) -> bool:
+    return asks_model(settings.get("role", {})) or "asks" in settings["options"]
+
+
+def is_text_run(settings: Mapping[str, Any]) -> bool:
+    return "mode" in settings["options"]
+
+
+def _set_up(task: Task, transcript: Path) -> None:
+    look_in(task.folder)
+    if task.replies:
+        transcript.write_text(task.replies, "utf-8")
 
 
 def _planner(task: Task, transcript: Path) -> Planner | None:
@@ -82,9 +99,7 @@ def _start(
     task: Task, transcript: Path, stack: ExitStack
 ) -> tuple[Evaluations, list[BaseCallback]]:
     given = task.settings
-    look_in(task.folder)
-    if task.replies:
-        transcript.write_text(task.replies, "utf-8")
+    _set_up(task, transcript)
     role = build_role(given, transcript, bool(task.replies)) if "role" in given else None
     run, callbacks = prepare(
         *(given["env"], given["algo"], given["steps"], _planner(task, transcript), given["seed"]),
@@ -109,13 +124,28 @@ def _result(
     return {
         **({"achievement_rates": rates} if rates and run.settings["goal"] is None else {}),
         **({"role": asdict(run.role.account)} if hasattr(run.role, "account") else {}),
-        "settings": task.settings,
         "unit": "env steps",
         "metrics": evaluations.metrics,
         **{key: summary[key] for key in ("episodes", "planning", "versions")},
-        "seconds": seconds,
         "policy_invariant": run.settings["policy_invariant"],
         "hidden_state": hidden_state(task.settings["env"], run) if run.planning else [],
+        **_record(task, transcript, seconds, device),
+    }
+
+
+def _text_result(task: Task, transcript: Path) -> dict[str, Any]:
+    start = time.perf_counter()
+    _set_up(task, transcript)
+    own, device = text_run(
+        task.settings, _planner(task, transcript), transcript, bool(task.replies)
+    )
+    return own | _record(task, transcript, round(time.perf_counter() - start, 3), device)
+
+
+def _record(task: Task, transcript: Path, seconds: float, device: torch.device) -> dict[str, Any]:
+    return {
+        "settings": task.settings,
+        "seconds": seconds,
         "hardware": {
             "cpu": cpu_name(),
             "cores": os.cpu_count(),

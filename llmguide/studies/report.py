@@ -31,7 +31,7 @@ def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summ
     write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
     write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
     write_text(path / "table.tex", tables.as_latex(results))
-    figures = {metric: curves_figure(summary, metric) for metric in ("success", "return")}
+    figures = {metric: curves_figure(summary, metric) for metric in summary.metrics}
     if summary.scored:
         write_text(path / "achievements.csv", tables.as_csv(tables.achievement_rows(summary)))
         figures["achievements"] = achievements_figure(summary)
@@ -61,6 +61,9 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
         results=results,
         scores=tables.scores_table(summary),
         overall=tables.overall_table(summary),
+        metrics=summary.metrics,
+        learners=[tables.learners_table(summary, metric) for metric in summary.metrics],
+        anchors=tables.anchors_table(summary),
         roles=tables.roles_table(summary),
         costs=tables.costs_table(summary),
         plans={(g.env, g.arm): g.accounts[0]["examples"] for g in groups if g.accounts},
@@ -81,7 +84,7 @@ def _write_tensorboard(summary: Summary, folder: Path) -> None:
         for seed, run in group.runs.items():
             place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")
             with SummaryWriter(str(writable_folder(place))) as writer:
-                for metric in ("success", "return"):
+                for metric in run["metrics"].keys() - {"step"}:
                     for step, value in zip(*map(run["metrics"].get, ("step", metric)), strict=True):
                         writer.add_scalar(f"held_out/{metric}", value, step)
 

@@ -14,7 +14,7 @@ from llmguide.arguments import amount, one_of, unknown
 from llmguide.core import InputError
 from llmguide.envs.registry import create
 from llmguide.inputs import attribute_of
-from llmguide.models import checkpoints
+from llmguide.models import checkpoints, load_model
 from llmguide.models.records import digest
 from llmguide.roles.captions import Narrator
 
@@ -45,9 +45,8 @@ def read_role(table: Any, folder: Path) -> tuple[dict[str, Any], str]:
     role = {"name": name, **own, **{k: v if k in texts else amount(v) for k, v in given.items()}}
     for key in (key for key, value in role.items() if value is inspect.Parameter.empty):
         raise InputError(f"The role {name} needs the key {key}.")
-    if not isinstance(role["model"], str):
-        raise InputError(f'role.model must be a text such as "hf:...", not {role["model"]!r}.')
-    role["model"] = "none" if "oracle" in role else role["model"].strip()
+    if "oracle" in role:
+        role["model"] = "none"
     for key in ("max_calls", "max_tokens"):
         if isinstance(role.get(key), float) and role[key].is_integer():
             role[key] = int(role[key])
@@ -57,22 +56,27 @@ def read_role(table: Any, folder: Path) -> tuple[dict[str, Any], str]:
         role = json.loads(json.dumps(role, allow_nan=False))
     except (TypeError, ValueError):
         raise InputError('role takes plain values. Name a function as "module:name".') from None
-    return _located(role, folder)
+    found, replies = located_model(role["model"], folder)
+    _build({**role, "model": "none" if replies else found["model"]})  # It loads no weights.
+    return {**role, **found}, replies
 
 
-def _located(role: dict[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
-    """Paths are relative to the study file, and their contents count among the settings."""
-    prefix, _, name = (part.strip() for part in role["model"].partition(":"))
+def located_model(spec: Any, folder: Path) -> tuple[dict[str, str], str]:
+    """The spec with what tells its contents apart, and the text of its transcript, if it is one.
+
+    A path is relative to the study file.
+    """
+    if not isinstance(spec, str):
+        raise InputError(f'A model must be a text such as "hf:...", not {spec!r}.')
+    prefix, _, name = (part.strip() for part in spec.partition(":"))
     path, kind = (folder / Path(name).expanduser()).absolute(), prefix.lower()
-    if kind == "replay" or (kind == "hf" and name and path.is_dir()):
-        role["model"] = f"{kind}:{path}"
-    _build(role)  # It checks the arguments, and loads no weights.
     if kind == "replay":
+        load_model(f"replay:{path}")
         replies = path.read_text("utf-8-sig")
-        return {**role, "model": "replay", "replies": digest(replies)}, replies
+        return {"model": "replay", "replies": digest(replies)}, replies
     if kind == "hf" and name and path.is_dir():
-        role["revision"] = checkpoints.revision(path)
-    return role, ""
+        return {"model": f"hf:{path}", "revision": checkpoints.revision(path)}, ""
+    return {"model": spec.strip()}, ""
 
 
 def references(role: Mapping[str, Any]) -> list[str]:

@@ -16,7 +16,7 @@ from llmguide.core import InputError
 from llmguide.models.records import digest
 from llmguide.studies.backends import Finished, on_pool, on_ray
 from llmguide.studies.estimate import estimate
-from llmguide.studies.jobs import Job, Task, uses_model
+from llmguide.studies.jobs import Job, Task, is_text_run, uses_model
 from llmguide.studies.report import check_tensorboard, report
 from llmguide.studies.spec import Source, Study, load
 from llmguide.studies.store import Store, key_of
@@ -113,13 +113,16 @@ def _batches(tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None
     cpu_jobs: list[Job] = []
     alike: dict[str, Job] = {}
     for task in tasks:
-        device, policy = task.settings["device"], task.settings["options"]["policy"]
+        device, options = task.settings["device"], task.settings["options"]
+        policy = options.get("policy") or ("cnn" if options["mode"] == "tokens" else "mlp")
         wanted = device if ray else pick_device(device, policy).type
         if wanted == "cuda" and task.settings["algo"] != "q":
+            # Text learners do not train in batches, so each is a job.
+            seed = task.settings["seed"] * is_text_run(task.settings)
             planner = {k: v for k, v in task.settings["planner"].items() if k != "replies"}
-            alike.setdefault(digest({**task.settings, "seed": 0, "planner": planner}), []).append(
-                task
-            )
+            alike.setdefault(
+                digest({**task.settings, "seed": seed, "planner": planner}), []
+            ).append(task)
         else:
             cpu_jobs.append([task])
     gpu_jobs = [

@@ -21,11 +21,15 @@ from llmguide.models.records import digest
 from llmguide.studies.arms import ARM_KEYS, Arm, read_arm
 from llmguide.studies.files import read_toml
 from llmguide.studies.roles import check_role, references
+from llmguide.studies.text_arms import METRICS, TEXT_KEYS, UNIT, check_metric, read_text_arm
+from llmguide.text.episodes import is_text
+from llmguide.text.settings import ALGOS, algo_named
 from llmguide.training.evaluation import MAX_EPISODES
 from llmguide.training.recipes import RECIPES, policy_for
 
 VERSION = 1
 MAX_RUNS, MAX_ENVS, MAX_ARMS = 100_000, 200, 20
+TEXT_STEPS = 1500
 _DEFAULTS: dict[str, Any] = {
     "version": VERSION,
     "title": "Sample efficiency",
@@ -84,7 +88,7 @@ def located(place: str) -> Iterator[None]:
 
 def _build(table: Mapping[str, Any], folder: Path) -> Study:
     look_in(folder.absolute())
-    given = {**_DEFAULTS, **_keyed(table, (*_KEYS, *ARM_KEYS))}
+    given = {**_DEFAULTS, **_keyed(table, (*_KEYS, *ARM_KEYS, *TEXT_KEYS))}
 
     def get(key: str, check: Callable[[Any], Any]) -> Any:
         with located(key):
@@ -98,30 +102,27 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
     if given["version"] != VERSION:
         raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
     envs = get("envs", lambda value: _each(value, _env_id, MAX_ENVS))
-    algos = get(
-        "algos", lambda value: _each(value, lambda a: one_of("algorithm", a, RECIPES), len(RECIPES))
-    )
+    text = get("envs", lambda _: _are_text(envs))
+    arm_keys = TEXT_KEYS if text else ARM_KEYS
+    _keyed(table, (*_KEYS, *arm_keys))
+    named = algo_named if text else lambda name: one_of("algorithm", name, RECIPES)
+    algos = get("algos", lambda value: _each(value, named, len(ALGOS)))
     seeds = get("seeds", _seeds)
-    shared = {key: value for key, value in given.items() if key in ARM_KEYS}
-    with located("At the top"):
-        read_arm(shared, algos, folder, partial=True)
+    shared = {key: value for key, value in given.items() if key in arm_keys}
+    if not text:
+        with located("At the top"):
+            read_arm(shared, algos, folder, partial=True)
     arms: dict[str, Arm] = {}
     for name, own in get("arms", _arm_tables).items():
         with located(f"arms.{name}"):
-            arms[name] = read_arm({**shared, **_keyed(own, ARM_KEYS)}, algos, folder)
-    planned = (arm.options[algos[0]] for arm in arms.values() if arm.planner["spec"] != "none")
-    for route in dict.fromkeys(options.get("abstraction") for options in planned):
-        with located("envs" if route is None else "abstraction"):
-            for env in envs:
-                _check_route(env, route)
-    for goal in dict.fromkeys(arm.options[algos[0]].get("goal") for arm in arms.values()):
-        with located("goal"):
-            for env in envs if goal is not None else ():
-                set_goal(create(env), goal)
-    for name, arm in arms.items():
-        with located(f"arms.{name}"):
-            for env in envs if arm.role else ():
-                check_role(arm.role, env)
+            keys = {**shared, **_keyed(own, arm_keys)}
+            arms[name] = (
+                read_text_arm(keys, algos, envs, folder) if text else read_arm(keys, algos, folder)
+            )
+    if text and "steps" not in {str(key).strip().lower() for key in table}:
+        given["steps"] = TEXT_STEPS
+    if not text:
+        _check_arms(arms, envs, algos[0])
     if len(envs) * len(algos) * len(arms) * len(seeds) > MAX_RUNS:
         raise InputError(f"The study has over {MAX_RUNS:,} runs, which is the limit. Split it.")
 
@@ -133,17 +134,24 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
     }
     if given["first_evaluation"] is not None:
         common["first_evaluation"] = counted("first_evaluation", common["steps"])
+    metrics = METRICS if text else ("success", "return")
     view = {
         "title": get("title", _text),
         "steps": common["steps"],
         "eval_episodes": common["eval_episodes"],
         "first_evaluation": common.get("first_evaluation"),
         "threshold": get("threshold", lambda value: number("It", amount(value), -1e12, 1e12)),
-        "metric": get("metric", lambda value: one_of("metric", value, ("success", "return"))),
+        "metric": get("metric", lambda value: one_of("metric", value, metrics)),
+        **({"unit": UNIT} if text else {}),
         "baseline": get("baseline", lambda name: _baseline(name, list(arms))),
     }
     if view["metric"] == "success":
         get("threshold", lambda _: number("A share of successes", view["threshold"], 0, 1))
+    if view["metric"] == "score" and view["threshold"] == _DEFAULTS["threshold"]:
+        view["threshold"] *= 100
+    for env, algo, arm in product(envs, algos, arms.values()) if text else ():
+        with located("metric"):
+            check_metric(view["metric"], env, algo, arm.options[algo])
     cells = [
         Cell(name, {"env": env, "algo": algo, "seed": seed, **common, **arms[name].settings(algo)})
         for env, algo, name, seed in product(envs, algos, arms, seeds)
@@ -151,13 +159,39 @@ def _build(table: Mapping[str, Any], folder: Path) -> Study:
     observations = {env: create(env).observation_space for env in envs}
     for cell in cells:
         env, algo, options = map(cell.settings.__getitem__, ("env", "algo", "options"))
-        policy = policy_for(options["policy"], algo, observations[env])
-        cell.settings["options"] = {**options, "policy": policy}
-        named = (env, options.get("abstraction", ""), *references(cell.settings.get("role", {})))
-        if sources := [_source_digest(each) for each in named if ":" in each]:
+        if not text:
+            policy = policy_for(options["policy"], algo, observations[env])
+            cell.settings["options"] = {**options, "policy": policy}
+        code = [env, options.get("abstraction", ""), *references(cell.settings.get("role", {}))]
+        code += [options["judge"]] if "judge" in options and options.get("asks") != "judge" else []
+        if sources := [_source_digest(each) for each in code if ":" in each]:
             cell.settings["sources"] = sources
     replies = {name: arm.replies for name, arm in arms.items() if arm.replies}
     return Study(view, cells, replies, counted("runs_per_gpu", 1024), str(folder.absolute()))
+
+
+def _are_text(envs: list[str]) -> bool:
+    kinds = {is_text(create(env)) for env in envs}
+    if len(kinds) > 1:
+        raise InputError("Text tasks have learners of their own. Put them in a separate study.")
+    return kinds.pop()
+
+
+def _check_arms(arms: Mapping[str, Arm], envs: list[str], algo: str) -> None:
+    """That each fits each env."""
+    planned = (arm.options[algo] for arm in arms.values() if arm.planner["spec"] != "none")
+    for route in dict.fromkeys(options.get("abstraction") for options in planned):
+        with located("envs" if route is None else "abstraction"):
+            for env in envs:
+                _check_route(env, route)
+    for goal in dict.fromkeys(arm.options[algo].get("goal") for arm in arms.values()):
+        with located("goal"):
+            for env in envs if goal is not None else ():
+                set_goal(create(env), goal)
+    for name, arm in arms.items():
+        with located(f"arms.{name}"):
+            for env in envs if arm.role else ():
+                check_role(arm.role, env)
 
 
 def _check_route(env_id: str, abstraction: str | None) -> None:

@@ -28,7 +28,8 @@ class Group:
     runs: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     def curves(self, metric: str) -> list[tuple[list[float], list[float]]]:
-        return [(run["metrics"]["step"], run["metrics"][metric]) for run in self.runs.values()]
+        found = (run["metrics"] for run in self.runs.values())
+        return [(each["step"], each[metric]) for each in found if metric in each]
 
     @cached_property
     def reached(self) -> np.ndarray:
@@ -103,8 +104,25 @@ class Summary(Shown):
         return summary
 
     @property
+    def of_text(self) -> bool:
+        return "unit" in self.view
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that some run has, with success and return first."""
+        runs = (run for group in self.groups.values() for run in group.runs.values())
+        names = (name for run in runs for name in run["metrics"] if name != "step")
+        return list(dict.fromkeys(["success", "return", *names]))
+
+    @property
     def scored(self) -> list[Group]:
         return [group for group in self.groups.values() if group.rates]
+
+    def line(self, algo: str, arm: str) -> str:
+        """A learner and an arm, by whichever of them differs within the study."""
+        algos, arms = ({place[part] for place in self.groups} for part in (1, 2))
+        parts = [algo.upper()] * (len(algos) > 1 or len(arms) == 1) + [arm] * (len(arms) > 1)
+        return ", ".join(parts)
 
     def baseline(self, group: Group) -> Group | None:
         """The group to compare with, if it is another one and has runs."""

@@ -6,6 +6,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,32 @@ def scores_table(summary: Summary) -> Table:
     return rows
 
 
+def learners_table(summary: Summary, metric: str) -> Table:
+    """For text tasks: the last evaluation's mean and standard deviation over seeds."""
+    groups = summary.groups.values() if summary.of_text else ()
+    lines = list(dict.fromkeys((group.algo, group.arm) for group in groups))
+    form, rows = ".0f" if metric == "score" else ".2f", []
+    for env in dict.fromkeys(group.env for group in groups):
+        finals = [summary.groups[env, algo, arm].finals(metric) for algo, arm in lines]
+        means = (f"{each.mean():{form}}" if len(each) else "" for each in finals)
+        spreads = (f" ± {each.std(ddof=1):{form}}" if len(each) > 1 else "" for each in finals)
+        rows.append([env, *map(str.__add__, means, spreads)])
+    return [
+        [metric.replace("_", " ").capitalize(), *(summary.line(*each) for each in lines)],
+        *rows,
+    ]
+
+
+def anchors_table(summary: Summary) -> Table:
+    found = {
+        (group.env, anchors["metric"], *(f"{anchors[k]:.4g}" for k in ("worst", "data", "best")))
+        for group in summary.groups.values()
+        for run in group.runs.values()
+        if (anchors := run.get("anchors"))
+    }
+    return [["Env", "Of", "Scores 0", "Scores 50", "Scores 100"], *map(list, sorted(found))]
+
+
 def achievement_rows(summary: Summary) -> Iterator[Sequence[Any]]:
     names = list(dict.fromkeys(n for g in summary.scored for r in g.rates.values() for n in r))
     yield "env", "algo", "arm", "seed", "score", *names
@@ -157,10 +184,10 @@ def roles_table(summary: Summary) -> Table:
 
 
 def curve_rows(summary: Summary) -> Iterator[Sequence[Any]]:
-    yield "env", "algo", "arm", "seed", "step", "success", "return"
+    yield "env", "algo", "arm", "seed", *(names := ("step", *summary.metrics))
     for group in summary.groups.values():
         for seed, run in group.runs.items():
-            for point in zip(*map(run["metrics"].get, ("step", "success", "return")), strict=True):
+            for point in zip_longest(*(run["metrics"].get(name, ()) for name in names)):
                 yield group.env, group.algo, group.arm, seed, *point
 
 

@@ -94,5 +94,5 @@ def test_stock_ppo_trains_on_minigrids_memory_level(tiny_model):
 
 
 def test_a_server_is_refused_with_what_is_needed():
-    with pytest.raises(InputError, match="needs a model's weights.*hf:"):
+    with pytest.raises(InputError, match=r"needs a model's weights.*hf:"):
         HELM("openai:any")

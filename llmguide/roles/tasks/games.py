@@ -5,25 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from llmguide.envs.worlds.double_t import GOAL, MOVES, STARTS, Cell, moved, walls
 from llmguide.roles.nlrl.worlds import Outcome
-
-Cell = tuple[int, int]
-MAZE_MOVES = {"move left": (0, -1), "move right": (0, 1), "move up": (-1, 0), "move down": (1, 0)}
-MAZE_GOAL = (8, 6)
-MAZE_CELLS = frozenset(
-    [
-        *((1, column) for column in (*range(1, 6), *range(7, 12))),
-        *((row, column) for row in range(2, 5) for column in (3, 9)),
-        *((5, column) for column in range(3, 10)),
-        *((row, 6) for row in range(6, 9)),
-    ]
-)
-"""LMRL-Gym's double-T maze (Abdulhai et al., 2023, arXiv:2311.18232)."""
-
-
-def maze_step(cell: Cell, move: str) -> Cell:
-    after = (cell[0] + MAZE_MOVES[move][0], cell[1] + MAZE_MOVES[move][1])
-    return after if after in MAZE_CELLS else cell
 
 
 class Maze:
@@ -31,19 +14,18 @@ class Maze:
 
     rules = "You walk through a maze to its goal, and each move on the way costs 1."
     verdicts: Sequence[float] = range(-15, 1)
-    starts: Sequence[Cell] = sorted(MAZE_CELLS - {MAZE_GOAL})
+    starts: Sequence[Cell] = STARTS
 
     def moves(self, state: Cell) -> Sequence[str]:
-        return list(MAZE_MOVES)
+        return list(MOVES)
 
     def outcomes(self, state: Cell, move: str) -> Sequence[Outcome]:
-        after = maze_step(state, move)
-        return [Outcome(1, None, 0) if after == MAZE_GOAL else Outcome(1, after, -1)]
+        after = moved(state, move)
+        return [Outcome(1, None, 0) if after == GOAL else Outcome(1, after, -1)]
 
     def describe(self, state: Cell) -> str:
-        walls = ", ".join(m.split()[1] for m in MAZE_MOVES if maze_step(state, m) == state)
         return "The goal is in row {}, column {}. You are in row {}, column {}. Walls: {}.".format(
-            *MAZE_GOAL, *state, walls
+            *GOAL, *state, walls(state)
         )
 
 

@@ -1,0 +1,117 @@
+"""Episodes of a text task, and how several are played side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from llmguide.arguments import whole
+from llmguide.core import InputError, succeeded
+from llmguide.envs.registry import EnvSource, create
+
+MAX_TURNS = 10_000
+
+
+class Turn(NamedTuple):
+    """`actions` are those that the task listed, if it lists any."""
+
+    observation: str
+    action: str
+    reward: float = 0.0
+    actions: tuple[str, ...] = ()
+
+
+@dataclass
+class Episode:
+    """`last` is the observation after the last turn. `terminated` is False at a time limit."""
+
+    turns: list[Turn] = field(default_factory=list)
+    last: str = ""
+    terminated: bool = True
+    success: bool = False
+
+    @property
+    def total(self) -> float:
+        return sum(turn.reward for turn in self.turns)
+
+
+class Seat:
+    """One env, and its episode so far. `observation` and `actions` are what the agent has now."""
+
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        self.env, self.seed, self.episode, self.over = env, seed, Episode(), False
+        self._reward = 0.0
+        self._see(*env.reset(seed=seed))
+
+    def take(self, action: str) -> None:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        episode, own = self.episode, float(info.get("llmguide", {}).get("task_reward", reward))
+        episode.turns.append(Turn(self.observation, action, float(reward), self.actions))
+        episode.success = succeeded(terminated, own, self._reward, info)
+        episode.terminated, self.over, self._reward = bool(terminated), terminated or truncated, own
+        self._see(obs, info)
+        if len(episode.turns) >= MAX_TURNS and not self.over:
+            raise InputError(f"An episode ran for {MAX_TURNS:,} turns. Give the task a time limit.")
+
+    def _see(self, obs: Any, info: Mapping[str, Any]) -> None:
+        if not isinstance(obs, str):
+            raise InputError(f"A text task's observations must be texts, not {obs!r:.80}.")
+        if isinstance(listed := info.get("actions", ()), str):
+            raise InputError(f'info["actions"] must be a list of texts, not {listed!r:.80}.')
+        self.observation = self.episode.last = obs
+        self.actions: tuple[str, ...] = tuple(listed)
+
+
+Policy = Callable[[Sequence[Seat]], Sequence[str]]
+
+
+def play(envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy) -> list[Episode]:
+    episodes = []
+    for first in range(0, len(seeds), len(envs)):
+        seats = [Seat(*each) for each in zip(envs, seeds[first:], strict=False)]
+        while waiting := [seat for seat in seats if not seat.over]:
+            for seat, action in zip(waiting, policy(waiting), strict=True):
+                seat.take(action)
+        episodes += [seat.episode for seat in seats]
+    return episodes
+
+
+def is_text(env: gym.Env) -> bool:
+    return all(isinstance(s, gym.spaces.Text) for s in (env.action_space, env.observation_space))
+
+
+def text_env(source: EnvSource) -> gym.Env:
+    if not is_text(env := create(source)):
+        raise InputError(
+            f"{source} is not a text task. Its observation_space and action_space must be "
+            "gymnasium.spaces.Text."
+        )
+    return env
+
+
+class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """For a task that shows only its latest message: the last `lines` messages and actions."""
+
+    def __init__(self, env: gym.Env, lines: int) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, lines=lines)
+        gym.Wrapper.__init__(self, env)
+        self._most, inner = whole("lines", lines, 1, 1000), env.observation_space
+        if not is_text(env):
+            raise InputError(f"History takes a text task, and this one gives {inner}.")
+        both: Any = inner, env.action_space
+        letters = frozenset("\n> ").union(*(space.character_set for space in both))
+        longest = lines * (max(space.max_length for space in both) + 3)
+        self.observation_space = gym.spaces.Text(longest, min_length=0, charset=letters)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[str, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._lines = [obs]
+        return obs, info
+
+    def step(self, action: str) -> Any:
+        obs, *rest = self.env.step(action)
+        self._lines = [*self._lines, f"> {action}", obs][-self._most :]
+        return "\n".join(self._lines), *rest

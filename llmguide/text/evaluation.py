@@ -1,0 +1,77 @@
+"""Measures a policy by the task's own reward, and against the data's policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from llmguide.envs.registry import EnvSource
+from llmguide.text.episodes import Episode, Policy, play
+from llmguide.text.game import PreferenceGame
+from llmguide.text.generation import behaviour
+from llmguide.text.judges import Preference
+from llmguide.text.scores import Anchors, anchors_of
+
+RIVALS = 4
+
+
+class Evaluator:
+    """An episode meets four by the data's policy in its context, or one if a model judges."""
+
+    def __init__(
+        self,
+        source: EnvSource,
+        envs: Sequence[gym.Env],
+        data: Sequence[Episode],
+        prefer: Preference | None,
+        own_judge: bool,
+    ) -> None:
+        self._source, self._envs, self._data, self._prefer = source, envs, data, prefer
+        self._listable = own_judge and getattr(envs[0].unwrapped, "contexts", None)
+
+    @cached_property
+    def game(self) -> PreferenceGame | None:
+        return PreferenceGame(self._source) if self._listable and self._prefer else None
+
+    @cached_property
+    def anchors(self) -> Anchors | None:
+        return anchors_of(self._envs[0].unwrapped, self._data, self.game)
+
+    def measure(self, policy: Policy, count: int) -> dict[str, float]:
+        episodes = play(self._envs, range(count), policy)
+        found = {
+            "success": float(np.mean([episode.success for episode in episodes])),
+            "return": float(np.mean([episode.total for episode in episodes])),
+        }
+        if prefer := self._prefer:
+            repeats = 1 if prefer.account else RIVALS
+            rivals = play(
+                self._envs, [*range(count)] * repeats, behaviour(np.random.default_rng(0))
+            )
+            chances = [c for c in map(prefer, episodes * repeats, rivals) if c is not None]
+            found["win_rate"] = float(np.mean(chances)) if chances else float("nan")
+        if self.anchors:
+            found["score"] = self.anchors.score(found[self.anchors.metric])
+        return found
+
+    @torch.no_grad()
+    def exactly(self, logits: Callable[..., Any]) -> dict[str, float]:
+        """Where all conversations can be listed: from the logits for observations and actions."""
+        if not (self.game and self.anchors):
+            return {}
+        lists = [tuple(actions) for actions in self.game.reference.values()]
+        chances = logits(list(self.game.reference), lists).softmax(-1).tolist()
+        rows = zip(self.game.reference, lists, chances, strict=True)
+        table = {seen: dict(zip(actions, row, strict=False)) for seen, actions, row in rows}
+        found = {
+            "win_rate": self.game.win_rate(table),
+            "exploitability": self.game.exploitability(table),
+        }
+        if self.anchors.metric == "win_rate":
+            found["score"] = self.anchors.score(found["win_rate"])
+        return found

@@ -1,0 +1,72 @@
+"""Makes offline data, by a task's own behaviour policy or from checked plans."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide.abstractions import abstraction_of
+from llmguide.arguments import whole
+from llmguide.core import InputError, Refinable
+from llmguide.envs.registry import EnvSource
+from llmguide.planners.factory import PlannerSpec, as_planner
+from llmguide.roles.episodes import training_seeds
+from llmguide.shaping.guide import Guide
+from llmguide.text.episodes import Episode, Policy, Seat, play, text_env
+
+
+def generate(
+    env: EnvSource, episodes: int | None = None, *, seed: int = 0, planner: PlannerSpec = None
+) -> list[Episode]:
+    """Offline data. A seed always gives the same.
+
+    Args:
+        env: An id, or a function that builds a text task.
+        episodes: Left out, the task's own `data_episodes`, or 1,000.
+        planner: Follow its checked plans, in a task with an abstraction. Left out, follow the
+            task's `behaviour(rng)`, or else draw from `info["actions"]`.
+    """
+    built = as_planner(planner)
+    return generated(env, episodes, seed, None if built is None else Guide(built))
+
+
+def generated(env: EnvSource, count: int | None, seed: int, guide: Guide | None) -> list[Episode]:
+    rng = np.random.default_rng(whole("seed", seed, 0, 2**32))
+    with closing(text_env(env)) as task:
+        count = getattr(task.unwrapped, "data_episodes", 1000) if count is None else count
+        seeds = list(islice(training_seeds(rng), whole("episodes", count, 1, 10**7)))
+        if guide is None:
+            return play([task], seeds, behaviour(rng))
+        return [_followed(task, each, guide) for each in seeds]
+
+
+def behaviour(rng: np.random.Generator) -> Policy:
+    def choose(seat: Seat) -> str:
+        if own := getattr(seat.env.unwrapped, "behaviour", None):
+            return own(rng)
+        if not seat.actions:
+            raise InputError(
+                'This task lists no info["actions"] and has no behaviour(rng), so llmguide cannot '
+                "play it unaided. Add one of them, or pass data=."
+            )
+        return seat.actions[int(rng.integers(len(seat.actions)))]
+
+    return lambda seats: [choose(seat) for seat in seats]
+
+
+def _followed(task: gym.Env, seed: int, guide: Guide) -> Episode:
+    seat = Seat(task, seed)
+    problem = abstraction_of(task, None).ground(seat.observation)
+    plan = guide.plan(problem).plan
+    guide.count(1, plan is None)
+    if not (plan and isinstance(problem, Refinable)):
+        raise InputError("This abstraction's steps are not tied to actions. Give it actions=.")
+    actions: Sequence[str] = problem.refine(plan)  # type: ignore[assignment]
+    for action in actions:
+        if not seat.over:
+            seat.take(action)
+    return seat.episode

@@ -1,0 +1,1 @@
+"""How each text learner makes one round of progress."""

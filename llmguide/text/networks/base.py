@@ -1,0 +1,135 @@
+"""What a learner needs of a network, in either mode."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llmguide.text.episodes import Policy, Turn
+
+NEVER = -1e9
+"""The logit of what cannot be chosen."""
+KEY_SIZE = 64
+
+
+class Choices(NamedTuple):
+    """N situations with C choices each. `rows` picks their rows of `keys`, unless all apply."""
+
+    logits: Tensor
+    states: Tensor
+    keys: Tensor
+    rows: Tensor | None
+
+    def against(self, queries: Tensor) -> Tensor:
+        """From [..., N, KEY_SIZE], a number for each choice: [..., N, C]."""
+        products = queries @ self.keys.T
+        if self.rows is None:
+            return products
+        return products.gather(-1, self.rows.expand(*queries.shape[:-2], -1, -1))
+
+
+class Decisions(NamedTuple):
+    """The choices that were made in some turns, in order. `turn` is each one's turn."""
+
+    choices: Choices
+    chosen: Tensor
+    turn: Tensor
+
+    @property
+    def logits(self) -> Tensor:
+        return self.choices.logits
+
+    @property
+    def logprobs(self) -> Tensor:
+        return self.taken(self.logits.log_softmax(-1))
+
+    @property
+    def first(self) -> Tensor:
+        return torch.diff(self.turn, prepend=self.turn[:1] - 1) != 0
+
+    @property
+    def last(self) -> Tensor:
+        return self.first.roll(-1)
+
+    def taken(self, values: Tensor) -> Tensor:
+        return values[..., torch.arange(len(self.chosen), device=values.device), self.chosen]
+
+    def by_turn(self, values: Tensor) -> Tensor:
+        """Their sum within each turn."""
+        return values.new_zeros(int(self.turn[-1]) + 1).index_add(0, self.turn, values)
+
+
+class Critic(nn.Module):
+    """V, and two Qs, each with a hidden layer of its own."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(_head(width, size) for size in (1, KEY_SIZE + 1, KEY_SIZE + 1))
+
+    @torch.no_grad()
+    def start_at(self, value: float) -> None:
+        head: Any
+        for head in self.heads:
+            head[-1].bias[0] = value
+
+    def v(self, states: Tensor) -> Tensor:
+        return self.heads[0](states)[:, 0]
+
+    def q(self, choices: Choices) -> Tensor:
+        outputs = torch.stack([head(choices.states) for head in self.heads[1:]])
+        return outputs[..., :1] + choices.against(outputs[..., 1:])
+
+
+def _head(width: int, size: int) -> nn.Module:
+    last = nn.Linear(128, size)
+    nn.init.zeros_(last.weight)
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(width, 128), nn.ReLU(), last)
+
+
+Weigh = Callable[[Sequence[Choices]], Tensor]
+"""The logits to sample from, given the choices as a network and its peers see them."""
+
+
+class Network(nn.Module, ABC):
+    critic: Critic
+    device: torch.device
+
+    @abstractmethod
+    def decide(self, turns: Sequence[Turn]) -> Decisions: ...
+
+    @abstractmethod
+    def states(self, observations: Sequence[str]) -> Tensor:
+        """What the critic reads, before the agent has said anything."""
+
+    @abstractmethod
+    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
+        """It holds until the weights next change."""
+
+    def values(self, observations: Sequence[str]) -> Tensor:
+        return self.critic.v(self.states(observations))
+
+    def tensor(self, values: object) -> Tensor:
+        return torch.as_tensor(np.asarray(values, np.float32), device=self.device)
+
+    def learning(self) -> list[Tensor]:
+        return [weights for weights in self.parameters() if weights.requires_grad]
+
+    def twin(self) -> Self:
+        """A copy, which shares the weights that never learn, and the caches."""
+        fixed = [weights for weights in self.parameters() if not weights.requires_grad]
+        return copy.deepcopy(self, {id(each): each for each in (*fixed, *self.shared())})
+
+    def shared(self) -> Sequence[object]:
+        return ()
+
+
+def drawn(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sample from the softmax of each row."""
+    return (logits + rng.gumbel(size=logits.shape)).argmax(-1)

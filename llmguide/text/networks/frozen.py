@@ -1,0 +1,117 @@
+"""Frozen-feature mode: small heads choose one of the listed actions in each turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llmguide.core import InputError
+from llmguide.models import checkpoints
+from llmguide.text.episodes import Policy, Seat, Turn
+from llmguide.text.networks.base import (
+    KEY_SIZE,
+    NEVER,
+    Choices,
+    Critic,
+    Decisions,
+    Network,
+    Weigh,
+    drawn,
+)
+from llmguide.text.networks.lines import MAX_REMEMBERED, WIDTH, Reader, Whitener, reader, signs
+from llmguide.text.settings import Settings
+
+MAX_ACTIONS, MOST_LINES = 2000, 200
+_HIDDEN, _GAIN = 256, 4.0
+_RECENCY = signs(MOST_LINES, WIDTH) * 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]
+
+
+def _lines(observation: str) -> list[str]:
+    """The latest first."""
+    return observation.strip().split("\n")[: -MOST_LINES - 1 : -1]
+
+
+class _Features:
+    def __init__(self, read: Reader, of_lines: Whitener, of_actions: Whitener) -> None:
+        self._line = lru_cache(MAX_REMEMBERED)(lambda line: _GAIN * of_lines(read(line)))
+        self.action = lru_cache(MAX_REMEMBERED)(lambda action: _GAIN * of_actions(read(action)))
+        self.observation = lru_cache(MAX_REMEMBERED)(self._pooled)
+
+    def _pooled(self, observation: str) -> np.ndarray:
+        """Which lines there are, and in what order the latest came."""
+        lines = _lines(observation)
+        rows = np.array([self._line(line) for line in lines])
+        distinct = list({line: place for place, line in enumerate(lines)}.values())
+        return np.concatenate([rows[distinct].sum(0), (rows * _RECENCY[: len(rows)]).sum(0)])
+
+
+class FrozenNetwork(Network):
+    """Where a turn lists no actions, its choices are all those of the data."""
+
+    def __init__(self, turns: Sequence[Turn], s: Settings, seed: int, device: torch.device) -> None:
+        super().__init__()
+        self._usual = tuple(dict.fromkeys(turn.action for turn in turns))
+        if len(self._usual) > MAX_ACTIONS and not all(turn.actions for turn in turns):
+            raise InputError(
+                f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
+                'among them. List each turn\'s in "actions", or use mode="tokens".'
+            )
+        revision = checkpoints.revision(checkpoints.weights_of(s.model, "Features"))
+        read = reader(s.model, revision, s.blocks, None if s.pretrained else seed)
+        observations = dict.fromkeys(turn.observation for turn in turns)
+        listed = (action for each in dict.fromkeys(t.actions for t in turns) for action in each)
+        self.of_lines = Whitener(read, (line for each in observations for line in _lines(each)))
+        self.of_actions = Whitener(read, (*self._usual, *listed))
+        self._features = _Features(read, self.of_lines, self.of_actions)
+        self.trunk = nn.Sequential(nn.Linear(2 * WIDTH, _HIDDEN), nn.ReLU())
+        self.keys = nn.Linear(WIDTH, KEY_SIZE)
+        self.query = nn.Sequential(nn.Linear(_HIDDEN, 128), nn.ReLU(), nn.Linear(128, KEY_SIZE))
+        self.critic, self.device = Critic(_HIDDEN), device
+        self.to(device)
+
+    def shared(self) -> Sequence[object]:
+        return self._features, self.of_lines, self.of_actions
+
+    def states(self, observations: Sequence[str]) -> Tensor:
+        return self.trunk(self.tensor([self._features.observation(each) for each in observations]))
+
+    def choices(self, observations: Sequence[str], lists: Sequence[tuple[str, ...]]) -> Choices:
+        rows: dict[str, int] = {}
+        distinct = {each: place for place, each in enumerate(dict.fromkeys(lists))}
+        table = np.full((len(distinct), max(map(len, distinct))), -1)
+        for row, actions in zip(table, distinct, strict=True):
+            row[: len(actions)] = [rows.setdefault(action, len(rows)) for action in actions]
+        index = torch.as_tensor(table[[distinct[each] for each in lists]], device=self.device)
+        keys = self.keys(self.tensor([self._features.action(action) for action in rows]))
+        states = self.states(observations)
+        found = Choices(states, states, keys, index.clamp(min=0))
+        return found._replace(
+            logits=found.against(self.query(states)).masked_fill(index < 0, NEVER)
+        )
+
+    def decide(self, turns: Sequence[Turn]) -> Decisions:
+        lists = [turn.actions or self._usual for turn in turns]
+        pairs = list(zip(turns, lists, strict=True))
+        lists = [each if turn.action in each else (*each, turn.action) for turn, each in pairs]
+        chosen = [each.index(turn.action) for turn, each in zip(turns, lists, strict=True)]
+        return Decisions(
+            self.choices([turn.observation for turn in turns], lists),
+            torch.tensor(chosen, device=self.device),
+            torch.arange(len(turns), device=self.device),
+        )
+
+    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
+        @torch.no_grad()
+        def act(seats: Sequence[Seat]) -> list[str]:
+            lists = [seat.actions or self._usual for seat in seats]
+            seen = [seat.observation for seat in seats]
+            logits = weigh([each.choices(seen, lists) for each in (self, *peers)])
+            places = drawn(logits.cpu().numpy(), rng)
+            return [actions[place] for actions, place in zip(lists, places, strict=True)]
+
+        return act

@@ -1,0 +1,64 @@
+"""A frozen model's features for lines of text. Each line is read once, and by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from llmguide.models import checkpoints, tuning, weights
+
+WIDTH = 128
+MAX_REMEMBERED, MOST_FITTED, MOST_TOKENS = 100_000, 2000, 256
+Reader = Callable[[str], np.ndarray]
+
+
+def signs(count: int, width: int) -> np.ndarray:
+    """A fixed row of ±1 for each place. Sums of vectors that are so marked keep their order."""
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, width))
+
+
+@lru_cache(2)
+def reader(spec: str, revision: str, blocks: int, random_seed: int | None) -> Reader:
+    """It runs on the CPU, one line at a time, so that no feature depends on a batch."""
+    tokenizer, network = weights.own_copy(
+        checkpoints.weights_of(spec, "Features"), "cpu", random_seed
+    )
+    del tuning.blocks_of(network)[blocks:]
+    body, longest = network.base_model, min(MOST_TOKENS, network.config.max_position_embeddings)
+    marks = 1 + signs(longest, network.get_input_embeddings().weight.shape[1])
+
+    @lru_cache(MAX_REMEMBERED)
+    def read(line: str) -> np.ndarray:
+        # The state at a text's first token is alike for all texts, so a line end stands there.
+        tokens = tokenizer.encode(f"\n{line or ' '}", add_special_tokens=False, verbose=False)
+        with torch.no_grad():
+            states = body(torch.tensor([tokens[:longest]]), use_cache=False).last_hidden_state
+        marked = (states[0].numpy() * marks[: states.shape[1]])[len(tokens) > 1 :]
+        return marked.sum(0) / len(marked) ** 0.5
+
+    return read
+
+
+class Whitener(torch.nn.Module):
+    """Keeps the `WIDTH` directions in which some lines differ most, and all but evens them out."""
+
+    mean: torch.Tensor
+    axes: torch.Tensor
+
+    def __init__(self, read: Reader, lines: Iterable[str]) -> None:
+        super().__init__()
+        distinct = list(dict.fromkeys(lines))
+        sample = np.stack([read(line) for line in distinct[:: len(distinct) // MOST_FITTED + 1]])
+        mean = sample.mean(0) * (len(sample) > 1)
+        _, sizes, directions = np.linalg.svd(sample - mean, full_matrices=False)
+        kept = directions[:WIDTH].T / (sizes[:WIDTH] + 0.01 * sizes[0] + 1e-9)
+        axes = np.pad(kept, ((0, 0), (0, WIDTH - kept.shape[1])))
+        axes /= np.sqrt(np.square((sample - mean) @ axes).sum(1).mean()) + 1e-9
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
+        self.register_buffer("axes", torch.tensor(axes, dtype=torch.float32))
+
+    def forward(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.mean.cpu().numpy()) @ self.axes.cpu().numpy()

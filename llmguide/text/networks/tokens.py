@@ -1,0 +1,124 @@
+"""Token mode: the model writes each action, and each of its tokens is a decision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llmguide.core import InputError
+from llmguide.models import checkpoints, weights
+from llmguide.text.episodes import Policy, Turn
+from llmguide.text.networks.base import KEY_SIZE, Choices, Critic, Decisions, Network, Weigh
+from llmguide.text.networks.trunk import Tokens, Trunk
+from llmguide.text.networks.writing import Writer, Written
+from llmguide.text.settings import Settings
+
+MAX_REMEMBERED = 100_000
+
+
+class Spelling:
+    """An action may use the tokens that the data's actions do, and ends with the end token."""
+
+    def __init__(self, tokenizer: Any, positions: int, actions: Sequence[str]) -> None:
+        if tokenizer.eos_token_id is None:
+            raise InputError("This model's tokenizer has no end token. Use another model.")
+        self._tokenizer, self.end = tokenizer, tokenizer.eos_token_id
+        self._encode = lru_cache(MAX_REMEMBERED)(self._encoded)
+        spelled = [self.action(action) for action in actions]
+        self.vocabulary = sorted({token for tokens in spelled for token in tokens})
+        self.places = {token: place for place, token in enumerate(self.vocabulary)}
+        self.longest = max(map(len, spelled))
+        self._room = positions - self.longest
+        if self._room < positions // 4:
+            raise InputError(
+                f"An action has {self.longest:,} tokens, and this model reads {positions:,} in "
+                "all. Shorten it, or use another model."
+            )
+
+    def prompt(self, observation: str) -> Tokens:
+        """Past the model's context, the start is dropped."""
+        return self._encode(f"{observation}\n>")[-self._room :]
+
+    def action(self, text: str) -> Tokens:
+        return text.tokens if isinstance(text, Written) else (*self._encode(f" {text}"), self.end)
+
+    def written(self, tokens: Tokens) -> Written:
+        text = Written(self._tokenizer.decode([t for t in tokens if t != self.end]).strip())
+        text.tokens = tokens
+        return text
+
+    def _encoded(self, text: str) -> Tokens:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return tuple(self._tokenizer.encode(text, **options))
+
+
+class TokenNetwork(Network):
+    outputs: Tensor
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, turns: Sequence[Turn], s: Settings, seed: int, device: torch.device) -> None:
+        super().__init__()
+        source = checkpoints.weights_of(s.model, "Fine-tuning")
+        tokenizer, network = weights.own_copy(source, str(device), None if s.pretrained else seed)
+        lists = dict.fromkeys((turn.action, *turn.actions) for turn in turns)
+        actions = list(dict.fromkeys(str(action) for each in lists for action in each))
+        self.spelling = Spelling(tokenizer, network.config.max_position_embeddings, actions)
+        self.trunk, self.device = Trunk(network, s.blocks), device
+        outputs = network.get_output_embeddings().weight[self.spelling.vocabulary].detach()
+        size, width = outputs.shape
+        self.register_buffer("outputs", outputs)
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.keys = nn.Parameter(torch.randn(size, KEY_SIZE) / KEY_SIZE**0.5)
+        self.critic = Critic(width)
+        self.to(device)
+        # A few of a model's features are huge, so the critic reads them standardised.
+        with torch.no_grad():
+            sample = self._read(turns[:: len(turns) // 32 + 1])
+        self.register_buffer("mean", sample.mean(0))
+        self.register_buffer("spread", sample.std(0) + 0.1 * sample.std(0).median() + 1e-6)
+
+    def shared(self) -> Sequence[object]:
+        return self.spelling, self.trunk.kept
+
+    def choices(self, states: Tensor) -> Choices:
+        logits = states @ self.outputs.T + self.bias
+        return Choices(logits, (states - self.mean) / self.spread, self.keys, None)
+
+    def states(self, observations: Sequence[str]) -> Tensor:
+        prompts = [self.spelling.prompt(each) for each in observations]
+        return self.choices(self._at(prompts, [len(each) - 1 for each in prompts])).states
+
+    def decide(self, turns: Sequence[Turn]) -> Decisions:
+        spelled = [self.spelling.action(turn.action) for turn in turns]
+        chosen = [self.spelling.places[token] for tokens in spelled for token in tokens]
+        owners = np.repeat(np.arange(len(turns)), list(map(len, spelled)))
+        places = (torch.as_tensor(each, device=self.device) for each in (chosen, owners))
+        return Decisions(self.choices(self._read(turns)), *places)
+
+    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
+        return Writer([self, *peers], weigh, rng)
+
+    def _read(self, turns: Sequence[Turn]) -> Tensor:
+        """The state before each of the agent's tokens, and before no other."""
+        prompts = [self.spelling.prompt(turn.observation) for turn in turns]
+        texts = [
+            p + self.spelling.action(t.action)[:-1] for p, t in zip(prompts, turns, strict=True)
+        ]
+        return self._at(texts, [len(each) - 1 for each in prompts])
+
+    def _at(self, texts: Sequence[Tokens], starts: Sequence[int]) -> Tensor:
+        """Each text's states from its start on. Texts of like length share a pass."""
+        pairs = list(zip(texts, starts, strict=True))
+        distinct = sorted(dict.fromkeys(pairs), key=lambda pair: len(pair[0]))
+        found: dict[tuple[Tokens, int], Tensor] = {}
+        while distinct:
+            count = sum(len(text) <= 1.3 * len(distinct[0][0]) + 4 for text, _ in distinct)
+            group, distinct = distinct[:count], distinct[count:]
+            found.update(zip(group, self.trunk(*zip(*group, strict=True)), strict=True))
+        return torch.cat([found[pair] for pair in pairs])

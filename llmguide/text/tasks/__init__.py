@@ -1,0 +1,1 @@
+"""Small versions of LMRL-Gym's tasks, and of MTPO's Education Dialogue."""

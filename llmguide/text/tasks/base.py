@@ -1,0 +1,106 @@
+"""What the built-in text tasks share."""
+
+from __future__ import annotations
+
+import copy
+import re
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide.core import InputError
+
+LONGEST_ACTION = 200
+HISTORY = 40
+"""The lines that a partly observed task shows."""
+
+
+class Result(NamedTuple):
+    reward: float
+    over: bool = False
+    success: bool = False
+
+
+def plain(text: str) -> str:
+    """A command, whatever its letter case and its last punctuation."""
+    return text.lower().rstrip(" .?!")
+
+
+class TextTask(gym.Env[str, str], ABC):
+    """An observation is all that the agent reads, and `info["actions"]` lists what it may say.
+
+    A seed picks a case by its remainder, so a run of seeds covers the cases evenly.
+    """
+
+    rules: str
+    cases: Sequence[Any]
+    worst: float
+    limit: int
+    limit_ends = True
+    """Whether the limit is a rule of the game that the agent can see, and so no truncation."""
+    noise = 0.5
+    """The share of random actions in the offline data."""
+    data_episodes = 2000
+
+    def __init__(self) -> None:
+        self.observation_space = gym.spaces.Text(20_000, charset=string.printable)
+        self.action_space = gym.spaces.Text(LONGEST_ACTION, min_length=0, charset=string.printable)
+        self._over = True
+
+    @abstractmethod
+    def _start(self, case: Any) -> None: ...
+
+    @abstractmethod
+    def _act(self, text: str) -> Result: ...
+
+    @abstractmethod
+    def _observe(self) -> str: ...
+
+    @abstractmethod
+    def actions(self) -> Sequence[str]: ...
+
+    def expert(self) -> str:
+        raise InputError(f"{type(self).__name__} has no best action, as it has no reward.")
+
+    def behaviour(self, rng: np.random.Generator) -> str:
+        """The policy that makes the offline data."""
+        if rng.random() >= self.noise:
+            return self.expert()
+        actions = self.actions()
+        return actions[int(rng.integers(len(actions)))]
+
+    @property
+    def best(self) -> float | None:
+        """The expert's mean return over the cases, which is the optimum."""
+        env, total = copy.copy(self), 0.0
+        for seed in range(len(self.cases)):
+            env.reset(seed=seed)
+            while not env._over:
+                total += env.step(env.expert())[1]
+        return total / len(self.cases)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[str, dict[str, Any]]:
+        super().reset(seed=seed)
+        place = int(self.np_random.integers(2**31)) if seed is None else seed
+        self.turns, self._over = 0, False
+        self._start(self.cases[place % len(self.cases)])
+        return self._observe(), {"actions": self.actions()}
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        if not isinstance(action, str):
+            raise InputError(
+                f'An action is a text, such as those in info["actions"], not {action!r}.'
+            )
+        if self._over:
+            raise InputError("The episode is over. Call reset().")
+        self.turns += 1
+        text = re.sub(r"[^ -~]", "?", " ".join(action.split())[:LONGEST_ACTION])
+        reward, over, success = self._act(text)
+        late = not over and self.turns >= self.limit
+        self._over, ends = over or late, over or (late and self.limit_ends)
+        info = {"actions": self.actions(), "is_success": success}
+        return self._observe(), float(reward), ends, late and not ends, info

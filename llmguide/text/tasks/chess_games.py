@@ -1,0 +1,193 @@
+"""Chess and its endgames, by python-chess's rules. That package is an extra, under the GPL."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from threading import Thread
+from typing import Any
+
+import numpy as np
+
+from llmguide.arguments import whole
+from llmguide.core import InputError
+from llmguide.inputs import extra
+from llmguide.text.tasks.base import Result, TextTask
+from llmguide.text.tasks.queen import mate_tables
+
+chess: Any = extra("chess", "text")
+_uci: Any = extra("chess.engine", "text")
+_SPACED = str.maketrans({"/": "\n", **{str(count): "." * count for count in range(1, 9)}})
+
+
+class Chess(TextTask):
+    """White sees a spaced-out FEN, a rank to a line, and answers in SAN.
+
+    Mate pays 1. Being mated costs 1, and so does an illegal move, which changes nothing.
+
+    Args:
+        engine: A UCI program, such as "stockfish". Left out, Black moves at random.
+        options: The engine's own, such as `{"Skill Level": 0}`.
+        nodes: What the engine searches for each move.
+    """
+
+    rules = "You play White at chess. Give your move in standard algebraic notation."
+    cases: Sequence[str] = (chess.STARTING_FEN,)
+    limit_ends, noise, data_episodes = False, 0.2, 100
+    _listed: Any
+    _engine: Any
+
+    def __init__(
+        self,
+        engine: str | os.PathLike[str] | None = None,
+        options: dict[str, Any] | None = None,
+        nodes: int = 1000,
+        max_moves: int = 60,
+    ) -> None:
+        super().__init__()
+        self.limit = whole("max_moves", max_moves, 1, 10_000)
+        self.worst, self._nodes = -float(self.limit), whole("nodes", nodes, 1, 10**10)
+        self._program, self._options, self._engine = engine and _found(engine), options or {}, None
+
+    @property
+    def best(self) -> float:
+        """A bound in the whole game, and exact in the endgames."""
+        return 1.0
+
+    def actions(self) -> Sequence[str]:
+        """With no + or #, which would give a mate away."""
+        if self._listed is None:
+            self._listed = {self.board.san(m).rstrip("+#"): m for m in self.board.legal_moves}
+        return tuple(self._listed)
+
+    def expert(self) -> str:
+        """Not the best: a mate in one, or else the most material, or else a check."""
+        board, values = self.board, (0, 1, 3, 3, 5, 9, 0)
+
+        def merit(move: Any) -> float:
+            gain = values[board.piece_type_at(move.to_square) or 0] + values[move.promotion or 0]
+            board.push(move)
+            check, risk = board.is_check(), board.is_attacked_by(chess.BLACK, move.to_square)
+            gain += 100 * (check and board.is_checkmate()) + check / 2
+            gain -= risk * values[board.piece_type_at(move.to_square)]
+            board.pop()
+            return gain + self.np_random.random() / 4
+
+        return self._choose(merit)
+
+    def close(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+            self._engine = None
+
+    def _choose(self, merit: Any) -> str:
+        return max(self.actions(), key=lambda name: merit(self._listed[name]))
+
+    def _start(self, case: str) -> None:
+        self.board, self._game = chess.Board(case), object()
+        self._listed = None
+
+    def _act(self, text: str) -> Result:
+        board, move = self.board, None
+        with suppress(ValueError):
+            move = board.parse_san(text.replace(" ", "").rstrip(".!?"))
+        if not move:  # A null move parses too.
+            return Result(-1)
+        board.push(move)
+        self._listed = None
+        if not board.is_game_over():
+            board.push(self._engine_move() if self._program else self._defend())
+        outcome = board.outcome()
+        reward = {chess.WHITE: 1, chess.BLACK: -1, None: 0}[outcome and outcome.winner]
+        return Result(reward, outcome is not None, reward == 1)
+
+    def _defend(self) -> Any:
+        moves = list(self.board.legal_moves)
+        return moves[self.np_random.integers(len(moves))]
+
+    def _engine_move(self) -> Any:
+        try:
+            if self._engine is None:
+                self._engine = _started(self._program)
+                self._engine.configure(self._options)
+            limit = _uci.Limit(nodes=self._nodes)
+            return self._engine.play(self.board, limit, game=self._game).move
+        except (_uci.EngineError, OSError, TimeoutError) as error:
+            self.close()
+            raise InputError(
+                f"The engine {self._program} failed ({error or 'no answer'}). Check that it speaks "
+                "UCI, and check its options."
+            ) from None
+
+    def _observe(self) -> str:
+        ranks, _, castling, passing, *_ = self.board.fen().split()
+        rows = (" ".join(rank) for rank in ranks.translate(_SPACED).split("\n"))
+        return "\n".join([*rows, f"w {castling} {passing}"])
+
+
+def _started(program: Any) -> Any:
+    """From a daemon thread, as its own thread then is one, and cannot keep Python from ending."""
+    found: list[Any] = []
+
+    def start() -> None:
+        try:
+            found.append(_uci.SimpleEngine.popen_uci(program))
+        except Exception as error:
+            found.append(error)
+
+    thread = Thread(target=start, daemon=True)
+    thread.start()
+    thread.join()
+    if isinstance(found[0], Exception):
+        raise found[0]
+    return found[0]
+
+
+def _found(engine: str | os.PathLike[str]) -> str:
+    """Debian puts games outside the PATH."""
+    if not (program := shutil.which(engine) or shutil.which(engine, path="/usr/games")):
+        raise InputError(f"The engine {engine} is not a program. Install it, or give its path.")
+    return str(program)
+
+
+@cache
+def _endgames() -> tuple[str, ...]:
+    """25 positions for each of mate in 1, 2, 3 and 4."""
+    rng, positions = np.random.default_rng(0), []
+    drawn = [rng.permutation(np.argwhere(mate_tables()[0] == moves))[:25] for moves in range(1, 5)]
+    for squares in np.stack(drawn, 1).reshape(-1, 3).tolist():
+        board = chess.Board(None)
+        board.set_piece_map(dict(zip(squares, map(chess.Piece.from_symbol, "KQk"), strict=True)))
+        positions.append(board.fen())
+    return tuple(positions)
+
+
+class Endgames(Chess):
+    """King and queen against king, from 100 positions. With no engine, Black defends perfectly."""
+
+    noise, data_episodes = 0.4, 1000
+
+    def __init__(
+        self,
+        engine: str | os.PathLike[str] | None = None,
+        options: dict[str, Any] | None = None,
+        nodes: int = 1000,
+        max_moves: int = 8,
+    ) -> None:
+        super().__init__(engine, options, nodes, whole("max_moves", max_moves, 4, 10_000))
+        self.cases = _endgames()
+
+    def expert(self) -> str:
+        return self._choose(lambda move: -self._left(move, 1))
+
+    def _defend(self) -> Any:
+        return max(self.board.legal_moves, key=lambda move: self._left(move, 0))
+
+    def _left(self, move: Any, side: int) -> int:
+        board = self.board
+        squares = board.king(chess.WHITE), chess.lsb(board.queens), board.king(chess.BLACK)
+        after = tuple(move.to_square if each == move.from_square else each for each in squares)
+        return int(mate_tables()[side][after])
