@@ -37,6 +37,8 @@ nav:
       - Choose a model: models.md
       - Play Crafter: crafter.md
       - Use PDDL: pddl.md
+      - Try a model's other roles: roles.md
+      - Train a text agent: text.md
       - Work in notebooks: notebooks.md
   - Reference:
       - api.md
@@ -50,6 +52,8 @@ nav:
       - Grid levels: results.md
       - Other envs: results-own.md
       - Crafter: results-crafter.md
+      - Other roles: results-roles.md
+      - Text tasks: results-text.md
       - speed.md
   - references.md
   - CONTRIBUTING.md

@@ -27,6 +27,7 @@ TASKS: dict[str, Callable[[], Any]] = {
 } | {"Lava": LavaRoom}
 SHOWN, TESTED = 5, 15
 """Of each class."""
+_SPARSE = {"n_steps": 128, "batch_size": 256, "gae_lambda": 0.95, "normalize_advantage": True}
 
 Cases = dict[str, tuple[bool, np.ndarray]]
 """By story: whether it meets the objective, and its numbers for the logistic regression."""
@@ -94,9 +95,11 @@ def regression(cases: Cases, examples: dict[str, bool]) -> Callable[[str], bool]
 def agent_success(build: Callable[[], Any], judge: Judge, seed: int) -> float:
     """PPO learns from the judge alone, and is scored by the true objective."""
     made = partial(llmguide.make, build, planner=None)
-    steps = 60_000 if build is LavaRoom else 6000
+    steps, settings = 6000, {**RECIPES["ppo"], "ent_coef": 0.02}
+    if build is LavaRoom:
+        steps, settings = 100_000, {**settings, **_SPARSE}
     venv = DummyVecEnv([lambda: judge.wrap(made())] * 16)
-    model = FastPPO("MlpPolicy", venv, seed=seed, **{**RECIPES["ppo"], "ent_coef": 0.02})
+    model = FastPPO("MlpPolicy", venv, seed=seed, **settings)
     model.learn(steps)
     env, successes = made(), []
     for episode in range(200):

@@ -26,7 +26,7 @@ def test_examples_run_and_print_a_result(code, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.strip()
 
 
-@pytest.mark.parametrize("package", ["", ".abstractions", ".critics"])
+@pytest.mark.parametrize("package", ["", ".abstractions", ".critics", ".roles", ".text"])
 def test_the_api_page_has_every_exported_name(package):
     listed = re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
     exported = {f"llmguide{package}.{name}" for name in import_module(f"llmguide{package}").__all__}

@@ -30,14 +30,20 @@ def monte_carlo(d: Decisions, q: Tensor, returns: Tensor) -> Tensor:
 
 
 def ilql(d: Decisions, q: Tensor, v: Tensor, slow_q: Tensor, later: Tensor, tau: float) -> Tensor:
-    """Σᵢ (r + γV(s′) − Qᵢ)² + |τ − 1[u < 0]|·u², with u = min(Q̄₁, Q̄₂) − V(s) (Snell et al., 2023).
+    """Σᵢ (r + γV(s′) − Qᵢ)² + |τ − 1[u < 0]|·u², with u = min(Q̄₁, Q̄₂) − V(s).
 
-    `later` is r + γV after each turn. Within a turn, s′ is the next token, with no discount.
+    `later` is r + γV after each turn. Within a turn, s′ is the next real choice, with no discount.
+    Where the data has no choice, V has Q's own target. That has the same fixed point, and an
+    expectile there would only add its bias, once for each token.
     """
-    targets = torch.where(d.last, later[d.turn], v.roll(-1)).detach()
-    gaps = d.taken(slow_q).min(0).values.detach() - v
-    expectile = (tau - (gaps < 0).float()).abs() * gaps.square()
-    return (d.taken(q) - targets).square().mean(-1).sum() + expectile.mean()
+    count = len(v)
+    places = torch.arange(count, device=v.device).masked_fill(d.forced, count)
+    ahead = functional.pad(places[1:], (0, 1), value=count).flip(0).cummin(0).values.flip(0)
+    within = functional.pad(d.turn, (0, 1), value=-1)[ahead] == d.turn
+    targets = torch.where(within, functional.pad(v, (0, 1))[ahead], later[d.turn]).detach()
+    gaps = torch.where(d.forced, targets, d.taken(slow_q).amin(0).detach()) - v
+    weights = torch.where(d.forced, 0.5, (tau - (gaps < 0).float()).abs())
+    return (d.taken(q) - targets).square().mean(-1).sum() + (weights * gaps.square()).mean()
 
 
 def clipped(d: Decisions, old_logprobs: Tensor, advantages: Tensor) -> Tensor:

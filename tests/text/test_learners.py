@@ -44,12 +44,12 @@ def test_ilql_stitches_a_path_that_no_episode_holds():
 
 
 @each_mode
-def test_mc_finds_the_behaviour_policys_values_and_ilql_the_best(build, mode):
-    options = {"gamma": 1, "conservatism": 0, "expectile": 0.95, "batch_size": 128, "data": 2000}
-    # With two actions a gap g apart, an expectile lies g(1 − τ) below the better: here 0.056.
-    for algo, values in (("mc", [-3, -5]), ("ilql", [-2.056, -3.111])):
+def test_mc_finds_the_behaviour_policys_values_and_ilql_their_expectile(build, mode):
+    options = {"gamma": 1, "conservatism": 0, "expectile": 0.8, "batch_size": 128, "data": 2000}
+    # A room takes random play 2 steps, and 1/τ under the expectile, which nears the best.
+    for algo, values in (("mc", [-3, -5]), ("ilql", [-2.25, -3.5])):
         learner = build(Corridor, algo, mode, learning_rate=0.001, **options)
-        learner.learn(250)
+        learner.learn(500)
         assert q_values(learner, "b", ["go", "wait"]) == pytest.approx(values, rel=0.1)
 
 

@@ -42,7 +42,8 @@ def best_share(episodes: Sequence[Episode], share: float) -> list[Episode]:
 
 
 def adam(network: Network, rate: float) -> torch.optim.Adam:
-    return torch.optim.Adam(network.learning(), rate, fused=True)
+    learning = [weights for weights in network.parameters() if weights.requires_grad]
+    return torch.optim.Adam(learning, rate, fused=True)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -55,7 +57,7 @@ class MonteCarlo(BC):
 class ILQL(MonteCarlo):
     def __init__(self, network: Network, kit: Kit) -> None:
         super().__init__(network, kit)
-        self.slow = network.twin()
+        self.slow = copy.deepcopy(network.critic)
         self._following: list[str | None] = []
         for episode in kit.data:
             self._following += [turn.observation for turn in episode.turns[1:]]
@@ -67,8 +69,7 @@ class ILQL(MonteCarlo):
         with torch.no_grad():
             if going := {place: each for place, each in enumerate(following) if each is not None}:
                 later[list(going)] += self.settings.gamma * network.values(list(going.values()))
-            torch._foreach_lerp_(self.slow.learning(), network.learning(), POLYAK)
-            slow = self.slow.decide([self.turns[row] for row in rows.tolist()])
-            slow_q = self.slow.critic.q(slow.choices)
+            torch._foreach_lerp_([*self.slow.parameters()], [*network.critic.parameters()], POLYAK)
+            slow_q = self.slow.q(decisions.choices)
         v = network.critic.v(decisions.choices.states)
         return losses.ilql(decisions, q, v, slow_q, later, self.settings.expectile)

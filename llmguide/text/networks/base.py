@@ -35,11 +35,15 @@ class Choices(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """The choices that were made in some turns, in order. `turn` is each one's turn."""
+    """The choices that were made in some turns, in order. `turn` is each one's turn.
+
+    One is `forced` if no action in the data goes on otherwise.
+    """
 
     choices: Choices
     chosen: Tensor
     turn: Tensor
+    forced: Tensor
 
     @property
     def logits(self) -> Tensor:
@@ -117,9 +121,6 @@ class Network(nn.Module, ABC):
 
     def tensor(self, values: object) -> Tensor:
         return torch.as_tensor(np.asarray(values, np.float32), device=self.device)
-
-    def learning(self) -> list[Tensor]:
-        return [weights for weights in self.parameters() if weights.requires_grad]
 
     def twin(self) -> Self:
         """A copy, which shares the weights that never learn, and the caches."""

@@ -103,6 +103,7 @@ class FrozenNetwork(Network):
             self.choices([turn.observation for turn in turns], lists),
             torch.tensor(chosen, device=self.device),
             torch.arange(len(turns), device=self.device),
+            torch.tensor([len(each) == 1 for each in lists], device=self.device),
         )
 
     def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:

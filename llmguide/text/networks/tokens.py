@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Self
@@ -32,6 +33,8 @@ class Spelling:
         spelled = [self.action(action) for action in actions]
         self.vocabulary = sorted({token for tokens in spelled for token in tokens})
         self.places = {token: place for place, token in enumerate(self.vocabulary)}
+        starts = {tokens[: place + 1] for tokens in spelled for place in range(len(tokens))}
+        self.ways_on = Counter(start[:-1] for start in starts)
         self.longest = max(map(len, spelled))
         self._room = positions - self.longest
         if self._room < positions // 4:
@@ -98,7 +101,8 @@ class TokenNetwork(Network):
         spelled = [self.spelling.action(turn.action) for turn in turns]
         chosen = [self.spelling.places[token] for tokens in spelled for token in tokens]
         owners = np.repeat(np.arange(len(turns)), list(map(len, spelled)))
-        places = (torch.as_tensor(each, device=self.device) for each in (chosen, owners))
+        forced = [self.spelling.ways_on[t[:n]] == 1 for t in spelled for n in range(len(t))]
+        places = (torch.as_tensor(each, device=self.device) for each in (chosen, owners, forced))
         return Decisions(self.choices(self._read(turns)), *places)
 
     def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
