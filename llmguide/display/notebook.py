@@ -66,9 +66,10 @@ def _run(run: Any) -> str:
 
 
 def _summary(summary: Any) -> str:
-    from llmguide.studies.tables import results_table, scores_table
+    from llmguide.studies.tables import learners_table, results_table, scores_table
 
-    return _macros().study(summary, results_table(summary), scores_table(summary))
+    finals = learners_table(summary, summary.view.metric)
+    return _macros().study(summary, results_table(summary), scores_table(summary), finals)
 
 
 def _recording(recording: Any) -> str:

@@ -9,8 +9,8 @@ from llmguide.core import Notated, Problem, State, Violation
 MAX_CHARACTERS = 100_000
 MAX_STEPS = 500
 
-_THOUGHTS = re.compile(r"<(?:think|thinking|thought|reasoning)>")
-_THOUGHTS_END = re.compile(r"</(?:think|thinking|thought|reasoning)>")
+_THOUGHTS = re.compile(r"<(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
+_THOUGHTS_END = re.compile(r"</(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _ITEM = re.compile(r"^[ \t>*#]{0,12}(?:(?:step ?)?\d{1,3} ?[.):]|[-•*+] )")
 _LABEL = re.compile(r"\b(?:answer|next|next step|next action|action|plan)\**:")
 _BREAK = re.compile(r"[;,.!?:]|->|→|=>|\b(?:and|then|so|but|instead|before)\b")
@@ -38,9 +38,9 @@ def phrases(text: str, *, cut_off: bool = False) -> list[list[str]]:
     return [_split(part) for part in parts]
 
 
-def spoken(text: str) -> list[str]:
+def spoken(text: str, keep_case: bool = False) -> list[str]:
     """What follows the last thought, and then any thought that never ends."""
-    text = _THOUGHTS_END.split(text.lower().lstrip("\ufeff"))[-1]
+    text = _THOUGHTS_END.split((text if keep_case else text.lower()).lstrip("\ufeff"))[-1]
     return _THOUGHTS.split(text[:MAX_CHARACTERS], maxsplit=1)
 
 

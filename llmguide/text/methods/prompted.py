@@ -44,4 +44,4 @@ class Prompted:
 
 
 def _action(reply: Completion) -> str | None:
-    return spoken(reply.text)[0].strip().partition("\n")[0].lstrip("> ") or None
+    return spoken(reply.text, keep_case=True)[0].strip().partition("\n")[0].lstrip("> ") or None

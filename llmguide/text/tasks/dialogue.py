@@ -46,5 +46,5 @@ class Dialogue(TextTask):
 
 
 def _first_line(reply: Completion) -> str | None:
-    text = spoken(reply.text)[0].strip().partition("\n")[0]
-    return "".join(c for c in text if " " <= c <= "~")[:_LONGEST_REPLY].capitalize() or None
+    text = spoken(reply.text, keep_case=True)[0].strip().partition("\n")[0]
+    return "".join(c for c in text if " " <= c <= "~")[:_LONGEST_REPLY] or None
