@@ -110,7 +110,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def states(self, observations: Sequence[str]) -> Tensor:
-        """What the critic reads, before the agent has said anything."""
+        """What the critic reads, at a turn's first real choice."""
 
     @abstractmethod
     def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:

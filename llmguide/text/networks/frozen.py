@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from llmguide.core import InputError
-from llmguide.models import checkpoints
 from llmguide.text.episodes import Policy, Seat, Turn
 from llmguide.text.networks.base import (
     KEY_SIZE,
@@ -23,31 +21,10 @@ from llmguide.text.networks.base import (
     Weigh,
     drawn,
 )
-from llmguide.text.networks.lines import MAX_REMEMBERED, WIDTH, Reader, Whitener, reader, signs
+from llmguide.text.networks.lines import WIDTH, Pooler, Whitener, reader
 from llmguide.text.settings import Settings
 
-MAX_ACTIONS, MOST_LINES = 2000, 200
-_HIDDEN, _GAIN = 256, 4.0
-_RECENCY = signs(MOST_LINES, WIDTH) * 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]
-
-
-def _lines(observation: str) -> list[str]:
-    """The latest first."""
-    return observation.strip().split("\n")[: -MOST_LINES - 1 : -1]
-
-
-class _Features:
-    def __init__(self, read: Reader, of_lines: Whitener, of_actions: Whitener) -> None:
-        self._line = lru_cache(MAX_REMEMBERED)(lambda line: _GAIN * of_lines(read(line)))
-        self.action = lru_cache(MAX_REMEMBERED)(lambda action: _GAIN * of_actions(read(action)))
-        self.observation = lru_cache(MAX_REMEMBERED)(self._pooled)
-
-    def _pooled(self, observation: str) -> np.ndarray:
-        """Which lines there are, and in what order the latest came."""
-        lines = _lines(observation)
-        rows = np.array([self._line(line) for line in lines])
-        distinct = list({line: place for place, line in enumerate(lines)}.values())
-        return np.concatenate([rows[distinct].sum(0), (rows * _RECENCY[: len(rows)]).sum(0)])
+MAX_ACTIONS, _HIDDEN = 2000, 256
 
 
 class FrozenNetwork(Network):
@@ -61,13 +38,10 @@ class FrozenNetwork(Network):
                 f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
                 'among them. List each turn\'s in "actions", or use mode="tokens".'
             )
-        revision = checkpoints.revision(checkpoints.weights_of(s.model, "Features"))
-        read = reader(s.model, revision, s.blocks, None if s.pretrained else seed)
-        observations = dict.fromkeys(turn.observation for turn in turns)
+        read = reader(s.model, s.blocks, None if s.pretrained else seed)
         listed = (action for each in dict.fromkeys(t.actions for t in turns) for action in each)
-        self.of_lines = Whitener(read, (line for each in observations for line in _lines(each)))
+        self.pooler = Pooler(read, (turn.observation for turn in turns))
         self.of_actions = Whitener(read, (*self._usual, *listed))
-        self._features = _Features(read, self.of_lines, self.of_actions)
         self.trunk = nn.Sequential(nn.Linear(2 * WIDTH, _HIDDEN), nn.ReLU())
         self.keys = nn.Linear(WIDTH, KEY_SIZE)
         self.query = nn.Sequential(nn.Linear(_HIDDEN, 128), nn.ReLU(), nn.Linear(128, KEY_SIZE))
@@ -75,10 +49,10 @@ class FrozenNetwork(Network):
         self.to(device)
 
     def shared(self) -> Sequence[object]:
-        return self._features, self.of_lines, self.of_actions
+        return self.pooler, self.of_actions
 
     def states(self, observations: Sequence[str]) -> Tensor:
-        return self.trunk(self.tensor([self._features.observation(each) for each in observations]))
+        return self.trunk(self.tensor([self.pooler.observation(each) for each in observations]))
 
     def choices(self, observations: Sequence[str], lists: Sequence[tuple[str, ...]]) -> Choices:
         rows: dict[str, int] = {}
@@ -87,7 +61,7 @@ class FrozenNetwork(Network):
         for row, actions in zip(table, distinct, strict=True):
             row[: len(actions)] = [rows.setdefault(action, len(rows)) for action in actions]
         index = torch.as_tensor(table[[distinct[each] for each in lists]], device=self.device)
-        keys = self.keys(self.tensor([self._features.action(action) for action in rows]))
+        keys = self.keys(self.tensor([self.of_actions.line(action) for action in rows]))
         states = self.states(observations)
         found = Choices(states, states, keys, index.clamp(min=0))
         return found._replace(

@@ -12,6 +12,7 @@ from llmguide.models import checkpoints, tuning, weights
 
 WIDTH = 128
 MAX_REMEMBERED, MOST_FITTED, MOST_TOKENS = 100_000, 2000, 256
+MOST_LINES, GAIN, LOW_BLOCKS = 200, 4.0, 2
 Reader = Callable[[str], np.ndarray]
 
 
@@ -20,9 +21,14 @@ def signs(count: int, width: int) -> np.ndarray:
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, width))
 
 
-@lru_cache(2)
-def reader(spec: str, revision: str, blocks: int, random_seed: int | None) -> Reader:
+def reader(spec: str, blocks: int, random_seed: int | None) -> Reader:
     """It runs on the CPU, one line at a time, so that no feature depends on a batch."""
+    revision = checkpoints.revision(checkpoints.weights_of(spec, "Features"))
+    return _reader(spec, revision, blocks, random_seed)
+
+
+@lru_cache(2)
+def _reader(spec: str, revision: str, blocks: int, random_seed: int | None) -> Reader:
     tokenizer, network = weights.own_copy(
         checkpoints.weights_of(spec, "Features"), "cpu", random_seed
     )
@@ -59,6 +65,29 @@ class Whitener(torch.nn.Module):
         axes /= np.sqrt(np.square((sample - mean) @ axes).sum(1).mean()) + 1e-9
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("axes", torch.tensor(axes, dtype=torch.float32))
+        self.line = lru_cache(MAX_REMEMBERED)(lambda line: GAIN * self(read(line)))
 
     def forward(self, features: np.ndarray) -> np.ndarray:
         return (features - self.mean.cpu().numpy()) @ self.axes.cpu().numpy()
+
+
+class Pooler(Whitener):
+    """2 × `WIDTH` numbers for an observation: its lines, and the order in which the latest came."""
+
+    def __init__(self, read: Reader, observations: Iterable[str]) -> None:
+        distinct = dict.fromkeys(observations)
+        super().__init__(read, (line for each in distinct for line in _lines(each)))
+        decay = 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]
+        self._recency = signs(MOST_LINES, WIDTH) * decay
+        self.observation = lru_cache(MAX_REMEMBERED)(self._pooled)
+
+    def _pooled(self, observation: str) -> np.ndarray:
+        lines = _lines(observation)
+        rows = np.array([self.line(line) for line in lines])
+        distinct = list({line: place for place, line in enumerate(lines)}.values())
+        return np.concatenate([rows[distinct].sum(0), (rows * self._recency[: len(rows)]).sum(0)])
+
+
+def _lines(observation: str) -> list[str]:
+    """The latest first."""
+    return observation.strip().split("\n")[: -MOST_LINES - 1 : -1]

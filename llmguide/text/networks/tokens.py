@@ -15,11 +15,10 @@ from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.text.episodes import Policy, Turn
 from llmguide.text.networks.base import KEY_SIZE, Choices, Critic, Decisions, Network, Weigh
+from llmguide.text.networks.lines import GAIN, LOW_BLOCKS, MAX_REMEMBERED, WIDTH, Pooler, reader
 from llmguide.text.networks.trunk import Tokens, Trunk
 from llmguide.text.networks.writing import Writer, Written
 from llmguide.text.settings import Settings
-
-MAX_REMEMBERED = 100_000
 
 
 class Spelling:
@@ -35,6 +34,10 @@ class Spelling:
         self.places = {token: place for place, token in enumerate(self.vocabulary)}
         starts = {tokens[: place + 1] for tokens in spelled for place in range(len(tokens))}
         self.ways_on = Counter(start[:-1] for start in starts)
+        first = spelled[0]
+        real = (n for n in range(len(first)) if self.ways_on[first[:n]] > 1)
+        self.opening = first[: next(real, 0)]
+        """What every action starts with. The first real choice comes after it."""
         self.longest = max(map(len, spelled))
         self._room = positions - self.longest
         if self._room < positions // 4:
@@ -61,6 +64,11 @@ class Spelling:
 
 
 class TokenNetwork(Network):
+    """The critic reads the observation's frozen features beside a token's state.
+
+    That state alone differs far more between tokens than between observations.
+    """
+
     outputs: Tensor
     mean: Tensor
     spread: Tensor
@@ -68,7 +76,10 @@ class TokenNetwork(Network):
     def __init__(self, turns: Sequence[Turn], s: Settings, seed: int, device: torch.device) -> None:
         super().__init__()
         source = checkpoints.weights_of(s.model, "Fine-tuning")
-        tokenizer, network = weights.own_copy(source, str(device), None if s.pretrained else seed)
+        random_seed = None if s.pretrained else seed
+        tokenizer, network = weights.own_copy(source, str(device), random_seed)
+        read = reader(s.model, LOW_BLOCKS, random_seed)
+        self.pooler = Pooler(read, (turn.observation for turn in turns))
         lists = dict.fromkeys((turn.action, *turn.actions) for turn in turns)
         actions = list(dict.fromkeys(str(action) for each in lists for action in each))
         self.spelling = Spelling(tokenizer, network.config.max_position_embeddings, actions)
@@ -78,24 +89,27 @@ class TokenNetwork(Network):
         self.register_buffer("outputs", outputs)
         self.bias = nn.Parameter(torch.zeros(size))
         self.keys = nn.Parameter(torch.randn(size, KEY_SIZE) / KEY_SIZE**0.5)
-        self.critic = Critic(width)
+        self.critic = Critic(width + 2 * WIDTH)
         self.to(device)
         # A few of a model's features are huge, so the critic reads them standardised.
         with torch.no_grad():
             sample = self._read(turns[:: len(turns) // 32 + 1])
         self.register_buffer("mean", sample.mean(0))
-        self.register_buffer("spread", sample.std(0) + 0.1 * sample.std(0).median() + 1e-6)
+        spread = sample.std(0) + 0.1 * sample.std(0).median() + 1e-6
+        self.register_buffer("spread", spread * width**0.5 / GAIN)
 
     def shared(self) -> Sequence[object]:
-        return self.spelling, self.trunk.kept
+        return self.spelling, self.pooler, self.trunk.kept
 
-    def choices(self, states: Tensor) -> Choices:
-        logits = states @ self.outputs.T + self.bias
-        return Choices(logits, (states - self.mean) / self.spread, self.keys, None)
+    def choices(self, states: Tensor, observations: Sequence[str]) -> Choices:
+        pooled = self.tensor([self.pooler.observation(each) for each in observations])
+        features = torch.cat([(states - self.mean) / self.spread, pooled], -1)
+        return Choices(states @ self.outputs.T + self.bias, features, self.keys, None)
 
     def states(self, observations: Sequence[str]) -> Tensor:
-        prompts = [self.spelling.prompt(each) for each in observations]
-        return self.choices(self._at(prompts, [len(each) - 1 for each in prompts])).states
+        prompts = [self.spelling.prompt(each) + self.spelling.opening for each in observations]
+        states = self._at(prompts, [len(each) - 1 for each in prompts])
+        return self.choices(states, observations).states
 
     def decide(self, turns: Sequence[Turn]) -> Decisions:
         spelled = [self.spelling.action(turn.action) for turn in turns]
@@ -103,7 +117,8 @@ class TokenNetwork(Network):
         owners = np.repeat(np.arange(len(turns)), list(map(len, spelled)))
         forced = [self.spelling.ways_on[t[:n]] == 1 for t in spelled for n in range(len(t))]
         places = (torch.as_tensor(each, device=self.device) for each in (chosen, owners, forced))
-        return Decisions(self.choices(self._read(turns)), *places)
+        seen = [turns[owner].observation for owner in owners.tolist()]
+        return Decisions(self.choices(self._read(turns), seen), *places)
 
     def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
         return Writer([self, *peers], weigh, rng)

@@ -42,7 +42,8 @@ class Writer:
                 _Cursor(each, [prompts[r] + said[r] for r in rows]) for each in self._networks
             ]
         while rows:
-            logits = self._weigh([cursor.choices() for cursor in cursors]).cpu().numpy()
+            seen = [seats[row].observation for row in rows]
+            logits = self._weigh([cursor.choices(seen) for cursor in cursors]).cpu().numpy()
             for row, values in zip(rows, logits, strict=True):
                 self._known.setdefault(prompts[row] + said[row], values)
                 said[row] += self._draw(prompts[row] + said[row])
@@ -74,8 +75,8 @@ class _Cursor:
         self._run(tokens.clamp(min=0))
         self._select([distinct[text] for text in texts])
 
-    def choices(self) -> Any:
-        return self._network.choices(self._states)
+    def choices(self, observations: Sequence[str]) -> Any:
+        return self._network.choices(self._states, observations)
 
     def push(self, rows: list[int], tokens: list[int]) -> None:
         self._select(rows)
