@@ -16,6 +16,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 import loky
+from tqdm import tqdm
 
 from llmguide.core import InputError
 from llmguide.inputs import extra
@@ -80,6 +81,7 @@ def _follow(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()  # loky collects garbage between jobs, and need not walk the imports each time.
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
     os.dup2(2, 1)  # The parent's stdout is for its results.
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from llmguide.studies import stats
-from llmguide.studies.summary import Group, Summary
+from llmguide.studies.summary import Group, Summary, algo_label
 
 _COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _DASHES: Any = ("-", "--", ":")
@@ -30,7 +30,7 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
     panels: dict[str, dict[str, Group]] = {}
     labels: dict[str, str] = {}
     for group in summary.groups.values():
-        title, line = f"{group.env}, {group.algo.upper()}", group.arm
+        title, line = f"{group.env}, {algo_label(group.algo)}", group.arm
         if summary.of_text:
             title, line = group.env, summary.line(group.algo, group.arm)
         panels.setdefault(title, {})[line] = group
@@ -94,7 +94,7 @@ def achievements_figure(summary: Summary) -> Figure:
         spoken = [literal(name.replace("_", " ")) for name in names]
         axes.set_xticks(range(len(names)), spoken, rotation=40, ha="right", fontsize=8)
         axes.set_ylabel("% of training episodes")
-        axes.set_title(literal(f"{env}, {algo.upper()}"), fontsize=9)
+        axes.set_title(literal(f"{env}, {algo_label(algo)}"), fontsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         where: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         axes.legend(title="arm: score", fontsize=8, title_fontsize=8, **where)

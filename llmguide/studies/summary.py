@@ -15,6 +15,18 @@ from llmguide.studies import stats
 from llmguide.studies.store import Store
 from llmguide.training.episodes import score_of
 
+_LABELS = {
+    "filtered_bc": "Filtered BC",
+    "online_filtered_bc": "Online filtered BC",
+    "prompted": "Prompted",
+    "mtpo_tau": "MTPO-tau",
+    "single_turn_rlhf": "Single-turn RLHF",
+}
+
+
+def algo_label(algo: str) -> str:
+    return _LABELS.get(algo, algo.upper())
+
 
 @dataclass
 class Group:
@@ -121,7 +133,7 @@ class Summary(Shown):
     def line(self, algo: str, arm: str) -> str:
         """A learner and an arm, by whichever of them differs within the study."""
         algos, arms = ({place[part] for place in self.groups} for part in (1, 2))
-        parts = [algo.upper()] * (len(algos) > 1 or len(arms) == 1) + [arm] * (len(arms) > 1)
+        parts = [algo_label(algo)] * (len(algos) > 1 or len(arms) == 1) + [arm] * (len(arms) > 1)
         return ", ".join(parts)
 
     def baseline(self, group: Group) -> Group | None:

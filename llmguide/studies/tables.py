@@ -13,7 +13,7 @@ import numpy as np
 
 from llmguide.studies import stats
 from llmguide.studies.stats import Estimate, estimate
-from llmguide.studies.summary import Group, Summary
+from llmguide.studies.summary import Group, Summary, algo_label
 
 Table = list[list[str]]
 """A header, and then the rows."""
@@ -68,7 +68,7 @@ def results_table(summary: Summary) -> Table:
     header = ["Env", "Learner", "Arm", "Solved", "Steps", "Speed-up", "Area", "Final return"]
     rows = []
     for group in summary.groups.values():
-        row = [group.env, group.algo.upper(), group.label]
+        row = [group.env, algo_label(group.algo), group.label]
         missing = group.planned - len(group.runs)
         if group.runs:
             found = figures(summary, group)
@@ -93,7 +93,7 @@ def overall_table(summary: Summary) -> Table:
         theirs = [other.areas for other in map(summary.baseline, groups) if other]
         compared = len(theirs) == len(groups)
         chance = _shown(estimate(stats.improvement, [*areas, *theirs])) if compared else ""
-        rows.append([groups[0].algo.upper(), groups[0].label, *means, chance])
+        rows.append([algo_label(groups[0].algo), groups[0].label, *means, chance])
     return rows
 
 
@@ -103,7 +103,7 @@ def scores_table(summary: Summary) -> Table:
     for group in summary.scored:
         scores, reads = group.scores, next(iter(group.runs.values()))["hidden_state"]
         spread = f" ± {scores.std(ddof=1):.1f}" if len(scores) > 1 else ""
-        row = [group.env, group.algo.upper(), group.label, f"{scores.mean():.1f}{spread}"]
+        row = [group.env, algo_label(group.algo), group.label, f"{scores.mean():.1f}{spread}"]
         rows.append([*row, ", ".join(f"{score:.1f}" for score in scores), ", ".join(reads)])
     return rows
 
@@ -146,7 +146,7 @@ def costs_table(summary: Summary) -> Table:
     rows = [["Env", "Learner", "Arm", "Wall time", "Model", "Plans by source", "No plan"]]
     for group in summary.groups.values():
         seconds = f"{sum(run['seconds'] for run in group.runs.values()):,.0f} s"
-        row = [group.env, group.algo.upper(), group.label, seconds, "", "", ""]
+        row = [group.env, algo_label(group.algo), group.label, seconds, "", "", ""]
         if accounts := group.accounts:
             unplanned, episodes = (
                 sum(a[key] for a in accounts) for key in ("unplanned", "episodes")

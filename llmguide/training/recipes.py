@@ -35,6 +35,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 N_ENVS = 16
 _LEARNERS: dict[str, Any] = {"ppo": FastPPO, "a2c": FastA2C, "q": TabularQ}
+_ACTIONS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _TAKEN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
 
 
@@ -71,6 +72,11 @@ def build_model(
 ) -> Any:
     if algo == "q":
         return TabularQ(venv, gamma, seed, **settings)
+    if not isinstance(venv.action_space, _ACTIONS):
+        text = isinstance(venv.action_space, spaces.Text)
+        advice = "Use llmguide.text.Learner" if text else "Flatten them with an ActionWrapper"
+        name = type(venv.action_space).__name__
+        raise InputError(f"SB3's {algo.upper()} cannot take {name} actions. {advice}.")
     settings, kind = dict(settings), "MlpPolicy"
     if policy == "cnn" and is_image_space(venv.observation_space):
         kind = "CnnPolicy"

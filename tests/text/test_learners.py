@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from llmguide import InputError
+from llmguide import InputError, train
 from llmguide.text import Learner, generate, losses, write_data
 from llmguide.text.episodes import Episode, Seat, Turn
 from llmguide.text.networks.trunk import Trunk
@@ -213,3 +213,8 @@ def test_a_task_that_lists_nothing_says_what_it_needs():
 
     with pytest.raises(InputError, match="pass data="):
         generate(Mute)
+
+
+def test_sb3_training_points_a_text_task_to_its_learner():
+    with pytest.raises(InputError, match=r"Text actions.*llmguide\.text\.Learner"):
+        train("llmguide/Maze-v0", planner="search", steps=100)
