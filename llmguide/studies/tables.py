@@ -112,7 +112,7 @@ def learners_table(summary: Summary, metric: str) -> Table:
     """For text tasks: the last evaluation's mean and standard deviation over seeds."""
     groups = summary.groups.values() if summary.of_text else ()
     lines = list(dict.fromkeys((group.algo, group.arm) for group in groups))
-    form, rows = ".0f" if metric == "score" else ".2f", []
+    form, rows = "z.0f" if metric == "score" else "z.2f", []
     for env in dict.fromkeys(group.env for group in groups):
         finals = [summary.groups[env, algo, arm].finals(metric) for algo, arm in lines]
         means = (f"{each.mean():{form}}" if len(each) else "" for each in finals)
