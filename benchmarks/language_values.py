@@ -57,10 +57,10 @@ def share(task: str, arm: str, seed: int) -> dict[str, Any]:
 
 
 def actor_critic(arm: str, seed: int) -> dict[str, Any]:
-    """The share of 200 games of tic-tac-toe that are won, before and after each of three rounds."""
+    """The share of 200 games of tic-tac-toe that are won, before and after a round of 100."""
     learner = NLRL(world := TicTacToe(), "rules" if arm == "rules" else arm, seed=seed)
     agent, wins = learner.actor_critic(), []
-    for rounds in range(4):
+    for rounds in range(2):
         if rounds:
             agent.train(100)
         rng = np.random.default_rng(seed)

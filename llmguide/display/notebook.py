@@ -68,7 +68,7 @@ def _run(run: Any) -> str:
 def _summary(summary: Any) -> str:
     from llmguide.studies.tables import learners_table, results_table, scores_table
 
-    finals = learners_table(summary, summary.view.metric)
+    finals = learners_table(summary, summary.view["metric"])
     return _macros().study(summary, results_table(summary), scores_table(summary), finals)
 
 
