@@ -146,7 +146,7 @@ def test_a_recording_marks_one_row_where_names_repeat():
     for frame in ImageSequence.Iterator(picture(llmguide.record(env, lambda obs: next(actions)))):
         strip = np.asarray(frame.convert("RGB"))[:, -10].astype(int)
         marked = np.flatnonzero(strip[:, 0] - strip[:, 2] > 50)
-        assert len(marked) <= 12
+        assert len(marked) <= 17  # One row's height.
         tops += marked[:1].tolist()
     assert tops == sorted(tops)
     assert len({*tops}) == len(list(groupby(steps)))

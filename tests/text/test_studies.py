@@ -23,7 +23,7 @@ def test_learners_run_in_a_study_and_replay_offline(tmp_path, tiny_model, mock_s
     summary = llmguide.study(study, tmp_path / "first", workers=1)
     assert summary.problems == []
     header, row = learners_table(summary, "score")
-    assert (header, row[-1]) == (["Score", "ILQL", "PPO", "PROMPTED"], "100")
+    assert (header, row[-1]) == (["Score", "ILQL", "PPO", "Prompted"], "100")
     rows = list(csv.DictReader(curves(tmp_path / "first").splitlines()))
     assert [row["step"] for row in rows] == ["0", "32", "64"] * 3
     assert all(float(row["score"]) <= 100 for row in rows)
