@@ -86,7 +86,7 @@ class _Cursor:
     def _select(self, rows: list[int]) -> None:
         if rows != list(range(len(self._mask))):
             index = torch.tensor(rows, device=self._mask.device)
-            self._cache.reorder_cache(index)  # type: ignore[arg-type]
+            self._cache.reorder_cache(index)
             self._mask, self._states = self._mask[index], self._states[index]
 
     def _run(self, tokens: torch.Tensor) -> None:
