@@ -21,7 +21,7 @@ from llmguide.roles.captions import Narrator
 _REWARDS = {"ellm": "ELLM", "judge": "Judge"}
 _CLASSES = {**_REWARDS, "helm": "HELM", "semantic_helm": "SemanticHELM"}
 _FUNCTIONS = ("caption", "event", "oracle")
-_ASKING = ("oracle", "reply_tokens", "max_calls", "max_tokens", "max_seconds", "timeout", "cache")
+ASKING = ("reply_tokens", "max_calls", "max_tokens", "max_seconds", "timeout", "cache")
 _IDENTITY = ("name", "replies", "revision")
 
 
@@ -36,7 +36,7 @@ def read_role(table: Any, folder: Path) -> tuple[dict[str, Any], str]:
     own = {
         k: p.default for k, p in parameters.items() if k not in ("seed", "device", "model_options")
     }
-    known = [*own, *(_ASKING if name in _REWARDS else ())]
+    known = [*own, *(("oracle", *ASKING) if name in _REWARDS else ())]
     for key in given.keys() - known:
         raise unknown(f"key of the role {name}", key, known)
     if "oracle" in given and "model" in given:

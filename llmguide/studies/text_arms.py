@@ -15,14 +15,13 @@ from llmguide.inputs import REFERENCE, attribute_of
 from llmguide.models.records import digest
 from llmguide.roles.asking import Adviser
 from llmguide.studies.arms import MODEL_FREE, PLANNER_KEYS, Arm, read_planner
-from llmguide.studies.roles import located_model
+from llmguide.studies.roles import ASKING, located_model
 from llmguide.text.data import read_data
 from llmguide.text.episodes import text_env
 from llmguide.text.settings import ALGOS, PREFERENCE, Settings, check_task
 
 UNIT = "updates, or episodes online"
 METRICS = ("success", "return", "score", "win_rate")
-ASKING = ("reply_tokens", "max_calls", "max_tokens", "max_seconds", "timeout", "cache")
 _SETTINGS = tuple(each.name for each in fields(Settings))
 TEXT_KEYS = (*_SETTINGS, *PLANNER_KEYS, "planner", "data", "judge", *ALGOS)
 _BACK_ENDS = ("hf", "openai", "replay")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from llmguide.core import ModelError
 from llmguide.text import losses
-from llmguide.text.episodes import Episode, Seat
+from llmguide.text.episodes import Episode, Policy, Seat
 from llmguide.text.methods.base import Kit, adam, descend, turns_of
 from llmguide.text.methods.online import Anchored
 from llmguide.text.networks.base import Network
@@ -54,7 +54,10 @@ class MTPO(Anchored):
         return episodes, at_the_ends(episodes, [p for *_, c in judged for p in (c - 0.5, 0.5 - c)])
 
     def pairs(self, count: int) -> list[Episode]:
-        return self.kit.play(np.repeat(self.seeds(count), 2).tolist(), self.policy(self.rng))
+        return self.kit.play(np.repeat(self.seeds(count), 2).tolist(), self.player())
+
+    def player(self) -> Policy:
+        return self.policy(self.rng)
 
     def judged(self, pairs: Sequence[Episode]) -> list[tuple[Episode, Episode, float]]:
         """A pair with an unreadable verdict is left out."""
@@ -70,12 +73,11 @@ class MTPO(Anchored):
 class MTPOTau(MTPO):
     """Both are played by the geometric mixture of the policy and μ."""
 
-    def pairs(self, count: int) -> list[Episode]:
+    def player(self) -> Policy:
         def mixed(each: Any) -> Tensor:
             return torch.lerp(each[0].logits, each[1].logits, self.settings.mixing)
 
-        policy = self.network.policy(mixed, self.rng, [self.reference])
-        return self.kit.play(np.repeat(self.seeds(count), 2).tolist(), policy)
+        return self.network.policy(mixed, self.rng, [self.reference])
 
 
 class RLHF(MTPO):
