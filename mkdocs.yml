@@ -50,10 +50,13 @@ nav:
       - guarantees.md
   - Results:
       - Grid levels: results.md
+      - The recipe: results-training.md
+      - Planners: results-planners.md
       - Other envs: results-own.md
       - Crafter: results-crafter.md
       - Other roles: results-roles.md
       - Text tasks: results-text.md
       - speed.md
+  - changelog.md
   - references.md
   - CONTRIBUTING.md
