@@ -1,14 +1,73 @@
-"""Checks what users pass in, with errors that name the cause and the fix."""
+"""The types of arguments. pydantic checks them, and the errors name the cause and the fix."""
 
 from __future__ import annotations
 
 import difflib
 import re
 from collections.abc import Iterable
-from numbers import Real
-from typing import Any
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, Field, StrictBool, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from llmguide.core import InputError
+
+T = TypeVar("T")
+
+
+def _not_text_or_flag(value: object) -> object:
+    if isinstance(value, str | bytes | bool):
+        raise ValueError("pydantic would take it for a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_text_or_flag)]
+"""2e5 is one."""
+
+Number = Annotated[float, BeforeValidator(_not_text_or_flag)]
+Flag = StrictBool
+AnyCase = BeforeValidator(lambda value: str(value).strip().lower())
+
+MAX_SEED = 2**32 - 1
+
+
+def kind_of(field: FieldInfo) -> object:
+    """A field's plain type, without its checks and its `| None`."""
+    kind = field.annotation
+    if get_origin(kind) in (Union, UnionType):
+        first, *others = (each for each in get_args(kind) if each is not NoneType)
+        kind = kind if others else first
+    return get_args(kind)[0] if get_origin(kind) is Annotated else kind
+
+
+def choices(field: FieldInfo) -> tuple[str, ...]:
+    return get_args(kind) if get_origin(kind := kind_of(field)) is Literal else ()
+
+
+def allowed(field: FieldInfo) -> str:
+    """A field's values in words, for errors, `--help` and the manual. Empty if there are none."""
+    if names := choices(field):
+        return f"one of {', '.join(names)}"
+    if (kind := kind_of(field)) not in (int, float):
+        return "true or false" if kind is bool else "a path" if kind is Path else ""
+    noun, form = ("a whole number", ",") if kind is int else ("a number", "g")
+    words = {"ge": "from", "gt": "above", "le": "to"}
+    limits = (
+        f"{word} {getattr(limit, name):{form}}"
+        for name, word in words.items()
+        for limit in field.metadata
+        if hasattr(limit, name)
+    )
+    return re.sub(r"from (\S+)$", r"of \1 or more", " ".join([noun, *limits]))
+
+
+def invalid(name: str, value: object, field: FieldInfo) -> InputError:
+    if names := choices(field):
+        return unknown(name, value, names)
+    return InputError(f"{name} must be {allowed(field) or 'a text'}, not {value!r}.")
 
 
 def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
@@ -23,44 +82,50 @@ def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     return InputError(message)
 
 
-def one_of(kind: str, value: object, known: Iterable[str]) -> str:
-    """`value` as one of the lower-case names in `known`, whatever its letter case."""
-    names = list(known)
-    name = str(value).strip().lower()
-    if name not in names:
-        raise unknown(kind, value, names)
-    return name
-
-
-def amount(value: Any) -> Any:
+def amount(value: T) -> T | float:
     """The number that a text such as 200_000, 200,000, 200k, 1.5M or 1e6 means, or else `value`."""
     plain = re.sub(r"_|,(?=\d{3})", "", value.strip().lower()) if isinstance(value, str) else ""
     found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?(?:e\+?\d{1,2})?)([km]?)", plain)
     return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]], 9) if found else value
 
 
-def number(name: str, value: Any, low: float, high: float) -> float:
-    """`value`, if it is a number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
-    return float(value)
+# An argument that is no option of a run is checked where it is used, by one of these.
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
-    """`value`, if it is a whole number from `low` to `high`. 2e5 is one."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and value == int(value)):
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
-    return int(value)
+def whole(name: str, value: object, low: int, high: int) -> int:
+    return _checked(name, value, Whole, low, high)
 
 
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} must be true or false, not {value!r}.")
-    return value
+def number(name: str, value: object, low: float, high: float) -> float:
+    return _checked(name, value, Number, low, high)
 
 
-def set_goal(env: Any, goal: str | None) -> None:
+def flag(name: str, value: object) -> bool:
+    return _checked(name, value, Flag)
+
+
+def one_of(kind: str, value: object, known: Iterable[str]) -> str:
+    """`value` as one of the lower-case names in `known`, whatever its letter case."""
+    return _checked(kind, value, Annotated[Literal[tuple(known)], AnyCase])  # type: ignore[arg-type]
+
+
+def _checked(name: str, value: object, kind: type[T], *limits: float) -> T:
+    adapter, field = _checker(kind, *limits)  # type: ignore[arg-type]
+    try:
+        return adapter.validate_python(value)
+    except ValidationError:
+        raise invalid(name, value, field) from None
+
+
+@cache
+def _checker(
+    kind: type[T], low: float | None = None, high: float | None = None
+) -> tuple[TypeAdapter[T], FieldInfo]:
+    limited = Annotated[kind, Field(ge=low, le=high)]  # type: ignore[valid-type]
+    return TypeAdapter(limited), FieldInfo.from_annotation(limited)  # type: ignore[arg-type]
+
+
+def set_goal(env, goal: str | None) -> None:  # type: ignore[no-untyped-def]
     """Give `env` its task, if one is named."""
     if goal is not None:
         if not hasattr(env.unwrapped, "choose_goal"):

@@ -70,7 +70,8 @@ def planner_from(given: dict[str, Any]) -> Planner | None:
     """The planner that a command's arguments ask for."""
     from llmguide.models import DEFAULT_MODEL
     from llmguide.planners.factory import as_planner
+    from llmguide.planners.options import PlannerOptions
 
     spec = DEFAULT_MODEL if given["planner"] is None else given["planner"]
     names = (*PLANNER_ONLY, "device", "seed")
-    return as_planner(spec, **{name: given[name] for name in names if name in given})
+    return as_planner(spec, PlannerOptions.among({n: given[n] for n in names if n in given}))

@@ -2,71 +2,50 @@
 
 from __future__ import annotations
 
-import math
-import os
-from numbers import Integral, Real
+from typing import Unpack
 
 from llmguide.arguments import one_of
 from llmguide.core import InputError, LanguageModel
 from llmguide.models.cache import CachedModel, ReplyCache, cache_file
 from llmguide.models.local import LocalModel
 from llmguide.models.meter import Meter
+from llmguide.models.options import DEFAULT_MODEL, ModelKeywords, ModelOptions
 from llmguide.models.server import ServerModel
 from llmguide.models.transcript import Recorder, Replay
-
-DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+from llmguide.options import takes
 
 _FORMS = {"hf": "hf:<model or folder>", "openai": "openai:<model>", "replay": "replay:<file>"}
 
 
-def load_model(
-    spec: str | LanguageModel,
-    *,
-    cache: bool = True,
-    transcript: str | os.PathLike[str] | None = None,
-    timeout: float = 60.0,
-    device: str = "auto",
-    max_calls: int | None = None,
-    max_tokens: int | None = None,
-    max_seconds: float | None = None,
-) -> LanguageModel:
+@takes(ModelOptions)
+def load_model(spec: str | LanguageModel, **options: Unpack[ModelKeywords]) -> LanguageModel:
     """The model that `spec` names. Nothing is downloaded or asked until its first call.
+
+    The caps hold for the object that this returns. Once one is spent, a request with no stored
+    reply raises `BudgetError`.
 
     Args:
         spec: `hf:<model or folder>`, `openai:<model>`, `replay:<file>`, or a model object. An
             object gets the caps and the transcript but no disk cache, as its weights are unknown.
-        cache: Keep replies on disk, and reuse them.
-        transcript: A file to append every request and reply to, for `replay:<file>`.
-        timeout: The seconds that one call to a server may take, retries included.
-        device: Where an `hf:` model runs: "auto", or a torch device such as "cpu" or "cuda:1".
-        max_calls: With `max_tokens` and `max_seconds`, caps on the total of this object's live
-            calls. Once one is spent, a request with no stored reply raises `BudgetError`.
+        **options: The model options in the manual, which `help()` lists too.
     """
-    if not (_is_amount(timeout, Real) and 0 < timeout < math.inf):
-        raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
-    for name, cap, kind, wanted in (
-        ("max_calls", max_calls, Integral, "a whole number"),
-        ("max_tokens", max_tokens, Integral, "a whole number"),
-        ("max_seconds", max_seconds, Real, "a number"),
-    ):
-        if cap is not None and not _is_amount(cap, kind):
-            raise InputError(f"{name} must be {wanted}, 0 or more, not {cap!r}.")
+    return model_with(spec, ModelOptions.of(options))
 
-    backend = _backend(spec, timeout, device)
-    model = backend
+
+def model_with(spec: str | LanguageModel, options: ModelOptions) -> LanguageModel:
+    model = backend = _backend(spec, options.timeout, options.device)
     if not isinstance(backend, Replay):
-        model = Meter(model, max_calls=max_calls, max_tokens=max_tokens, max_seconds=max_seconds)
-    if cache and isinstance(backend, LocalModel | ServerModel):
+        model = Meter(
+            model,
+            max_calls=options.max_calls,
+            max_tokens=options.max_tokens,
+            max_seconds=options.max_seconds,
+        )
+    if options.cache and isinstance(backend, LocalModel | ServerModel):
         model = CachedModel(model, backend, ReplyCache(cache_file()))
-    if transcript is not None:
-        model = Recorder(model, transcript)
+    if options.transcript is not None:
+        model = Recorder(model, options.transcript)
     return model
-
-
-def _is_amount(value: object, kind: type) -> bool:
-    if not isinstance(value, Real) or isinstance(value, bool):
-        return False
-    return isinstance(value, kind) and float(value) >= 0
 
 
 def _backend(spec: str | LanguageModel, timeout: float, device: str) -> LanguageModel:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from llmguide.arguments import unknown, whole
 from llmguide.core import Completion, Cost, LanguageModel, Message, ModelError
-from llmguide.models import load_model
+from llmguide.models.loading import model_with
+from llmguide.models.options import AskingOptions
 from llmguide.planners.prompts import exchange
 from llmguide.roles.answers import option_in
 from llmguide.roles.prompts import fill
@@ -78,15 +78,13 @@ class Question(NamedTuple):
 class Adviser:
     """`options` are `load_model`'s. With an oracle or the control, `model` is None."""
 
-    def __init__(self, spec: ModelSpec, reply_tokens: int = 256, **options: Any) -> None:
-        known = ["reply_tokens", *load_model.__kwdefaults__]  # type: ignore[misc]
-        for name in options.keys() - known:
-            raise unknown("model option", name, known)
-        self._reply_tokens = whole("reply_tokens", reply_tokens, 1, 10**6)
+    def __init__(self, spec: ModelSpec, **options: Any) -> None:
+        chosen = AskingOptions.of({"max_calls": MAX_CALLS, **options})
+        self._reply_tokens = chosen.reply_tokens
         self.model: Any = None
         self.oracle = spec if callable(spec) and not isinstance(spec, LanguageModel) else None
         if not (self.oracle or spec is None or str(spec).strip().lower() == "none"):
-            self.model = load_model(spec, **{"max_calls": MAX_CALLS, **options})  # type: ignore[arg-type]
+            self.model = model_with(spec, chosen)  # type: ignore[arg-type]
         self.account = Account(
             self.model.name if self.model else "oracle" if self.oracle else "none"
         )

@@ -15,6 +15,7 @@ from llmguide.envs.options import Options
 from llmguide.models import DEFAULT_MODEL, checkpoints
 from llmguide.models.records import digest
 from llmguide.planners.factory import as_planner
+from llmguide.planners.options import PlannerOptions
 from llmguide.studies.roles import read_role
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.recipes import RECIPES, settings_for
@@ -137,7 +138,7 @@ def read_planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any]
     path = folder / Path(name).expanduser()
     if prefix == "replay" or (prefix == "hf" and name and path.is_dir()):
         name = str(path.absolute())
-    if as_planner(prefix + colon + name, **options) is None:
+    if as_planner(prefix + colon + name, PlannerOptions.of(options)) is None:
         return {"spec": "none"}, ""
     if prefix == "replay":
         replies = path.read_text("utf-8-sig")

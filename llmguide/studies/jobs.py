@@ -19,6 +19,7 @@ from llmguide.core import LLMGuideError, Planner
 from llmguide.hardware import cpu_name
 from llmguide.inputs import look_in
 from llmguide.planners.factory import as_planner
+from llmguide.planners.options import PlannerOptions
 from llmguide.studies.arms import MODEL_FREE
 from llmguide.studies.disclosure import hidden_state
 from llmguide.studies.evaluations import Evaluations, marks
@@ -90,9 +91,9 @@ def _planner(task: Task, transcript: Path) -> Planner | None:
         options.pop(identity, None)
     if spec not in MODEL_FREE:
         if task.replies:
-            return as_planner(f"replay:{transcript}", **options)
+            return as_planner(f"replay:{transcript}", PlannerOptions.of(options))
         options |= {"transcript": transcript, "device": task.settings["device"]}
-    return as_planner(spec, **options)
+    return as_planner(spec, PlannerOptions.of(options))
 
 
 def _start(

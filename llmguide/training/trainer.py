@@ -19,6 +19,7 @@ from llmguide.envs.registry import EnvSource
 from llmguide.models import DEFAULT_MODEL
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner, name_of
+from llmguide.planners.options import PlannerOptions
 from llmguide.roles.vector import with_role
 from llmguide.training.aids import CountBonus, Imitation
 from llmguide.training.discount import LATEST_SHARE, RisingDiscount
@@ -117,7 +118,7 @@ def prepare(
     options = {name: value for name, value in options.items() if name not in TRAIN_KEYS}
     steps, seed = whole("steps", steps, 1, 10**12), whole("seed", seed, 0, MAX_SEED)
     settings = settings_for(algo, settings)
-    planner = as_planner(spec, device=str(device))
+    planner = as_planner(spec, PlannerOptions(device=str(device)))
     options.setdefault("max_unplanned", MAX_UNPLANNED)
     venv = with_role(role, env_id, planner=planner, seed=seed, **options)
     shared = Options.of(**{key: v for key, v in options.items() if key not in _VECTOR_ONLY})
