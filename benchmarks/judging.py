@@ -11,13 +11,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from scipy import optimize, special
+from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import llmguide
 from benchmarks.common import RESULTS, Results, print_table
 from llmguide.roles import Judge
 from llmguide.roles.tasks import Deal, LavaRoom, MatrixGame, Ultimatum
-from llmguide.training.fast import FastPPO
 from llmguide.training.recipes import RECIPES
 
 TASKS: dict[str, Callable[[], Any]] = {
@@ -99,7 +99,7 @@ def agent_success(build: Callable[[], Any], judge: Judge, seed: int) -> float:
     if build is LavaRoom:
         steps, settings = 100_000, {**settings, **_SPARSE}
     venv = DummyVecEnv([lambda: judge.wrap(made())] * 16)
-    model = FastPPO("MlpPolicy", venv, seed=seed, **settings)
+    model = PPO("MlpPolicy", venv, seed=seed, **settings)
     model.learn(steps)
     env, successes = made(), []
     for episode in range(200):

@@ -17,8 +17,9 @@ from llmguide.models.records import digest
 from llmguide.planners.factory import as_planner
 from llmguide.planners.options import PlannerOptions
 from llmguide.studies.roles import read_role
+from llmguide.training.building import settings_for
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
-from llmguide.training.recipes import RECIPES, settings_for
+from llmguide.training.recipes import RECIPES
 from llmguide.training.trainer import MAX_UNPLANNED
 
 MODEL_FREE = ("none", "search", "uniform")

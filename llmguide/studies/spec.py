@@ -24,8 +24,9 @@ from llmguide.studies.roles import check_role, references
 from llmguide.studies.text_arms import METRICS, TEXT_KEYS, UNIT, check_metric, read_text_arm
 from llmguide.text.episodes import is_text
 from llmguide.text.settings import ALGOS, algo_named
+from llmguide.training.building import policy_for
 from llmguide.training.evaluation import MAX_EPISODES
-from llmguide.training.recipes import RECIPES, policy_for
+from llmguide.training.recipes import RECIPES
 
 VERSION = 1
 MAX_RUNS, MAX_ENVS, MAX_ARMS = 100_000, 200, 20

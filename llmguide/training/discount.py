@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
 
 from llmguide.arguments import number, whole
 from llmguide.core import InputError
@@ -24,16 +23,20 @@ _REWARD_CHANGERS = ("ClipReward", "ClipRewardEnv", "NormalizeReward", "Transform
 class RisingDiscount(BaseCallback):
     """Raises PPO's or A2C's discount from `start` to the model's own γ, in a straight line.
 
-    It gets there after `steps` steps, or after 80% of a shorter run. Until then the shaping adds a
-    real reward of (γ − discount)·Φ(s′), and from then on the objective is the task's again. This
-    follows Heuristic-Guided RL (Cheng, Kolobov and Swaminathan, 2021).
+    Until it gets there, the shaping adds a real reward of (γ − discount)·Φ(s′). From then on the
+    objective is the task's again. This follows Heuristic-Guided RL (Cheng, Kolobov and
+    Swaminathan, 2021).
+
+    Args:
+        start: The discount at the first step, from 0 to 1.
+        steps: The steps that the rise takes. In a short run it takes 80% of the run instead.
     """
 
     def __init__(self, start: float = START, steps: int = STEPS) -> None:
         super().__init__()
         self._start = number("start", start, 0, 1)
         self._steps = whole("steps", steps, 1, 10**15)
-        self._learner: Any = None
+        self._learner: OnPolicyAlgorithm | None = None
         self._final = self._risen = 0.0
 
     def _on_training_start(self) -> None:
@@ -46,6 +49,7 @@ class RisingDiscount(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         model = self._learner
+        assert model is not None
         rise = min(self._steps, LATEST_SHARE * model._total_timesteps)
         reached = model.num_timesteps + model.n_steps * model.n_envs
         self._risen = min(max(self._risen, reached / rise), 1)
@@ -59,10 +63,25 @@ class RisingDiscount(BaseCallback):
         self._set(self._final)
 
     def _set(self, discount: float) -> None:
-        self._learner.gamma = self._learner.rollout_buffer.gamma = discount
+        model = self._learner
+        assert model is not None
+        model.gamma = model.rollout_buffer.gamma = discount
+        if hasattr(model, "discount_rise"):  # llmguide's learners save it in their checkpoints.
+            model.discount_rise = (self._final, self._risen, discount)
 
 
-def _hazards(venv: Any, gamma: float) -> Iterator[str]:
+class ResumedDiscount(RisingDiscount):
+    """The default rise, from where the model's `discount_rise` says that it stood."""
+
+    def _on_training_start(self) -> None:
+        final, risen, last = vars(self.model).get("discount_rise") or (0.0, 0.0, None)
+        if isinstance(self.model, OnPolicyAlgorithm) and self.model.gamma == last:
+            self.model.gamma = final
+        super()._on_training_start()
+        self._risen = risen
+
+
+def _hazards(venv: VecEnv, gamma: float) -> Iterator[str]:
     """What lies between the shaping and the learner, and spoils the one or the other's logs."""
     if not venv.has_attr("shaping_gamma"):
         return
@@ -88,7 +107,7 @@ def _hazards(venv: Any, gamma: float) -> Iterator[str]:
             )
 
 
-def _outer_layers(layer: Any) -> Iterator[Any]:
+def _outer_layers(layer: object) -> Iterator[object]:
     """The wrappers around the first env's shaping, as far as they are in this process."""
     while layer is not None:
         own = vars(layer)

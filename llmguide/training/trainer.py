@@ -21,13 +21,15 @@ from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner, name_of
 from llmguide.planners.options import PlannerOptions
 from llmguide.roles.vector import with_role
-from llmguide.training.aids import CountBonus, Imitation
+from llmguide.training.building import build_model, policy_for, settings_for
+from llmguide.training.count_bonus import CountBonus
 from llmguide.training.discount import LATEST_SHARE, RisingDiscount
 from llmguide.training.episodes import EpisodeRecorder
 from llmguide.training.fast import learn_together, pick_device
+from llmguide.training.imitation import Imitation
 from llmguide.training.options import TRAIN_KEYS, TrainOptions
 from llmguide.training.progress import ProgressBar
-from llmguide.training.recipes import RECIPES, build_model, policy_for, settings_for
+from llmguide.training.recipes import RECIPES
 from llmguide.training.run import FILES, Run
 
 MAX_UNPLANNED = 0.25

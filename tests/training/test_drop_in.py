@@ -1,15 +1,18 @@
 import gymnasium as gym
 import pytest
 import stable_baselines3 as sb3
+import torch
+from gymnasium.wrappers import FlattenObservation, TimeLimit
 from minigrid.wrappers import FlatObsWrapper
 from stable_baselines3.common.callbacks import CallbackList, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import llmguide
 from llmguide.training.recipes import RECIPES
+from tests.training.fast.support import Hooks
 
 LEVEL = "MiniGrid-DoorKey-5x5-v0"
 
@@ -80,11 +83,65 @@ def test_the_rise_goes_on_from_a_checkpoint_and_is_not_made_twice(tmp_path):
     assert (seen[0], seen[-1]) == (saved, 0.99)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("algo", "last_step"), [("ppo", 10**6), ("a2c", 10**6), ("a2c", 200)])
+def test_train_builds_the_same_class_which_then_goes_on_at_gamma(algo, last_step):
+    stop = Hooks(step=lambda callback: callback.num_timesteps < last_step)
+    model = llmguide.train(LEVEL, algo, 1024, planner=None, gamma=0.9, callback=stop).model
+    assert type(model) is getattr(llmguide, algo.upper())
+    seen = set()
+    model.learn(1024, Hooks(end=lambda _: seen.update([model.gamma, model.rollout_buffer.gamma])))
+    assert seen == {0.9}
+
+
+class CopiesInfo(gym.Wrapper):
+    """It also keeps the returns of the episodes that have ended, by the task and by the shaping."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.task, self.shaped = [0.0], [0.0]
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self.task[-1] += info["llmguide"]["task_reward"]
+        self.shaped[-1] += reward
+        if terminated or truncated:
+            self.task.append(0.0)
+            self.shaped.append(0.0)
+        return obs, reward, terminated, truncated, {**info, "action": action}
+
+
+PATHS = {
+    "compiled": {},
+    "torch": {"activation_fn": torch.nn.ELU},
+    "stock": {"optimizer_class": torch.optim.SGD},
+}
+
+
+@pytest.mark.parametrize("algo", [llmguide.PPO, llmguide.A2C])
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("monitor", [Monitor, VecMonitor])
+def test_logged_returns_are_the_tasks_own_under_a_wrapper_that_copies_info(algo, path, monitor):
+    shaped = llmguide.wrap(gym.make("Taxi-v4"), "search")
+    env = CopiesInfo(TimeLimit(FlattenObservation(shaped), 30))
+    watched = Monitor(env) if monitor is Monitor else VecMonitor(DummyVecEnv([lambda: env]))
+    model = algo("MlpPolicy", watched, n_steps=128, seed=0, policy_kwargs=PATHS[path]).learn(128)
+    assert model.path == path
+    logged = [episode["r"] for episode in model.ep_info_buffer]
+    assert logged == pytest.approx(env.task[:-1])
+    assert logged != pytest.approx(env.shaped[:-1], abs=1e-3)
+    assert [episode["l"] for episode in model.ep_info_buffer] == [30] * 4
+
+
+def test_an_env_that_is_not_wrapped_logs_its_monitors_returns():
+    with pytest.warns(UserWarning, match="no guidance"):
+        model = llmguide.A2C("MlpPolicy", "CartPole-v1", seed=0).learn(128)
+    assert {episode["r"] - episode["l"] for episode in model.ep_info_buffer} == {0}
+
+
 def test_what_belongs_to_wrap_is_pointed_there():
     with pytest.raises(llmguide.InputError, match=r"abstraction to llmguide\.wrap"):
         llmguide.PPO("MlpPolicy", "Taxi-v4", abstraction=None)
-    with pytest.warns(UserWarning, match="no guidance"):
-        llmguide.A2C("MlpPolicy", "Taxi-v4").learn(10)
 
 
 @pytest.mark.filterwarnings("error")

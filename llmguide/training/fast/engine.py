@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from stable_baselines3.common.buffers import RolloutBuffer
 
-if TYPE_CHECKING:
-    from stable_baselines3.common.buffers import RolloutBuffer
-
-    from llmguide.training.fast.sharing import Sharing
+from llmguide.training.fast.shared_tensors import SharedTensors
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The numbers of one update, which schedules and callbacks may change between updates.
 
     A limit that is not in use is infinite. RMSprop's `alpha` is `beta2`.
@@ -30,7 +28,7 @@ class Settings(NamedTuple):
     max_kl: float
 
 
-class Recipe(NamedTuple):
+class UpdateForm(NamedTuple):
     """The form of an update. `clipped` picks PPO's surrogate over A2C's policy gradient."""
 
     clipped: bool
@@ -54,7 +52,7 @@ class Engine(Protocol):
     """Runs a policy and keeps a rollout's observations. Sample `step * n_envs + env` is a row."""
 
     @property
-    def sharing(self) -> Sharing: ...
+    def shared(self) -> SharedTensors: ...
 
     def act(
         self, step: int, obs: np.ndarray, draws: np.ndarray
@@ -67,6 +65,6 @@ class Engine(Protocol):
         """A copy of the rows of the first `steps` steps."""
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, recipe: Recipe, settings: Settings
+        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
     ) -> np.ndarray:
         """Train for an epoch on each row of `orders`; return a row of `Losses` per minibatch."""

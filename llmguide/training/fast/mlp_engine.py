@@ -13,10 +13,10 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from torch import nn
 
 from llmguide.training.fast import mlp_kernels
-from llmguide.training.fast.engine import Losses, Recipe, Settings
+from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.layers import CHUNK
 from llmguide.training.fast.optimisers import descend
-from llmguide.training.fast.sharing import Sharing
+from llmguide.training.fast.shared_tensors import SharedTensors
 from llmguide.training.fast.simd import LANES
 from llmguide.training.fast.sparse import SparseRows
 
@@ -80,7 +80,7 @@ class MlpEngine:
             matrices = memory[:3, offset : offset + (inputs + 1) * width].view(3, -1, width)
             homes[layer.weight] = [m[: layer.in_features, :outputs].T for m in matrices]
             homes[layer.bias] = [m[inputs, :outputs] for m in matrices]
-        self.sharing = Sharing(policy, homes)
+        self.shared = SharedTensors(policy, homes)
 
         flat = memory.numpy()
         self._moments, self._gradient = flat[1:3], flat[3]
@@ -126,9 +126,9 @@ class MlpEngine:
         return self._rollout.dense(steps * self._n_envs)
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, recipe: Recipe, settings: Settings
+        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
     ) -> np.ndarray:
-        net, steps = self._net, self.sharing.steps
+        net, steps = self._net, self.shared.steps
         actions = buffer.actions.astype(np.int64, copy=False).ravel()
         targets = [
             array.astype(np.float32, copy=False).ravel()
@@ -136,14 +136,14 @@ class MlpEngine:
         ]
         history = []
         for order in orders:
-            for start in range(0, len(order), recipe.batch_size):
+            for start in range(0, len(order), form.batch_size):
                 losses = mlp_kernels.differentiate(
                     net,
                     self._rollout.arrays,
-                    order[start : start + recipe.batch_size],
+                    order[start : start + form.batch_size],
                     actions,
                     *targets,
-                    recipe,
+                    form,
                     settings,
                     self._deltas,
                     self._gradient,
@@ -159,7 +159,7 @@ class MlpEngine:
                     self._gradient,
                     self._moments,
                     self._live,
-                    self.sharing.adam,
+                    self.shared.adam,
                     float(steps[0]),
                     settings,
                 )

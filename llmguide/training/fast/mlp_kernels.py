@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llmguide.training.fast.engine import Recipe, Settings
+from llmguide.training.fast.engine import Hyperparameters, UpdateForm
 from llmguide.training.fast.layers import CHUNK, backward, forward
 from llmguide.training.fast.simd import LANES, kernel, repeat, store
 from llmguide.training.fast.sparse import Rows
@@ -82,8 +82,8 @@ def differentiate(
     old_values: np.ndarray,
     advantages: np.ndarray,
     returns: np.ndarray,
-    recipe: Recipe,
-    settings: Settings,
+    form: UpdateForm,
+    settings: Hyperparameters,
     deltas: np.ndarray,
     gradient: np.ndarray,
     live: np.ndarray,
@@ -91,7 +91,7 @@ def differentiate(
     """Add the gradient of the loss on the rows in `batch` to `gradient`; return its `Losses`."""
     share = 1 / len(batch)
     centre, spread = 0.0, 1.0
-    if recipe.normalize_advantage and len(batch) > 1:
+    if form.normalize_advantage and len(batch) > 1:
         squares = 0.0
         for row in batch:
             centre += advantages[row] * share
@@ -116,7 +116,7 @@ def differentiate(
             advantage = (advantages[row] - centre) / spread
             # `pull` is the derivative of `gain` by the action's log-probability.
             gain, pull = advantage * log_prob, advantage
-            if recipe.clipped:
+            if form.clipped:
                 log_ratio = log_prob - old_log_probs[row]
                 ratio = np.exp(log_ratio)
                 bounded = min(max(ratio, 1 - settings.clip_range), 1 + settings.clip_range)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from llmguide.training.fast.engine import Settings
+from llmguide.training.fast.engine import Hyperparameters
 from llmguide.training.fast.simd import LANES, if_less, kernel, load, repeat, sqrt, store
 
 # The moments of a rare input decay into denormal numbers, which many CPUs handle very slowly.
@@ -19,7 +19,7 @@ def descend(
     live: np.ndarray,
     adam: bool,
     steps: float,
-    settings: Settings,
+    settings: Hyperparameters,
 ) -> None:
     """Take step number `steps` of Adam or RMSprop, and zero `gradient`.
 

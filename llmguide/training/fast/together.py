@@ -12,13 +12,13 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError
-from llmguide.training.fast.learners import FastLearner, FastPPO
+from llmguide.training.fast.learner import FastLearner
 from llmguide.training.fast.rollout import Rollout
-from llmguide.training.fast.torch_engine import Stack, is_plain_actor_critic
+from llmguide.training.fast.torch_engine import PolicyStack, is_plain_actor_critic
 
 
 @dataclass(eq=False)
-class _Run:
+class _Training:
     model: FastLearner
     env: VecEnv
     callback: BaseCallback
@@ -34,39 +34,41 @@ def learn_together(
     models: Sequence[FastLearner],
     total_timesteps: int,
     callbacks: Sequence[MaybeCallback] | None = None,
-    *,
-    log_interval: int | None = None,
-    reset_num_timesteps: bool = True,
 ) -> None:
-    """Do what `learn` does to each of `models`, which have one shape and an env each.
+    """Train several models as one batch, to the result that each one's own `learn` would give.
 
     Each model keeps its own callback, logger, random stream and hyperparameters, and a callback
-    that ends training ends only its own model's. `log_interval` defaults to that of `learn`.
+    that ends training ends only its own model's.
+
+    Args:
+        models: `llmguide.PPO` or `llmguide.A2C` models of one shape, with an env each.
+        total_timesteps: The steps that each model takes.
+        callbacks: One entry for each model. Unlike `learn`, this adds no `RisingDiscount`.
     """
     callbacks = [None] * len(models) if callbacks is None else callbacks
     if len(callbacks) != len(models):
         raise InputError(f"Got {len(callbacks)} callbacks for {len(models)} models: give one each.")
     _check(models)
-    ppo = isinstance(models[0], FastPPO)
-    log_interval = log_interval or (1 if ppo else 100)
+    ppo = models[0]._update_form().clipped
+    log_interval = 1 if ppo else 100  # As in SB3's `learn`.
 
     runs = []
     for model, callback in zip(models, callbacks, strict=True):
         assert model.env is not None
         model._drop_engine()
         total, callback = model._setup_learn(
-            total_timesteps, callback, reset_num_timesteps, "PPO" if ppo else "A2C"
+            total_timesteps, callback, tb_log_name="PPO" if ppo else "A2C"
         )
         callback.on_training_start({"self": model, "total_timesteps": total}, {})
-        runs.append(_Run(model, model.env, callback, total))
+        runs.append(_Training(model, model.env, callback, total))
 
     iteration = 0
     while running := _running(runs):
         _check([run.model for run in running])
         first = running[0].model
-        stack = Stack([run.model.policy for run in running], first.n_steps, first.n_envs)
+        stack = PolicyStack([run.model.policy for run in running], first.n_steps, first.n_envs)
         try:
-            while running == _running(runs) and all(each.intact() for each in stack.sharings):
+            while running == _running(runs) and all(each.intact() for each in stack.shared):
                 iteration += 1
                 _collect(stack, running)
                 for run in running:
@@ -79,18 +81,18 @@ def learn_together(
                             model.dump_logs(iteration)
                 _update(stack, running)
         finally:
-            for run, sharing in zip(running, stack.sharings, strict=True):
-                sharing.end()
+            for run, tensors in zip(running, stack.shared, strict=True):
+                tensors.end()
                 run.model._last_obs = run.obs.copy()
     for run in runs:
         run.callback.on_training_end()
 
 
-def _running(runs: Sequence[_Run]) -> list[_Run]:
+def _running(runs: Sequence[_Training]) -> list[_Training]:
     return [r for r in runs if not r.stopped and r.model.num_timesteps < r.total_timesteps]
 
 
-def _collect(stack: Stack, runs: Sequence[_Run]) -> None:
+def _collect(stack: PolicyStack, runs: Sequence[_Training]) -> None:
     rollouts = []
     for i, run in enumerate(runs):
         buffer = run.model.rollout_buffer
@@ -110,31 +112,31 @@ def _collect(stack: Stack, runs: Sequence[_Run]) -> None:
             rollout.finish(last)
 
 
-def _update(stack: Stack, runs: Sequence[_Run]) -> None:
+def _update(stack: PolicyStack, runs: Sequence[_Training]) -> None:
     going = {i: run.model for i, run in enumerate(runs) if not run.stopped}
-    recipes = {model._recipe() for model in going.values()}
-    if len(recipes) != 1 or not all(
-        model.rollout_buffer.untouched and stack.sharings[i].intact() for i, model in going.items()
+    forms = {model._update_form() for model in going.values()}
+    if len(forms) != 1 or not all(
+        model.rollout_buffer.untouched and stack.shared[i].intact() for i, model in going.items()
     ):
-        for sharing in stack.sharings:
-            sharing.end()
+        for tensors in stack.shared:
+            tensors.end()
         for model in going.values():
             model.train()
         return
 
-    (recipe,) = recipes
-    orders = {i: model._orders(recipe) for i, model in going.items()}
-    settings = {i: model._settings() for i, model in going.items()}
+    (form,) = forms
+    orders = {i: model._orders(form) for i, model in going.items()}
+    settings = {i: model._hyperparameters() for i, model in going.items()}
     # A stopped model leaves with its own tensors. Its row trains once more, and is thrown away.
     spare = next(iter(going))
     rows = [i if i in going else spare for i in range(len(runs))]
-    for run, sharing in zip(runs, stack.sharings, strict=True):
+    for run, tensors in zip(runs, stack.shared, strict=True):
         if run.stopped:
-            sharing.end()
+            tensors.end()
     histories = stack.update(
         [going[i].rollout_buffer for i in rows],
         np.stack([orders[i] for i in rows]),
-        recipe,
+        form,
         [settings[i] for i in rows],
     )
     for i, model in going.items():
@@ -146,7 +148,7 @@ def _check(models: Sequence[FastLearner]) -> None:
         raise InputError("There are no models to train: give at least one.")
     for i, model in enumerate(models):
         if not isinstance(model, FastLearner):
-            raise InputError(f"Model {i} is a {type(model).__name__}: use FastPPO or FastA2C.")
+            raise InputError(f"Model {i} is not an llmguide.PPO or an llmguide.A2C.")
         if model.path == "stock" or not is_plain_actor_critic(model.policy):
             raise InputError(
                 f"Model {i} has a space, policy or optimiser that only stock SB3 can train, so it "
@@ -165,9 +167,9 @@ def _check(models: Sequence[FastLearner]) -> None:
 
 
 def _shape(model: FastLearner) -> dict[str, object]:
-    policy, recipe = model.policy, model._recipe()
+    policy, form = model.policy, model._update_form()
     return {
-        "algorithm": recipe.clipped,
+        "algorithm": form.clipped,
         "device": policy.device,
         "observation space": model.observation_space,
         "network": (repr(policy), policy.share_features_extractor, policy.normalize_images),
@@ -175,7 +177,7 @@ def _shape(model: FastLearner) -> dict[str, object]:
         "optimiser": type(policy.optimizer),
         "number of envs": model.n_envs,
         "n_steps": model.n_steps,
-        "batch_size": recipe.batch_size,
-        "n_epochs": recipe.epochs,
-        "normalize_advantage": recipe.normalize_advantage,
+        "batch_size": form.batch_size,
+        "n_epochs": form.epochs,
+        "normalize_advantage": form.normalize_advantage,
     }

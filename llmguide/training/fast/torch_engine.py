@@ -14,8 +14,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
 
 from llmguide.training.fast import graphs, torch_ops
-from llmguide.training.fast.engine import Losses, Recipe, Settings
-from llmguide.training.fast.sharing import Sharing
+from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
+from llmguide.training.fast.shared_tensors import SharedTensors
 
 _BYPASSED = ("forward", "evaluate_actions", "predict_values", "_get_action_dist_from_latent")
 _CAPTURABLE = ("torch.nn.", "stable_baselines3.", "llmguide.")
@@ -58,7 +58,7 @@ class _Heads(nn.Module):
         return policy.action_net(actor), policy.value_net(critic)[:, 0]
 
 
-class Stack:
+class PolicyStack:
     """Policies of one shape, run as one batch. The first axis of every array is the policy.
 
     Inputs are copied into tensors that never move, so that CUDA graphs can replay the work.
@@ -81,8 +81,8 @@ class Stack:
             ]
 
         homes = views(self._memory)
-        self.sharings = [
-            Sharing(
+        self.shared = [
+            SharedTensors(
                 policy,
                 {
                     p: home[:, i].unbind()
@@ -104,7 +104,7 @@ class Stack:
         self._draws, self._choices = zeros(count, n_envs), zeros(3, count, n_envs)
         self._targets = zeros(5, count * n_steps * n_envs)
         self._picks: dict[int, Tensor] = {}
-        self._settings = zeros(len(Settings._fields), count, 1, dtype=torch.float64)
+        self._settings = zeros(len(Hyperparameters._fields), count, 1, dtype=torch.float64)
         self._progress = zeros(2, count, 1, dtype=torch.float64)
         self._losses = zeros(count, len(Losses._fields))
         self._captured: dict[Hashable, Callable[[], None]] | None = (
@@ -127,7 +127,7 @@ class Stack:
 
     def values(self, index: int, obs: np.ndarray) -> np.ndarray:
         """One policy's values of any number of observations."""
-        policy = self.sharings[index].policy
+        policy = self.shared[index].policy
         self._set_training(False)
         with torch.no_grad():
             values = policy.predict_values(torch.as_tensor(obs, device=self._obs.device))
@@ -140,8 +140,8 @@ class Stack:
         self,
         buffers: Sequence[RolloutBuffer],
         orders: np.ndarray,
-        recipe: Recipe,
-        settings: Sequence[Settings],
+        form: UpdateForm,
+        settings: Sequence[Hyperparameters],
     ) -> list[np.ndarray]:
         """`Engine.update` for each policy."""
         count, epochs, size = orders.shape
@@ -151,7 +151,7 @@ class Stack:
         ]
         self._targets.copy_(torch.from_numpy(np.array(targets, np.float32)))
         self._settings.copy_(torch.from_numpy(np.array(settings).T[..., None]))
-        progress = [[sharing.steps[0] for sharing in self.sharings], [1.0] * count]
+        progress = [[tensors.steps[0] for tensors in self.shared], [1.0] * count]
         self._progress.copy_(torch.from_numpy(np.array(progress)[..., None]))
         rows = torch.from_numpy(orders + size * np.arange(count)[:, None, None])
         rows = rows.to(self._obs.device)
@@ -160,24 +160,24 @@ class Stack:
         self._set_training(True)
         history = []
         for epoch in range(epochs):
-            for batch in rows[:, epoch].split(recipe.batch_size, 1):
+            for batch in rows[:, epoch].split(form.batch_size, 1):
                 width = batch.shape[1]
                 if width not in self._picks:
                     self._picks[width] = batch.new_zeros(batch.shape)
                 picks = self._picks[width].copy_(batch)
-                self._run((recipe, width), partial(self._train_on, picks, recipe))
+                self._run((form, width), partial(self._train_on, picks, form))
                 history.append(self._losses.clone())
             if may_stop and not self._progress[1].any():
                 break
 
         histories = []
         steps = self._progress[0, :, 0].tolist()
-        for sharing, after, losses in zip(
-            self.sharings, steps, torch.stack(history, 1).numpy(force=True), strict=True
+        for tensors, after, losses in zip(
+            self.shared, steps, torch.stack(history, 1).numpy(force=True), strict=True
         ):
             # The minibatch that passes `max_kl` is reported, but takes no step.
-            histories.append(losses[: int(after - sharing.steps[0]) + 1])
-            sharing.steps[:] = after
+            histories.append(losses[: int(after - tensors.steps[0]) + 1])
+            tensors.steps[:] = after
         return histories
 
     def _run(self, key: Hashable, work: Callable[[], None]) -> None:
@@ -188,9 +188,9 @@ class Stack:
         work()
 
     def _set_training(self, training: bool) -> None:
-        for sharing in self.sharings:
-            if sharing.policy.training != training:
-                sharing.policy.set_training_mode(training)
+        for tensors in self.shared:
+            if tensors.policy.training != training:
+                tensors.policy.set_training_mode(training)
 
     def _forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         if len(obs) == 1:
@@ -212,12 +212,12 @@ class Stack:
         actions, log_probs = torch_ops.sample(logits, self._draws)
         torch.stack([actions.float(), values, log_probs], out=self._choices)
 
-    def _train_on(self, picks: Tensor, recipe: Recipe) -> None:
-        settings: Any = Settings._make(self._settings)
+    def _train_on(self, picks: Tensor, form: UpdateForm) -> None:
+        settings: Any = Hyperparameters._make(self._settings)
         obs = self._rollout.flatten(0, 1).index_select(0, picks.flatten())
         logits, values = self._forward(obs.unflatten(0, picks.shape))
         losses: Any = Losses._make(
-            torch_ops.losses(logits, values, self._targets[:, picks], recipe, settings)
+            torch_ops.losses(logits, values, self._targets[:, picks], form, settings)
         )
         gradients = torch.autograd.grad(
             losses.total.sum(), list(self._parameters.values()), materialize_grads=True
@@ -228,7 +228,7 @@ class Stack:
             torch.cat(losses, 1, out=self._losses)
             steps, active = self._progress
             active.masked_fill_(losses.approx_kl > settings.max_kl, 0)
-            adam = self.sharings[0].adam
+            adam = self.shared[0].adam
             torch_ops.descend(self._memory, self._gradient, steps, active, adam, settings)
 
 
@@ -236,8 +236,8 @@ class TorchEngine:
     """An `Engine` for policies that pass `is_plain_actor_critic`: a stack of one."""
 
     def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
-        self._stack = Stack([policy], n_steps, n_envs)
-        self.sharing = self._stack.sharings[0]
+        self._stack = PolicyStack([policy], n_steps, n_envs)
+        self.shared = self._stack.shared[0]
 
     def act(
         self, step: int, obs: np.ndarray, draws: np.ndarray
@@ -252,6 +252,6 @@ class TorchEngine:
         return self._stack.observations(0, steps)
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, recipe: Recipe, settings: Settings
+        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
     ) -> np.ndarray:
-        return self._stack.update([buffer], orders[None], recipe, [settings])[0]
+        return self._stack.update([buffer], orders[None], form, [settings])[0]

@@ -1,6 +1,6 @@
 """Sampling, losses and optimiser steps in torch, with one model per row and no host syncs.
 
-`settings` is a `Settings` of float64 tensors with a row per model and one column.
+`settings` is a `Hyperparameters` of float64 tensors with a row per model and one column.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from llmguide.training.fast.engine import Recipe
+from llmguide.training.fast.engine import UpdateForm
 
 
 def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,17 +22,17 @@ def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def losses(
-    logits: Tensor, values: Tensor, targets: Tensor, recipe: Recipe, settings: Any
+    logits: Tensor, values: Tensor, targets: Tensor, form: UpdateForm, settings: Any
 ) -> tuple[Tensor, ...]:
     """Each model's `Losses` on a minibatch, as columns."""
     actions, old_log_probs, old_values, advantages, returns = targets
     log_chances = logits.log_softmax(-1)
     log_probs = log_chances.gather(-1, actions.long()[..., None])[..., 0]
-    if recipe.normalize_advantage and advantages.shape[1] > 1:
+    if form.normalize_advantage and advantages.shape[1] > 1:
         spread, centre = torch.std_mean(advantages, 1, keepdim=True)
         advantages = (advantages - centre) / (spread + 1e-8)
 
-    if recipe.clipped:
+    if form.clipped:
         clip_range, clip_range_vf = settings.clip_range.float(), settings.clip_range_vf.float()
         log_ratio = log_probs - old_log_probs
         ratio = log_ratio.exp()

@@ -1,32 +1,36 @@
 """A small vector env and the comparisons with stock SB3 that the learners' tests share."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
+from llmguide import A2C, PPO
 from llmguide.training.cnn import GridCNN
-from llmguide.training.fast import FastA2C, FastPPO
+from llmguide.training.recipes import RECIPES
 
-STOCK = {FastPPO: PPO, FastA2C: A2C}
+STOCK = {PPO: sb3.PPO, A2C: sb3.A2C}
 ON_TORCH = {"activation_fn": torch.nn.ELU}
 CNN = {
     "features_extractor_class": GridCNN,
     "features_extractor_kwargs": {"grid_shape": (5, 4, 3), "frames": 2, "features_dim": 24},
 }
 PATHS = pytest.mark.parametrize("policy", [{}, ON_TORCH], ids=["compiled", "torch"])
-ALGOS = pytest.mark.parametrize("algo", [FastPPO, FastA2C])
+ALGOS = pytest.mark.parametrize("algo", [PPO, A2C])
 
 
 class Noise(VecEnv):
     """Random observations and rewards. Episodes end at random, half of them by the time limit."""
+
+    last_plan = None  # So that it counts as wrapped.
 
     def __init__(self, n_envs=5, width=150, density=0.1):
         self.render_mode = None
@@ -115,11 +119,20 @@ class Hooks(BaseCallback):
             self.end(self)
 
 
-def build(algo, env=None, seed=0, **options):
-    defaults = {"n_steps": 12, "ent_coef": 0.02, "device": "cpu"}
-    if issubclass(algo, PPO):
+def build(algo, env=None, seed=0, policy="MlpPolicy", **options):
+    """A small model. llmguide's gets SB3's defaults, a random value head, and no rise."""
+    stock = STOCK.get(algo, algo)
+    declared = inspect.signature(stock).parameters
+    defaults = {name: declared[name].default for name in RECIPES[stock.__name__.lower()]}
+    defaults |= {"n_steps": 12, "ent_coef": 0.02, "device": "cpu"}
+    if stock is sb3.PPO:
         defaults |= {"batch_size": 20, "n_epochs": 3}
-    model = algo("MlpPolicy", env or Noise(), seed=seed, **copy.deepcopy(defaults | options))
+    model = algo(policy, env or Noise(), seed=seed, **copy.deepcopy(defaults | options))
+    head = model.policy.value_net.weight
+    drawn = torch.randn(head.shape, generator=torch.Generator().manual_seed(seed))
+    head.data.copy_(drawn / drawn.norm())
+    if algo is not stock:
+        model.discount_rise = (model.gamma, 1.0, model.gamma)
     model.set_logger(Logger(None, []))
     return model
 
@@ -143,6 +156,7 @@ def assert_same_log(model, other):
         {key: float(value) for key, value in m.logger.name_to_value.items()} for m in (model, other)
     )
     assert "train/value_loss" in theirs
+    theirs.pop("train/discount", None)
     assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
 
 

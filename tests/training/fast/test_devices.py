@@ -3,8 +3,9 @@ import io
 import pytest
 import torch
 
+from llmguide import PPO
 from llmguide.core import InputError
-from llmguide.training.fast import FastPPO, graphs, learn_together, pick_device, torch_engine
+from llmguide.training.fast import graphs, learn_together, pick_device, torch_engine
 from tests.training.fast.support import (
     ALGOS,
     CNN,
@@ -70,7 +71,7 @@ def test_work_given_to_a_graph_can_be_repeated_and_undone(monkeypatch):
     monkeypatch.setattr(graphs, "capture", capture)
     monkeypatch.setattr(torch_engine, "_can_capture", lambda policy: True)
     options = {"batch_size": 25, "learning_rate": lambda p: p / 999, "clip_range": lambda p: p / 9}
-    train_beside_stock(FastPPO, monkeypatch, policy_kwargs=CNN, **options)
+    train_beside_stock(PPO, monkeypatch, policy_kwargs=CNN, **options)
     assert len(captured) == 3
 
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
-from llmguide.training.fast import FastA2C, FastPPO
+from llmguide import A2C, PPO
 from tests.training.fast.support import (
     ALGOS,
     PATHS,
@@ -22,6 +22,8 @@ from tests.training.fast.support import (
     assert_same_state,
     build,
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:This env has no guidance")
 
 CONTINUE_WITH_STOCK = """
 import sys
@@ -71,7 +73,7 @@ def test_a_model_saved_during_training_loads_and_goes_on(algo, policy):
 
 def test_stock_sb3_loads_and_trains_without_llmguide(tmp_path):
     paths = [tmp_path / "ppo.zip", tmp_path / "a2c.zip"]
-    for algo, path in zip((FastPPO, FastA2C), paths, strict=True):
+    for algo, path in zip((PPO, A2C), paths, strict=True):
         build(algo, "CartPole-v1", n_steps=40).learn(80).save(path)
     command = [sys.executable, "-W", "error::UserWarning", "-c", CONTINUE_WITH_STOCK, *paths]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -81,13 +83,13 @@ def test_stock_sb3_loads_and_trains_without_llmguide(tmp_path):
 @PATHS
 @pytest.mark.parametrize("when", ["start", "end"])
 def test_set_parameters_during_training_is_honoured(when, policy):
-    donor = build(FastA2C, seed=5, policy_kwargs=policy).learn(600)
+    donor = build(A2C, seed=5, policy_kwargs=policy).learn(600)
 
     def replace(callback):
         if callback.model._n_updates == 1:
             callback.model.set_parameters(copy.deepcopy(donor.get_parameters()))
 
-    model = build(FastA2C, policy_kwargs=policy, learning_rate=1e-9)
+    model = build(A2C, policy_kwargs=policy, learning_rate=1e-9)
     model.learn(240, Hooks(**{when: replace}))
     assert {int(state["step"]) for state in model.policy.optimizer.state.values()} == {13}
     torch.testing.assert_close(model.policy.state_dict(), donor.policy.state_dict())
@@ -95,7 +97,7 @@ def test_set_parameters_during_training_is_honoured(when, policy):
 
 @PATHS
 def test_a_layer_frozen_during_training_stays_put(policy):
-    model = build(FastPPO, policy_kwargs=policy)
+    model = build(PPO, policy_kwargs=policy)
     layer = model.policy.value_net
     before = layer.weight.detach().clone()
     model.learn(120, Hooks(start=lambda callback: layer.requires_grad_(False)))
@@ -137,20 +139,17 @@ UNCOVERED = {
 @ALGOS
 @pytest.mark.parametrize("case", UNCOVERED)
 def test_what_is_not_covered_trains_as_in_stock(algo, case):
-    options = {"policy": "MlpPolicy", "env": "CartPole-v1", "n_steps": 16} | UNCOVERED[case]
-    if algo is FastPPO:
+    options = {"env": "CartPole-v1", "n_steps": 16} | UNCOVERED[case]
+    if algo is PPO:
         options |= {"batch_size": 8, "n_epochs": 2}
-    fast, stock = (
-        kind(seed=0, device="cpu", **copy.deepcopy(options)).learn(32)
-        for kind in (algo, STOCK[algo])
-    )
+    fast, stock = (build(kind, **options).learn(32) for kind in (algo, STOCK[algo]))
     assert fast.path == "stock"
     assert_same_state(fast, stock, tolerance=1e-3)
 
 
 @pytest.mark.parametrize(
     ("algo", "options"),
-    [(FastPPO, {"n_steps": 32, "batch_size": 64, "n_epochs": 8}), (FastA2C, {"n_steps": 8})],
+    [(PPO, {"n_steps": 32, "batch_size": 64, "n_epochs": 8}), (A2C, {"n_steps": 8})],
 )
 def test_it_learns_cartpole(algo, options):
     model = build(algo, make_vec_env("CartPole-v1", 8), ent_coef=0, **options).learn(20_000)

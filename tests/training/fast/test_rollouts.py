@@ -2,12 +2,12 @@ import copy
 
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
 import torch
-from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
+from llmguide import A2C, PPO
 from llmguide.core import LLMGuideError
-from llmguide.training.fast import FastA2C, FastPPO
 from tests.training.fast.support import PATHS, ArrayNoise, Hooks, Noise, assert_same_state, build
 
 FIELDS = "observations actions rewards episode_starts values log_probs advantages returns"
@@ -30,7 +30,7 @@ def add_bonus(callback):
 @PATHS
 @pytest.mark.parametrize("env", [Noise, ArrayNoise])
 def test_buffer_and_callback_see_what_stock_sees(env, policy):
-    seen = {FastPPO: [], PPO: []}
+    seen = {PPO: [], sb3.PPO: []}
 
     def watch(callback):
         names = ("actions", "values", "log_probs", "new_obs", "rewards", "dones", "n_steps")
@@ -52,17 +52,17 @@ def test_buffer_and_callback_see_what_stock_sees(env, policy):
 
     for name in FIELDS.split():
         torch.testing.assert_close(getattr(ours, name), getattr(theirs, name), atol=2e-5, rtol=0)
-    torch.testing.assert_close(seen[FastPPO], seen[PPO], atol=2e-5, rtol=0)
+    torch.testing.assert_close(seen[PPO], seen[sb3.PPO], atol=2e-5, rtol=0)
     assert fast.ep_info_buffer == stock.ep_info_buffer
     assert fast.ep_success_buffer == stock.ep_success_buffer
-    paid = np.array([view["rewards"] + 1 for view in seen[FastPPO]])
+    paid = np.array([view["rewards"] + 1 for view in seen[PPO]])
     assert 0 < (ours.rewards != paid).sum() < len(fast.ep_info_buffer), "no bootstrap was tested"
 
 
 @PATHS
 def test_actions_follow_the_policy(policy):
     chances = np.array([0, 0.5, 0.02, 0.25, 0.13, 0.1, 0])
-    model = build(FastA2C, Noise(500, 4), n_steps=40, policy_kwargs=policy)
+    model = build(A2C, Noise(500, 4), n_steps=40, policy_kwargs=policy)
     with torch.no_grad():
         model.policy.action_net.weight.zero_()
         model.policy.action_net.bias.copy_(torch.tensor(chances + 1e-40).log() + 100)
@@ -72,10 +72,10 @@ def test_actions_follow_the_policy(policy):
 
 
 def test_step_arrays_is_used_and_changes_nothing():
-    model = build(FastPPO, ArrayNoise()).learn(180)
+    model = build(PPO, ArrayNoise()).learn(180)
     assert model.env.array_steps == 36
     assert not np.shares_memory(model._last_obs, model.env.obs)
-    assert_same_state(model, build(FastPPO).learn(180), tolerance=0)
+    assert_same_state(model, build(PPO).learn(180), tolerance=0)
 
 
 def test_a_wrapper_or_subclass_is_not_bypassed():
@@ -83,12 +83,12 @@ def test_a_wrapper_or_subclass_is_not_bypassed():
         pass
 
     for env in (VecNormalize(ArrayNoise()), Subclass()):
-        assert build(FastPPO, env).learn(60).env.array_steps == 0
+        assert build(PPO, env).learn(60).env.array_steps == 0
 
 
 @PATHS
 def test_a_callback_can_stop_training(policy):
-    model = build(FastPPO, policy_kwargs=policy)
+    model = build(PPO, policy_kwargs=policy)
     model.learn(600, Hooks(step=lambda callback: callback.n_calls < 15))
     assert (model.num_timesteps, model._n_updates) == (75, 3)
 
@@ -100,7 +100,7 @@ def test_a_callback_can_edit_the_buffers_observations(policy):
         assert observations.any()
         observations[:] = 0
 
-    model = build(FastPPO, policy_kwargs=policy)
+    model = build(PPO, policy_kwargs=policy)
     before = model.get_parameters()["policy"]
     after = model.learn(120, Hooks(end=blank)).get_parameters()["policy"]
     first = "mlp_extractor.value_net.0"
@@ -110,6 +110,6 @@ def test_a_callback_can_edit_the_buffers_observations(policy):
 
 @PATHS
 def test_nan_rewards_are_an_error(policy):
-    model = build(FastPPO, policy_kwargs=policy)
+    model = build(PPO, policy_kwargs=policy)
     with pytest.raises(LLMGuideError, match="NaN"):
         model.learn(120, Hooks(step=lambda callback: callback.locals["rewards"].fill(np.nan)))

@@ -2,11 +2,12 @@ import io
 
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
 import torch
-from stable_baselines3 import PPO
 
+from llmguide import A2C, PPO
 from llmguide.core import InputError
-from llmguide.training.fast import FastA2C, FastPPO, learn_together
+from llmguide.training.fast import learn_together
 from tests.training.fast.support import (
     ALGOS,
     CNN,
@@ -57,7 +58,7 @@ def test_stacked_training_equals_separate_training(algo, policy):
 
 
 def test_each_model_stops_at_its_own_kl():
-    together, alone = (trio(FastPPO, n_epochs=20, target_kl=0.002) for _ in range(2))
+    together, alone = (trio(PPO, n_epochs=20, target_kl=0.002) for _ in range(2))
     learn_together(together, 120)
     assert_as_if_alone(together, [model.learn(120) for model in alone])
     assert len({model._n_updates for model in together}) > 1
@@ -67,7 +68,7 @@ def test_a_callback_stops_only_its_own_model():
     def callbacks():
         return [Hooks(step=lambda c, last=last: c.n_calls < last) for last in (15, 99, 30)]
 
-    together, alone = trio(FastPPO), trio(FastPPO)
+    together, alone = trio(PPO), trio(PPO)
     learn_together(together, 240, callbacks())
     assert [model.num_timesteps for model in together] == [75, 240, 150]
     assert_as_if_alone(together, [m.learn(240, c) for m, c in zip(alone, callbacks(), strict=True)])
@@ -76,7 +77,7 @@ def test_a_callback_stops_only_its_own_model():
 def test_a_callback_can_read_the_buffers_observations():
     seen = []
     read = Hooks(end=lambda callback: seen.append(callback.model.rollout_buffer.observations))
-    together, alone = trio(FastA2C), trio(FastA2C)
+    together, alone = trio(A2C), trio(A2C)
     learn_together(together, 120, [None, read, None])
     for model, other in zip(together, alone, strict=True):
         assert_same_state(model, other.learn(120), tolerance=5e-4)
@@ -99,24 +100,24 @@ def test_models_end_as_ordinary_models(algo):
 @pytest.mark.parametrize(
     ("algo", "options", "message"),
     [
-        (FastA2C, {}, "algorithm"),
-        (PPO, {}, "use FastPPO"),
-        (FastPPO, {"n_steps": 8}, "n_steps"),
-        (FastPPO, {"env": Noise(n_envs=10)}, "number of envs"),
-        (FastPPO, {"policy_kwargs": {"activation_fn": torch.nn.ReLU}}, "network"),
-        (FastPPO, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "only stock SB3"),
+        (A2C, {}, "algorithm"),
+        (sb3.PPO, {}, "not an llmguide.PPO"),
+        (PPO, {"n_steps": 8}, "n_steps"),
+        (PPO, {"env": Noise(n_envs=10)}, "number of envs"),
+        (PPO, {"policy_kwargs": {"activation_fn": torch.nn.ReLU}}, "network"),
+        (PPO, {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "only stock SB3"),
     ],
 )
 def test_models_that_cannot_be_stacked_are_refused(algo, options, message):
     with pytest.raises(InputError, match=message):
-        learn_together([build(FastPPO), build(algo, **options)], 60)
+        learn_together([build(PPO), build(algo, **options)], 60)
 
 
 def test_bad_lists_are_refused():
-    model = build(FastPPO)
+    model = build(PPO)
     with pytest.raises(InputError, match="no models"):
         learn_together([], 60)
     with pytest.raises(InputError, match="env of its own"):
-        learn_together([model, build(FastPPO, model.env)], 60)
+        learn_together([model, build(PPO, model.env)], 60)
     with pytest.raises(InputError, match="2 callbacks for 1 models"):
         learn_together([model], 60, [None, None])

@@ -5,23 +5,23 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
-from llmguide.training.fast import FastA2C, FastPPO
+from llmguide import A2C, PPO
 from tests.training.fast.support import ALGOS, CNN, PATHS, Noise, build, train_beside_stock
 
 RMSPROP = {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"eps": 1e-5, "alpha": 0.9}}
 ADAM = {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": {"eps": 1e-4, "betas": (0.8, 0.9)}}
 CASES = {
-    "ppo": (FastPPO, {}),
-    "ppo clipping": (FastPPO, {"learning_rate": 3e-3, "clip_range": 0.05, "clip_range_vf": 0.1}),
-    "ppo schedules": (FastPPO, {"learning_rate": lambda p: p / 500, "clip_range": lambda p: p / 9}),
-    "ppo raw advantages": (FastPPO, {"normalize_advantage": False, "max_grad_norm": 1e3}),
-    "ppo minibatch of one": (FastPPO, {"batch_size": 59}),
-    "ppo batch past the rollout": (FastPPO, {"batch_size": 100}),
-    "ppo rmsprop": (FastPPO, {"policy_kwargs": RMSPROP}),
-    "a2c": (FastA2C, {}),
-    "a2c normalised": (FastA2C, {"normalize_advantage": True, "vf_coef": 0.2}),
-    "a2c adam": (FastA2C, {"policy_kwargs": ADAM}),
-    "a2c several chunks": (FastA2C, {"n_steps": 111}),
+    "ppo": (PPO, {}),
+    "ppo clipping": (PPO, {"learning_rate": 3e-3, "clip_range": 0.05, "clip_range_vf": 0.1}),
+    "ppo schedules": (PPO, {"learning_rate": lambda p: p / 500, "clip_range": lambda p: p / 9}),
+    "ppo raw advantages": (PPO, {"normalize_advantage": False, "max_grad_norm": 1e3}),
+    "ppo minibatch of one": (PPO, {"batch_size": 59}),
+    "ppo batch past the rollout": (PPO, {"batch_size": 100}),
+    "ppo rmsprop": (PPO, {"policy_kwargs": RMSPROP}),
+    "a2c": (A2C, {}),
+    "a2c normalised": (A2C, {"normalize_advantage": True, "vf_coef": 0.2}),
+    "a2c adam": (A2C, {"policy_kwargs": ADAM}),
+    "a2c several chunks": (A2C, {"n_steps": 111}),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
@@ -42,7 +42,7 @@ def test_updates_match_stock(case, path, activation, monkeypatch):
     "net_arch", [[], [5], {"pi": [70, 33, 9], "vf": [130]}, {"pi": [], "vf": [16, 200]}], ids=str
 )
 def test_any_widths_and_depths_match_stock(net_arch, monkeypatch):
-    model = train_beside_stock(FastPPO, monkeypatch, policy_kwargs={"net_arch": net_arch})
+    model = train_beside_stock(PPO, monkeypatch, policy_kwargs={"net_arch": net_arch})
     assert model.path == "compiled"
 
 
@@ -50,13 +50,13 @@ def test_any_widths_and_depths_match_stock(net_arch, monkeypatch):
     ("n_envs", "width", "density"), [(1, 4, 1), (5, 128, 1), (5, 1220, 0.01), (300, 70, 0.1)]
 )
 def test_any_observations_match_stock(n_envs, width, density, monkeypatch):
-    train_beside_stock(FastA2C, monkeypatch, Noise(n_envs, width, density))
+    train_beside_stock(A2C, monkeypatch, Noise(n_envs, width, density))
 
 
 @PATHS
 def test_target_kl_stops_where_stock_does(policy, monkeypatch):
     options = {"n_epochs": 30, "target_kl": 0.002, "policy_kwargs": policy}
-    assert 2 < train_beside_stock(FastPPO, monkeypatch, **options)._n_updates < 30
+    assert 2 < train_beside_stock(PPO, monkeypatch, **options)._n_updates < 30
 
 
 @ALGOS
@@ -74,7 +74,7 @@ def test_images_match_stock(monkeypatch):
     env = Pictures()
     env.observation_space = spaces.Box(0, 255, (3, 36, 36), np.uint8)
     policy = {"features_extractor_class": NatureCNN}
-    assert train_beside_stock(FastA2C, monkeypatch, env, policy_kwargs=policy).path == "torch"
+    assert train_beside_stock(A2C, monkeypatch, env, policy_kwargs=policy).path == "torch"
 
 
 @ALGOS

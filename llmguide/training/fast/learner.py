@@ -1,14 +1,12 @@
-"""PPO and A2C that hand collection and updates to an engine, and are SB3's in all else."""
+"""An on-policy learner that hands collection and updates to an engine, and is SB3's in all else."""
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import CategoricalDistribution
@@ -17,15 +15,19 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.training.fast.buffer import LeanBuffer
-from llmguide.training.fast.engine import Engine, Losses, Recipe, Settings
+from llmguide.training.fast.engine import Engine, Hyperparameters, UpdateForm
 from llmguide.training.fast.mlp_engine import MlpEngine, is_plain_mlp
 from llmguide.training.fast.rollout import Rollout
-from llmguide.training.fast.sharing import has_plain_optimiser, optimiser_settings, own_copies
+from llmguide.training.fast.shared_tensors import (
+    has_plain_optimiser,
+    optimiser_settings,
+    own_copies,
+)
 from llmguide.training.fast.torch_engine import TorchEngine, is_plain_actor_critic
 
 
 class FastLearner(OnPolicyAlgorithm):
-    """What `FastPPO` and `FastA2C` have in common."""
+    """The base of `llmguide.PPO` and `llmguide.A2C`, which say what an update is."""
 
     rollout_buffer: LeanBuffer
     _engine: Engine | None = None
@@ -68,13 +70,6 @@ class FastLearner(OnPolicyAlgorithm):
                 n_envs=self.n_envs,
             )
 
-    def learn(self, *args: Any, **kwargs: Any) -> Self:
-        """SB3's `learn`, with the same arguments."""
-        try:
-            return super().learn(*args, **kwargs)
-        finally:
-            self._drop_engine()
-
     def collect_rollouts(
         self,
         env: VecEnv,
@@ -83,7 +78,7 @@ class FastLearner(OnPolicyAlgorithm):
         n_rollout_steps: int,
     ) -> bool:
         buffer = self.rollout_buffer
-        if self._engine is None or not self._engine.sharing.intact():
+        if self._engine is None or not self._engine.shared.intact():
             self._drop_engine()
             self._engine = self._make_engine()
         engine = self._engine
@@ -101,17 +96,22 @@ class FastLearner(OnPolicyAlgorithm):
 
     def train(self) -> None:
         engine = self._engine
-        if engine is None or not (self.rollout_buffer.untouched and engine.sharing.intact()):
+        if engine is None or not (self.rollout_buffer.untouched and engine.shared.intact()):
             self._drop_engine()
             super().train()
             return
-        recipe, settings = self._recipe(), self._settings()
-        history = engine.update(self.rollout_buffer, self._orders(recipe), recipe, settings)
+        form, settings = self._update_form(), self._hyperparameters()
+        history = engine.update(self.rollout_buffer, self._orders(form), form, settings)
         self._record(history, settings)
 
     def sample(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Actions as `predict` draws them. While the compiled path trains, it is much quicker."""
-        if isinstance(self._engine, MlpEngine) and self._engine.sharing.intact():
+        """Actions as `predict` draws them. While the compiled path trains, it is much quicker.
+
+        Args:
+            obs: A batch of observations.
+            rng: The source of the compiled path's draws. The other paths draw from torch's.
+        """
+        if isinstance(self._engine, MlpEngine) and self._engine.shared.intact():
             return self._engine.sample(obs, rng.random(len(obs), np.float32))
         return self.predict(obs)[0]
 
@@ -122,6 +122,11 @@ class FastLearner(OnPolicyAlgorithm):
         weights.update(own_copies(weights))
         optimiser["state"] = {i: own_copies(state) for i, state in optimiser["state"].items()}
         return parameters
+
+    def _update_info_buffer(
+        self, infos: list[dict[str, Any]], dones: np.ndarray | None = None
+    ) -> None:
+        super()._update_info_buffer([_with_task_return(info) for info in infos], dones)
 
     def _maybe_recommend_cpu(self, mlp_class_name: str = "ActorCriticPolicy") -> None:
         # SB3 goes by the policy's class, and so takes "MlpPolicy" with a CNN extractor for an MLP.
@@ -140,7 +145,7 @@ class FastLearner(OnPolicyAlgorithm):
 
     def _drop_engine(self) -> None:
         if self._engine is not None:
-            self._engine.sharing.end()
+            self._engine.shared.end()
             self._engine = None
             # It may be the env's own buffer.
             self._last_obs = None if self._last_obs is None else self._last_obs.copy()
@@ -149,17 +154,17 @@ class FastLearner(OnPolicyAlgorithm):
         """A uniform number for each action of a rollout."""
         return self._rng.random((self.rollout_buffer.buffer_size, self.n_envs), np.float32)
 
-    def _orders(self, recipe: Recipe) -> np.ndarray:
+    def _orders(self, form: UpdateForm) -> np.ndarray:
         """The order of the samples in each epoch."""
         size = self.rollout_buffer.values.size
-        if not recipe.clipped:
+        if not form.clipped:
             return np.arange(size)[None]
-        return np.stack([self._rng.permutation(size) for _ in range(recipe.epochs)])
+        return np.stack([self._rng.permutation(size) for _ in range(form.epochs)])
 
-    def _settings(self) -> Settings:
+    def _hyperparameters(self) -> Hyperparameters:
         """Advance the schedules, and gather the numbers of the next update."""
         self._update_learning_rate(self.policy.optimizer)
-        return Settings(
+        return Hyperparameters(
             *optimiser_settings(self.policy.optimizer),
             float(self.max_grad_norm),
             float(self.ent_coef),
@@ -168,72 +173,19 @@ class FastLearner(OnPolicyAlgorithm):
         )
 
     @abstractmethod
-    def _recipe(self) -> Recipe: ...
+    def _update_form(self) -> UpdateForm: ...
 
     @abstractmethod
     def _limits(self) -> tuple[float, float, float]:
-        """The last three fields of `Settings`."""
+        """The last three fields of `Hyperparameters`."""
 
     @abstractmethod
-    def _record(self, history: np.ndarray, settings: Settings) -> None:
+    def _record(self, history: np.ndarray, settings: Hyperparameters) -> None:
         """Count and log an update under SB3's names, from the `Losses` of its minibatches."""
 
 
-class FastPPO(FastLearner, PPO):
-    """SB3's PPO, with the same arguments and saved files, and less time spent per step."""
-
-    def _recipe(self) -> Recipe:
-        size = self.rollout_buffer.values.size
-        batch_size = min(int(self.batch_size or size), size)
-        return Recipe(True, bool(self.normalize_advantage), batch_size, int(self.n_epochs))
-
-    def _limits(self) -> tuple[float, float, float]:
-        schedules: list[Any] = [self.clip_range, self.clip_range_vf]
-        clip_range, clip_range_vf = (
-            math.inf if schedule is None else float(schedule(self._current_progress_remaining))
-            for schedule in schedules
-        )
-        max_kl = math.inf if self.target_kl is None else 1.5 * float(self.target_kl)
-        return clip_range, clip_range_vf, max_kl
-
-    def _record(self, history: np.ndarray, settings: Settings) -> None:
-        per_epoch = math.ceil(self.rollout_buffer.values.size / self._recipe().batch_size)
-        epochs = math.ceil(len(history) / per_epoch)
-        self._n_updates += epochs
-        mean, last = Losses(*history.mean(0).tolist()), Losses(*history[-1].tolist())
-        last_epoch = Losses(*history[(epochs - 1) * per_epoch :].mean(0).tolist())
-        if self.verbose >= 1 and last.approx_kl > settings.max_kl:
-            print(f"Update ended in epoch {epochs}: KL {last.approx_kl:.3g} is past target_kl")
-
-        record = self.logger.record
-        record("train/entropy_loss", mean.entropy)
-        record("train/policy_gradient_loss", mean.policy)
-        record("train/value_loss", mean.value)
-        record("train/approx_kl", last_epoch.approx_kl)
-        record("train/clip_fraction", mean.clip_fraction)
-        record("train/loss", last.total)
-        record("train/explained_variance", self.rollout_buffer.explained_variance())
-        record("train/n_updates", self._n_updates, exclude="tensorboard")
-        record("train/clip_range", settings.clip_range)
-        if self.clip_range_vf is not None:
-            record("train/clip_range_vf", settings.clip_range_vf)
-
-
-class FastA2C(FastLearner, A2C):
-    """SB3's A2C, with the same arguments and saved files, and less time spent per step."""
-
-    def _recipe(self) -> Recipe:
-        return Recipe(False, bool(self.normalize_advantage), self.rollout_buffer.values.size, 1)
-
-    def _limits(self) -> tuple[float, float, float]:
-        return math.inf, math.inf, math.inf
-
-    def _record(self, history: np.ndarray, settings: Settings) -> None:
-        self._n_updates += 1
-        losses = Losses(*history[0].tolist())
-        record = self.logger.record
-        record("train/n_updates", self._n_updates, exclude="tensorboard")
-        record("train/explained_variance", self.rollout_buffer.explained_variance())
-        record("train/entropy_loss", losses.entropy)
-        record("train/policy_loss", losses.policy)
-        record("train/value_loss", losses.value)
+def _with_task_return(info: dict[str, Any]) -> dict[str, Any]:
+    """`info` with the task's return as the episode's, where a monitor may have summed shaping."""
+    if "episode" not in info or "llmguide" not in info:
+        return info
+    return {**info, "episode": {**info["episode"], "r": info["llmguide"]["task_return"]}}

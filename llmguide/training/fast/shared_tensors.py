@@ -46,13 +46,13 @@ def _is_plain(optimiser: torch.optim.Optimizer) -> bool:
 
 
 def optimiser_settings(optimiser: torch.optim.Optimizer) -> tuple[float, float, float, float]:
-    """The first four fields of `Settings`."""
+    """The first four fields of `Hyperparameters`."""
     group = optimiser.param_groups[0]
     beta1, beta2 = group.get("betas") or (0.0, group["alpha"])
     return float(group["lr"]), float(beta1), float(beta2), float(group["eps"])
 
 
-class Sharing:
+class SharedTensors:
     """While it lasts, torch and an engine see each other's changes with no copying.
 
     `homes` gives each parameter three views of its own shape: for its values and for the
