@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import platform
 from functools import cache
-from pathlib import Path
+
+import cpuinfo
 
 
 @cache
 def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
+    """The processor's model. Some processors give none. The first call takes about a second."""
+    return cpuinfo.get_cpu_info().get("brand_raw", "unknown")

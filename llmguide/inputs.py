@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import importlib
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,24 +17,33 @@ from llmguide.core import InputError
 REFERENCE = re.compile(r"([A-Za-z_][\w.]*):([^:]+)")
 
 
-def read_text(path: Path, most_mib: int, kind: str, errors: str = "strict") -> str:
-    """The text of a UTF-8 or UTF-16 file, with no byte-order mark, and with "\\n" for line ends."""
+def read_text(path: Path, most_mib: int, kind: str) -> str:
+    """The text of a UTF-8 file, with no byte-order mark, and with "\\n" for line ends.
+
+    A file over `most_mib` MiB is refused, and that error calls its contents `kind`.
+    """
     try:
         if path.exists() and not path.is_file():
             raise OSError("it is not a regular file")
-        with path.open("rb") as file:
-            data = file.read(most_mib * 2**20 + 1)
+        if path.stat().st_size > most_mib * 2**20:
+            raise InputError(f"{path} is over {most_mib} MiB, the limit for {kind}.")
+        return path.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(
             f"{path} cannot be read ({error.strerror or error}). Check the path."
         ) from None
-    if len(data) > most_mib * 2**20:
-        raise InputError(f"{path} is over {most_mib} MiB, the limit for {kind}.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", errors))
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path} is not UTF-8 text (line {line} has the byte {error.object[error.start]:#x}). "
+            "It may be UTF-16 or Latin-1. Save it as UTF-8."
+        ) from None
+
+
+def read_lines(path: Path, most_mib: int, kind: str) -> Iterator[tuple[int, str]]:
+    """The lines of `read_text` that are not blank, each with its number."""
+    lines = enumerate(read_text(path, most_mib, kind).split("\n"), 1)
+    return ((number, line) for number, line in lines if line.strip())
 
 
 def extra(module: str, name: str) -> ModuleType:

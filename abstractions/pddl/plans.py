@@ -53,7 +53,7 @@ def steps_in(text: str, actions: Container[str]) -> Iterator[tuple[int, str | No
 
 def read_plan_file(path: Path, actions: Container[str]) -> list[tuple[int, str]]:
     steps = []
-    for number, step in steps_in(read_text(path, MAX_MIB, "a plan", "replace"), actions):
+    for number, step in steps_in(read_text(path, MAX_MIB, "a plan"), actions):
         if step is None:
             raise InputError(
                 f"{path}, line {number}: this is not a step. Write it as (action argument ...), "

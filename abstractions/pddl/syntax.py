@@ -83,7 +83,7 @@ class Source:
             name, text = f"The {kind}", re.sub(r"\r\n?", "\n", given.lstrip("\ufeff"))
         else:
             name = os.fspath(given)
-            text = read_text(Path(name).expanduser(), MAX_MIB, "PDDL", "replace")
+            text = read_text(Path(name).expanduser(), MAX_MIB, "PDDL")
         return cls(name, re.sub(r";.*|\(in-package\b[^()\n]*\)", "", text.lower()))
 
     def error(self, place: Tree | int, message: str) -> InputError:

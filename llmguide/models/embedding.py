@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from llmguide.core import InputError
 from llmguide.models import checkpoints
+
+if TYPE_CHECKING:
+    from llmguide.models.weights import LoadedModel
 
 DEFAULT_EMBEDDER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 MAX_REMEMBERED = 100_000
 _BATCH = 256
 
-EmbedderSpec = str | Callable[[list[str]], Any]
+EmbedderSpec = str | Callable[[list[str]], ArrayLike]
 """`hf:<encoder or folder>`, or a function from texts to a row of numbers for each."""
 
 
@@ -46,7 +50,7 @@ class Embedder:
 
 
 @cache
-def _encoder(source: checkpoints.Source) -> tuple[Any, Any]:
+def _encoder(source: checkpoints.Source) -> LoadedModel:
     revision = checkpoints.revision(source)
     from llmguide.models import weights
 

@@ -6,10 +6,9 @@ import base64
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from llmguide.core import InputError
@@ -32,7 +31,7 @@ class Endpoint:
     authorization: str = field(default="", repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., Endpoint], tuple[str, str, bool]]:
         return _restore, (self.shown, self.identity, bool(self.secrets))
 
     def __deepcopy__(self, memo: object) -> Endpoint:

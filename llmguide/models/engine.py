@@ -8,11 +8,10 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from jinja2 import TemplateError
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from llmguide.core import Completion, Cost, InputError, Message, ModelError, Scores
 from llmguide.models import checkpoints, weights
@@ -44,7 +43,11 @@ if hasattr(os, "register_at_fork"):
 
 
 class Engine:
-    def __init__(self, name: str, tokenizer: Any, network: Any) -> None:
+    """Runs a loaded model: greedy chat replies, and the log-probabilities of options."""
+
+    def __init__(
+        self, name: str, tokenizer: PreTrainedTokenizerBase, network: PreTrainedModel
+    ) -> None:
         self._name, self._tokenizer, self._network = name, tokenizer, network
         config = network.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", None) or math.inf

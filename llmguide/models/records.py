@@ -7,7 +7,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import TypedDict, cast, final
 
 from llmguide.core import (
     Completion,
@@ -15,13 +15,25 @@ from llmguide.core import (
     InputError,
     LanguageModel,
     Message,
+    ModelError,
     ReplySource,
     Scores,
 )
 
-Request = dict[str, Any]
-"""`{"messages", "max_tokens"}` for `complete`, or `{"prompt", "options"}` for `score`."""
 
+@final
+class ChatRequest(TypedDict):
+    messages: Sequence[Message]
+    max_tokens: int
+
+
+@final
+class ScoreRequest(TypedDict):
+    prompt: str
+    options: Sequence[str]
+
+
+Request = ChatRequest | ScoreRequest
 Reply = Completion | Scores
 
 
@@ -37,7 +49,7 @@ class Layer(ABC):
     def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion:
         if not messages or max_tokens < 1:
             raise InputError("A chat needs at least one message, and max_tokens of at least 1.")
-        chat = [{"role": message["role"], "content": message["content"]} for message in messages]
+        chat = [Message(role=message["role"], content=message["content"]) for message in messages]
         return cast(Completion, self.answer({"messages": chat, "max_tokens": int(max_tokens)}))
 
     def score(self, prompt: str, options: Sequence[str]) -> Scores:
@@ -45,7 +57,13 @@ class Layer(ABC):
             raise InputError(f"{self.name} only chats. Scoring options needs an hf: model.")
         if isinstance(options, str) or not (prompt and options and all(options)):
             raise InputError("Scoring needs a prompt and a list of options, none of them empty.")
-        return cast(Scores, self.answer({"prompt": prompt, "options": list(options)}))
+        reply = cast(Scores, self.answer({"prompt": prompt, "options": list(options)}))
+        if len(reply.logprobs) != len(options):
+            raise ModelError(
+                f"{self.name} gave {len(reply.logprobs)} scores for {len(options)} options. "
+                "Its `score` must give one for each."
+            )
+        return reply
 
     def __repr__(self) -> str:
         return f"<model {self.name}>"
@@ -61,7 +79,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def encode(reply: Reply) -> dict[str, Any]:
+def encode(reply: Reply) -> dict[str, object]:
     if isinstance(reply, Completion):
         return {"text": reply.text, "cut_off": bool(reply.cut_off)}
     return {"logprobs": [float(value) for value in reply.logprobs]}
@@ -79,5 +97,5 @@ def decode(request: object, reply: object, source: ReplySource) -> Reply:
     raise ValueError("it is not a request with its reply")
 
 
-def _is_logprob(value: Any) -> bool:
+def _is_logprob(value: float) -> bool:
     return type(value) in (int, float) and (value == -math.inf or abs(value) < 1e300)

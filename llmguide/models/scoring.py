@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedConfig, PreTrainedModel
 
 Tokens = Sequence[int]
 
@@ -20,14 +19,14 @@ OPTIONS_PER_PASS = 128
 """Bounds the memory of the mask and the logits."""
 
 
-def cache_argument(network: Any) -> str:
+def cache_argument(network: PreTrainedModel) -> str:
     """Its name for the keys and values so far, which differs between versions of transformers."""
     return (
         "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
     )
 
 
-def takes_tree_mask(config: Any) -> bool:
+def takes_tree_mask(config: PreTrainedConfig) -> bool:
     """False also for sliding windows, and for rotary angles that depend on the input's length."""
     if config.model_type not in TREE_ARCHITECTURES or getattr(config, "sliding_window", None):
         return False
@@ -38,7 +37,7 @@ def takes_tree_mask(config: Any) -> bool:
 class PlainScorer:
     """One whole forward pass for each option, which is right for any causal model."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: PreTrainedModel) -> None:
         self._network = network
 
     def score(self, prompt: Tokens, options: Sequence[Tokens]) -> list[float]:
@@ -61,7 +60,7 @@ class TreeScorer:
     The last prompt's keys and values are kept, so only what follows the shared prefix is run.
     """
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: PreTrainedModel) -> None:
         self._network = network
         self._kept: tuple[Tokens, DynamicCache] | None = None
         self._cache_argument = cache_argument(network)

@@ -14,11 +14,13 @@ from llmguide.models import endpoint
 
 if TYPE_CHECKING:
     import openai
+    from openai.resources.chat import AsyncCompletionsWithStreamingResponse
 
-RETRY_PAUSES = (0.5, 1.0)
+RETRIES = 2
 MAX_BODY_BYTES = 8 * 2**20
 
 _CHECK_URL = "Check that OPENAI_BASE_URL is the server's API root, which usually ends in /v1"
+_CHECK_SERVER = "Check that the server is running, and check OPENAI_BASE_URL"
 _FIXES = {
     400: "Check the model's name, and that its context holds the prompt",
     401: "Check OPENAI_API_KEY",
@@ -64,9 +66,14 @@ class ServerModel:
         raise InputError(f"{self.name} only chats. Scoring options needs an hf: model.")
 
     def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion:
-        with self._client() as client, self._endpoint.scrubbed_logs():
+        from anyio.from_thread import start_blocking_portal
+
+        client = self._client()
+        # The client's own timeout is for each read of each try. Only an async call can be cancelled
+        # as a whole. Its loop gets a thread, as a notebook already runs a loop in this one.
+        with self._endpoint.scrubbed_logs(), start_blocking_portal() as portal:
             start = time.perf_counter()
-            body = self._send(client, messages, max_tokens, start + self.timeout)
+            body = portal.call(self._send, client, messages, max_tokens)
         text, cut_off, usage = self._read(body, max_tokens)
         asked = "".join(message["content"] for message in messages)
         cost = Cost(
@@ -77,7 +84,7 @@ class ServerModel:
         )
         return Completion(self._endpoint.scrub_reply(text), cut_off, cost)
 
-    def _client(self) -> openai.OpenAI:
+    def _client(self) -> openai.AsyncOpenAI:
         server = self._endpoint
         if not server.url:
             raise ModelError(
@@ -92,46 +99,47 @@ class ServerModel:
         import openai
 
         # The client insists on a key, but each request sets or omits the header itself.
-        return openai.OpenAI(
-            base_url=server.url, api_key="unused", default_query=dict(server.query), max_retries=0
+        return openai.AsyncOpenAI(
+            base_url=server.url,
+            api_key="unused",
+            default_query=dict(server.query),
+            max_retries=RETRIES,
+            timeout=None,
         )
 
-    def _send(
-        self, client: openai.OpenAI, messages: Sequence[Message], max_tokens: int, deadline: float
+    async def _send(
+        self, client: openai.AsyncOpenAI, messages: Sequence[Message], max_tokens: int
     ) -> bytes:
-        """Retries here and not in the client, so that all the attempts share one deadline."""
+        """The reply's body. The client retries, and all of its tries share the one timeout."""
+        import anyio
         import openai
 
-        pauses = list(RETRY_PAUSES)
-        while True:
-            try:
-                return self._attempt(client, messages, max_tokens, deadline)
-            except ModelError:
-                raise
-            except openai.APIStatusError as error:
-                if self._adapt(error):
-                    continue
-                status = error.status_code
-                fix = _FIXES.get(status, "Look at the server's log, or try again later")
-                failure = self._error(f"answered HTTP {status}", fix, _explanation(error.body))
-                if (status < 500 and status != 429) or error.code == "insufficient_quota":
-                    raise failure from None
-                asked_pause = error.response.headers.get("retry-after", "")
-            except Exception as error:  # Reading a body raises the HTTP library's own types.
-                if isinstance(error, openai.APITimeoutError) or time.perf_counter() >= deadline:
-                    raise self._too_slow() from None
-                fix = "Check that the server is running, and check OPENAI_BASE_URL"
-                failure = self._error("could not be reached", fix, str(error.__cause__ or error))
-                asked_pause = ""
-            if not pauses:
-                raise failure
-            pause = max(pauses.pop(0), float(asked_pause) if asked_pause.isdecimal() else 0)
-            if time.perf_counter() + pause >= deadline:
-                raise failure
-            time.sleep(pause)
+        async with client:
+            completions = client.chat.completions.with_streaming_response
+            with anyio.move_on_after(self.timeout):
+                while True:
+                    try:
+                        return await self._post(completions, messages, max_tokens)
+                    except ModelError:
+                        raise
+                    except openai.APIStatusError as error:
+                        if not self._drop_refused_setting(error):
+                            status, said = error.status_code, _explanation(error.body)
+                            fix = _FIXES.get(status, "Look at the server's log, or try again later")
+                            raise self._error(f"answered HTTP {status}", fix, said) from None
+                    except Exception as error:  # Reading a body raises the HTTP library's types.
+                        said = str(error.__cause__ or error)
+                        raise self._error("could not be reached", _CHECK_SERVER, said) from None
+        raise TooSlow(
+            f"{self.name} at {self._endpoint.shown} timed out after {self.timeout:g} s. "
+            "Raise timeout (--timeout), or use a faster model."
+        )
 
-    def _attempt(
-        self, client: openai.OpenAI, messages: Sequence[Message], max_tokens: int, deadline: float
+    async def _post(
+        self,
+        completions: AsyncCompletionsWithStreamingResponse,
+        messages: Sequence[Message],
+        max_tokens: int,
     ) -> bytes:
         import openai
 
@@ -141,21 +149,18 @@ class ServerModel:
         if "temperature" not in self._refused:
             settings["temperature"] = 0
         body = bytearray()
-        with client.chat.completions.with_streaming_response.create(
+        async with completions.create(
             model=self._model,
             extra_headers={"Authorization": self._endpoint.authorization or openai.omit},
-            timeout=max(deadline - time.perf_counter(), 0.001),
             **settings,
         ) as response:
-            for chunk in response.iter_bytes():
+            async for chunk in response.iter_bytes():
                 body += chunk
-                if time.perf_counter() > deadline:
-                    raise self._too_slow()
                 if len(body) > MAX_BODY_BYTES:
                     raise self._error(f"sent over {MAX_BODY_BYTES // 2**20} MiB", _CHECK_URL)
         return bytes(body)
 
-    def _adapt(self, error: openai.APIStatusError) -> bool:
+    def _drop_refused_setting(self, error: openai.APIStatusError) -> bool:
         """Notes a setting that the server refuses. True if the request can go again without it."""
         if error.status_code not in (400, 422):
             return False
@@ -174,7 +179,7 @@ class ServerModel:
         try:
             reply = json.loads(body)
         except (ValueError, RecursionError):
-            said = body.decode(errors="replace")
+            said = body.decode(errors="backslashreplace")
             raise self._error("sent a body that is not JSON", _CHECK_URL, said) from None
         match reply:
             case {"choices": [{"message": dict(message)} as choice, *_]}:
@@ -197,12 +202,6 @@ class ServerModel:
             )
         raise self._error(
             "gave an empty reply", "Check that it is a chat model, with the right chat template"
-        )
-
-    def _too_slow(self) -> TooSlow:
-        return TooSlow(
-            f"{self.name} at {self._endpoint.shown} timed out after {self.timeout:g} s. "
-            "Raise timeout (--timeout), or use a faster model."
         )
 
     def _error(self, cause: str, fix: str, said: str = "") -> ModelError:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
 from llmguide.arguments import flag, number, whole
 from llmguide.core import InputError
@@ -44,7 +44,7 @@ class TunableModel(Layer):
         self.tokenizer, self.network = weights.own_copy(
             source, device, None if pretrained else seed
         )
-        self.trained = thaw(self.network, blocks)
+        self.trained = train_top_blocks(self.network, blocks)
         self.optimiser = torch.optim.Adam(self.trained, rate, fused=True)
         self._rng = np.random.default_rng(seed)
         self._engine = Engine(self.name, self.tokenizer, self.network)
@@ -92,7 +92,7 @@ class TunableModel(Layer):
         weights.save(self.tokenizer, self.network, folder)
 
 
-def blocks_of(network: Any) -> torch.nn.ModuleList:
+def blocks_of(network: PreTrainedModel) -> torch.nn.ModuleList:
     stacks = [p for p in network.base_model.children() if isinstance(p, torch.nn.ModuleList)]
     if not stacks:
         raise InputError(
@@ -102,7 +102,7 @@ def blocks_of(network: Any) -> torch.nn.ModuleList:
     return stacks[0]
 
 
-def thaw(network: Any, blocks: int) -> list[torch.nn.Parameter]:
+def train_top_blocks(network: PreTrainedModel, blocks: int) -> list[torch.nn.Parameter]:
     network.requires_grad_(False)
     norms = [part for part in network.base_model.children() if "Norm" in type(part).__name__]
     for part in (*blocks_of(network)[-blocks:], *norms[-1:]):

@@ -6,14 +6,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import torch
 import transformers
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging as transformers_logging
 
 from llmguide.core import InputError, ModelError
 from llmguide.models import checkpoints
+
+
+class LoadedModel(NamedTuple):
+    tokenizer: PreTrainedTokenizerBase
+    network: PreTrainedModel
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,11 +39,11 @@ def choose_device(name: str) -> torch.device:
 
 def load(
     source: checkpoints.Source, revision: str, device: torch.device, causal: bool = True
-) -> tuple[Any, Any]:
-    """The tokenizer and the network. The Hub is asked only if files are missing."""
+) -> LoadedModel:
+    """The Hub is asked only if files are missing."""
     if isinstance(source, Path) and checkpoints.revision(source) != revision:
         raise ModelError(f"The files in {source} changed during this run. Start it again.")
-    dtype = torch.float32 if device.type == "cpu" else "auto"
+    dtype: torch.dtype | str = torch.float32 if device.type == "cpu" else "auto"
     try:
         with _quiet():
             try:
@@ -48,7 +54,7 @@ def load(
                 with checkpoints.downloading(source):
                     checkpoints.check_reachable(source)
                     tokenizer, network = _read(source, revision, dtype, causal, offline=False)
-        return tokenizer, network.to(device).eval()
+        return LoadedModel(tokenizer, network.to(device).eval())
     except ModelError:
         raise
     except Exception as error:  # Damaged files surface as many unrelated types.
@@ -62,7 +68,7 @@ def load(
 
 def own_copy(
     source: checkpoints.Source, device: str, random_seed: int | None = None
-) -> tuple[Any, Any]:
+) -> LoadedModel:
     """A causal model in single precision that nothing else uses. A seed draws its weights anew."""
     where = choose_device(device)
     tokenizer, network = load(source, checkpoints.revision(source), where)
@@ -70,31 +76,36 @@ def own_copy(
         with torch.random.fork_rng([]), _quiet():
             torch.default_generator.manual_seed(random_seed)
             network = transformers.AutoModelForCausalLM.from_config(network.config)
-    return tokenizer, network.to(where, torch.float32).eval()
+    return LoadedModel(tokenizer, network.to(where, torch.float32).eval())
 
 
-def save(tokenizer: Any, network: Any, folder: Path) -> None:
+def save(tokenizer: PreTrainedTokenizerBase, network: PreTrainedModel, folder: Path) -> None:
     with _quiet():
         tokenizer.save_pretrained(folder)
         network.save_pretrained(folder)
 
 
 def _read(
-    source: checkpoints.Source, revision: str, dtype: Any, causal: bool, *, offline: bool
-) -> tuple[Any, Any]:
-    options: dict[str, Any] = {"trust_remote_code": False, "local_files_only": offline}
+    source: checkpoints.Source,
+    revision: str,
+    dtype: torch.dtype | str,
+    causal: bool,
+    *,
+    offline: bool,
+) -> LoadedModel:
+    options: dict[str, bool | str] = {"trust_remote_code": False, "local_files_only": offline}
     if not isinstance(source, Path):
         options["revision"] = revision
     # transformers makes up a tokenizer or weights that it does not find, so both are checked.
     tokenizer = transformers.AutoTokenizer.from_pretrained(str(source), **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OSError("its tokenizer files are missing")
-    kind: Any = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
+    kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
     loaded = kind.from_pretrained(str(source), dtype=dtype, output_loading_info=True, **options)
     network, report = loaded
     if report["missing_keys"]:
         raise OSError(f"it has no weights for {min(report['missing_keys'])}")
-    return tokenizer, network
+    return LoadedModel(tokenizer, network)
 
 
 @contextmanager

@@ -48,11 +48,6 @@ class Dialogue:
     def score(self, prompt: str, options: Sequence[str]) -> tuple[float, ...]:
         reply = self.model.score(prompt, options)
         self._count(reply)
-        if len(reply.logprobs) != len(options):
-            raise ModelError(
-                f"{self.model.name} gave {len(reply.logprobs)} scores for {len(options)} options. "
-                "Its `score` must give one for each."
-            )
         return reply.logprobs
 
     def ask(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from llmguide.core import Completion, Cost, LanguageModel, Message, ModelError
+from llmguide.core import Completion, Cost, LanguageModel, Message
 from llmguide.models.loading import model_with
 from llmguide.models.options import AskingOptions
 from llmguide.planners.prompts import exchange
@@ -111,11 +111,6 @@ class Adviser:
             options = [fill("option", answer=option) for option in question.options]
             reply = self.model.score(question.prompt(), options)
             self.account.cost += reply.cost
-            if len(reply.logprobs) != len(options):
-                raise ModelError(
-                    f"{self.model.name} gave {len(reply.logprobs)} scores for {len(options)} "
-                    "options. Its `score` must give one for each."
-                )
             values = np.array(reply.logprobs, float)
             return values if np.isfinite(values.max()) else None
 

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from llmguide.arguments import flag, unknown
 from llmguide.core import InputError
-from llmguide.inputs import read_text
+from llmguide.inputs import read_lines
 from llmguide.outputs import writable_folder, write_text
 from llmguide.text.episodes import MAX_TURNS, Episode, Turn
 
 FORMAT, VERSION = "llmguide-text-data", 1
 MAX_MIB, MAX_CHARACTERS = 512, 100_000
 
+_SharedLists = dict[tuple[str, ...], tuple[str, ...]]
+"""Each distinct list of actions, so that the turns that have it share one copy."""
+
 
 def write_data(path: str | os.PathLike[str], episodes: Sequence[Episode]) -> None:
-    """Write episodes, whole or not at all."""
+    """Write episodes to a file, as JSON Lines. The file is written whole or not at all.
+
+    Args:
+        path: The file to write. Its folder is made if it is missing.
+        episodes: The episodes, as `generate` and `read_data` give them.
+    """
     rows = ({**vars(each), "turns": [turn._asdict() for turn in each.turns]} for each in episodes)
     lines = (json.dumps(row) + "\n" for row in ({"format": FORMAT, "version": VERSION}, *rows))
     file = Path(path).expanduser()
@@ -28,17 +34,21 @@ def write_data(path: str | os.PathLike[str], episodes: Sequence[Episode]) -> Non
 
 
 def read_data(path: str | os.PathLike[str]) -> list[Episode]:
-    """A file's episodes. The header may be left out, and a bad line is named by its number."""
+    """The episodes in a file of offline data. An error names a bad line by its number.
+
+    Args:
+        path: A UTF-8 file with an episode on each line, as `write_data` writes it. The header line
+            may be left out.
+    """
     file, episodes = Path(path).expanduser(), []
-    lists: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for number, line in enumerate(read_text(file, MAX_MIB, "offline data").split("\n"), 1):
+    lists: _SharedLists = {}
+    for number, line in read_lines(file, MAX_MIB, "offline data"):
         try:
-            if line := line.lstrip("\ufeff").strip():
-                row = _object("A line", _parsed(line))
-                if "format" in row or "version" in row:
-                    _check_header(row)
-                else:
-                    episodes.append(_episode(row, lists))
+            row = _object("A line", _parsed(line.strip()))
+            if "format" in row or "version" in row:
+                _check_header(row)
+            else:
+                episodes.append(_episode(row, lists))
         except InputError as error:
             raise InputError(f"{file}, line {number}: {error}") from None
     if not episodes:
@@ -46,7 +56,7 @@ def read_data(path: str | os.PathLike[str]) -> list[Episode]:
     return episodes
 
 
-def _parsed(line: str) -> Any:
+def _parsed(line: str) -> object:
     try:
         return json.loads(line)
     except json.JSONDecodeError as error:
@@ -56,7 +66,7 @@ def _parsed(line: str) -> Any:
     raise InputError(f"It is not JSON ({reason}). Write each episode on a line of its own.")
 
 
-def _check_header(row: Mapping[str, Any]) -> None:
+def _check_header(row: Mapping[str, object]) -> None:
     if str(row.get("format", FORMAT)).lower() != FORMAT:
         raise InputError(f"The format is {row['format']!r:.80}, not {FORMAT!r}. Check the path.")
     if row.get("version") != VERSION:
@@ -66,7 +76,7 @@ def _check_header(row: Mapping[str, Any]) -> None:
         )
 
 
-def _object(name: str, value: Any, known: Sequence[str] = ()) -> dict[str, Any]:
+def _object(name: str, value: object, known: Sequence[str] = ()) -> dict[str, object]:
     if not isinstance(value, dict):
         raise InputError(f"{name} must be a JSON object, not {value!r:.80}.")
     found = {key.strip().lower(): each for key, each in value.items() if each is not None}
@@ -75,7 +85,7 @@ def _object(name: str, value: Any, known: Sequence[str] = ()) -> dict[str, Any]:
     return found
 
 
-def _episode(row: dict[str, Any], lists: dict[Any, Any]) -> Episode:
+def _episode(row: dict[str, object], lists: _SharedLists) -> Episode:
     row = _object("A line", row, list(vars(Episode())))
     if not (isinstance(turns := row.get("turns"), list) and 1 <= len(turns) <= MAX_TURNS):
         raise InputError(f"turns must be a list of 1 to {MAX_TURNS:,} turns.")
@@ -90,9 +100,9 @@ def _episode(row: dict[str, Any], lists: dict[Any, Any]) -> Episode:
     )
 
 
-def _turn(row: Mapping[str, Any], lists: dict[Any, Any]) -> Turn:
+def _turn(row: Mapping[str, object], lists: _SharedLists) -> Turn:
     reward, actions = row.get("reward", 0), row.get("actions", [])
-    if type(reward) not in (int, float) or not (abs(reward) <= 1e12 and math.isfinite(reward)):
+    if isinstance(reward, bool) or not (isinstance(reward, int | float) and abs(reward) <= 1e12):
         raise InputError(f"reward must be a number within ±1e12, not {reward!r:.80}.")
     if not isinstance(actions, list):
         raise InputError(f"actions must be a list of texts, not {actions!r:.80}.")
@@ -101,9 +111,9 @@ def _turn(row: Mapping[str, Any], lists: dict[Any, Any]) -> Turn:
     return Turn(observation, action, float(reward), lists.setdefault(listed, listed))
 
 
-def _text(name: str, value: Any) -> str:
+def _text(name: str, value: object) -> str:
     if not (isinstance(value, str) and len(value) <= MAX_CHARACTERS):
         raise InputError(
             f"{name} must be a text of up to {MAX_CHARACTERS:,} characters, not {value!r:.80}."
         )
-    return value.encode(errors="replace").decode()
+    return value

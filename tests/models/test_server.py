@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import copy
 import logging
@@ -17,7 +18,7 @@ KEY = "sk-made-up-0123456789abcdef"
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(server, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0)
 
 
 def test_asks_greedily_and_needs_no_key(mock_server):
@@ -32,7 +33,7 @@ def test_asks_greedily_and_needs_no_key(mock_server):
 
 
 def test_the_hosted_default_needs_a_key(monkeypatch):
-    monkeypatch.setattr("openai.OpenAI", None)
+    monkeypatch.setattr("openai.AsyncOpenAI", None)
     with pytest.raises(ModelError, match=r"needs a key\. Set OPENAI_API_KEY"):
         say(load_model("openai:m"))
 
@@ -85,14 +86,14 @@ def test_estimates_tokens_that_the_server_does_not_count(mock_server, usage):
         (Response(b"\xff\xfe\xfd"), "not JSON", 1),
         (Response(b""), "not JSON", 1),
         (Response(b" " * (server.MAX_BODY_BYTES + 1)), "sent over 8 MiB", 1),
-        (Response(b"{", headers={"Content-Length": "99"}), "could not be reached", 3),
+        (Response(b"{", headers={"Content-Length": "99"}), "could not be reached", 1),
         (DROP, "could not be reached", 3),
         (http_error(400, "Too long"), "HTTP 400 .Too long.*context", 1),
         (http_error(400, "Bad temperature"), "HTTP 400", 2),
         (http_error(401), "HTTP 401.*OPENAI_API_KEY", 1),
         (http_error(404), "HTTP 404.*OPENAI_BASE_URL", 1),
         (http_error(429), "HTTP 429.*rate limit", 3),
-        (http_error(429, code="insufficient_quota"), "HTTP 429.*quota", 1),
+        (http_error(429, code="insufficient_quota"), "HTTP 429.*quota", 3),
         (Response(b"", 429, {"Retry-After": "3600"}), "HTTP 429", 1),
         (Response(b"<h1>Bad gateway</h1>", 502), "HTTP 502.*Bad gateway", 3),
     ],
@@ -121,6 +122,21 @@ def test_a_slow_server_times_out_with_no_retry(mock_server, response):
     with pytest.raises(ModelError, match=r"timed out after 0\.3 s\. Raise timeout"):
         say(load_model("openai:m", timeout=0.3))
     assert len(mock_server.requests) <= 1
+
+
+def test_the_timeout_covers_the_pauses_between_tries(mock_server):
+    mock_server.script(Response(b"", 503, {"Retry-After": "50"}), "Too late")
+    with pytest.raises(ModelError, match=r"timed out after 0\.3 s"):
+        say(load_model("openai:m", timeout=0.3))
+    assert len(mock_server.requests) <= 1
+
+
+def test_a_server_can_be_asked_from_a_running_event_loop(mock_server):
+    async def as_in_a_notebook():
+        return say(load_model("openai:m")).text
+
+    mock_server.script("Hi")
+    assert asyncio.run(as_in_a_notebook()) == "Hi"
 
 
 def test_a_dead_server(monkeypatch):

@@ -96,7 +96,6 @@ def test_a_request_that_was_not_recorded(path):
         b'{"request": {"prompt": "a", "options": ["b"]}, "reply": {"logprobs": []}}',
         b'{"request": {"prompt": "a", "options": ["b"]}, "reply": {"logprobs": [NaN]}}',
         b'{"request": {"prompt": "a", "options": ["b"]}, "reply": {"logprobs": ["-1"]}}',
-        b'{"request": {"prompt": "\xe9", "options": ["b"]}, "reply": {"logprobs": [-1]}}',
         b'{"format": "llmguide-transcript", "version": 1, "model": "other", "can_score": true}',
         b'{"format": "llmguide-transcript"}',
     ],
@@ -113,7 +112,7 @@ def test_a_bad_line_is_named(path, line):
     [
         (b"My notes\n", "not an llmguide transcript"),
         (b'{"some": "other JSON"}\n', "not an llmguide transcript"),
-        (b"\x89PNG\r\n", "not an llmguide transcript"),
+        (b"\x89PNG\r\n", "not UTF-8 text .line 1 has the byte 0x89.*Save it as UTF-8"),
         (b'{"format": "llmguide-transcript", "version": 2}\n', "version 2.*Upgrade"),
     ],
 )
@@ -124,6 +123,13 @@ def test_a_foreign_file_is_neither_read_nor_written(path, content, message):
     with pytest.raises(InputError, match=message):
         load_model(Echo(), transcript=path)
     assert path.read_bytes() == content
+
+
+def test_a_file_that_is_removed_during_a_run_starts_again(path):
+    model = load_model(Echo(), transcript=path)
+    path.unlink()
+    say(model, "Later")
+    assert say(load_model(f"replay:{path}"), "Later").text == "Later"
 
 
 def test_a_file_holds_one_model(path):
@@ -143,14 +149,15 @@ def test_unusable_paths(path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_FILE_BYTES", "past the limit"), ("MAX_LINE_CHARACTERS", "over")]
+    ("limit", "value", "message"),
+    [("MAX_MIB", 1000 / 2**20, "over .* MiB, the limit"), ("MAX_LINE_CHARACTERS", 1000, "over")],
 )
-def test_size_limits_hold_for_writing_and_reading(path, limit, message, monkeypatch):
+def test_size_limits_hold_for_writing_and_reading(path, limit, value, message, monkeypatch):
     before = path.read_bytes()
-    monkeypatch.setattr(transcript, limit, 1000)
+    monkeypatch.setattr(transcript, limit, value)
     with pytest.raises(InputError, match=message):
         say(load_model(Echo(), transcript=path), "x" * 1000)
     assert path.read_bytes() == before
-    path.write_bytes(before + b" " * 1001)
+    path.write_bytes(before + b"x" * 1001)
     with pytest.raises(InputError, match=message):
         load_model(f"replay:{path}")

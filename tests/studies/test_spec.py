@@ -47,8 +47,9 @@ def test_other_spellings_are_the_same_runs(read, old, new):
     assert len(set(keys[0])) == 40
 
 
-def test_utf_16(read):
-    assert read(CLEAN, "utf-16") == read(CLEAN)
+def test_utf_16_is_refused_with_the_fix(read):
+    with pytest.raises(InputError, match=r"is not UTF-8 text.*Save it as UTF-8"):
+        read(CLEAN, "utf-16")
 
 
 @pytest.mark.parametrize(

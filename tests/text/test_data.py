@@ -24,14 +24,21 @@ def test_what_is_written_is_read(tmp_path, data):
     assert read_data(tmp_path / "data.jsonl") == data
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_as_people_save_them(tmp_path, encoding):
+def test_files_as_people_save_them(tmp_path):
     data, path = generate("llmguide/Wordle-v0", 3), tmp_path / "data.jsonl"
     write_data(path, data)
     header, *lines = path.read_text().replace('"action"', '"Action"').splitlines()
     assert json.loads(header) == {"format": "llmguide-text-data", "version": 1}
-    path.write_bytes("\r\n \r\n".join(["", header, *lines]).encode(encoding))
+    path.write_bytes("\r\n \r\n".join(["", header, *lines]).encode("utf-8-sig"))
     assert read_data(path) == data
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("latin-1", 2)])
+def test_another_encoding_is_refused_with_the_fix(tmp_path, encoding, line):
+    path = tmp_path / "data.jsonl"
+    path.write_text('\n{"turns": [{"observation": "café", "action": "go"}]}', encoding)
+    with pytest.raises(InputError, match=rf"data\.jsonl is not UTF-8.*line {line} .*Save it as"):
+        read_data(path)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,13 @@ def build(tiny_model):
     return learner
 
 
+@each_mode
+def test_half_a_character_in_the_data_is_read_and_then_named(build, mode, tmp_path):
+    write_data(tmp_path / "data.jsonl", [Episode([Turn("A door.", "smile \ud83d")])])
+    with pytest.raises(InputError, match=r"smile \\ud83d.*half of a character"):
+        build(Corridor, "bc", mode, data=tmp_path / "data.jsonl")
+
+
 def q_values(learner, observation, actions):
     """At each action's last decision."""
     network = learner._method.network

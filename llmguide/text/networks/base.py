@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from llmguide.core import InputError
 from llmguide.text.episodes import Policy, Turn
 
 NEVER = -1e9
@@ -129,6 +131,15 @@ class Network(nn.Module, ABC):
 
     def shared(self) -> Sequence[object]:
         return ()
+
+
+def check_encodable(text: str) -> str:
+    """`text`, unless it has half of a surrogate pair, which JSON allows and no tokenizer reads."""
+    if found := re.search("[\ud800-\udfff]", text):
+        raise InputError(
+            f"The text {text!r:.80} has {found[0]!r}, which is half of a character. Remove it."
+        )
+    return text
 
 
 def drawn(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:

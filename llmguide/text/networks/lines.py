@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from llmguide.models import checkpoints, tuning, weights
+from llmguide.text.networks.base import check_encodable
 
 WIDTH = 128
 MAX_REMEMBERED, MOST_FITTED, MOST_TOKENS = 100_000, 2000, 256
@@ -39,7 +40,8 @@ def _reader(spec: str, revision: str, blocks: int, random_seed: int | None) -> R
     @lru_cache(MAX_REMEMBERED)
     def read(line: str) -> np.ndarray:
         # The state at a text's first token is alike for all texts, so a line end stands there.
-        tokens = tokenizer.encode(f"\n{line or ' '}", add_special_tokens=False, verbose=False)
+        text = "\n" + (check_encodable(line) or " ")
+        tokens = tokenizer.encode(text, add_special_tokens=False, verbose=False)
         with torch.no_grad():
             states = body(torch.tensor([tokens[:longest]]), use_cache=False).last_hidden_state
         marked = (states[0].numpy() * marks[: states.shape[1]])[len(tokens) > 1 :]

@@ -14,7 +14,15 @@ from torch import Tensor, nn
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.text.episodes import Policy, Turn
-from llmguide.text.networks.base import KEY_SIZE, Choices, Critic, Decisions, Network, Weigh
+from llmguide.text.networks.base import (
+    KEY_SIZE,
+    Choices,
+    Critic,
+    Decisions,
+    Network,
+    Weigh,
+    check_encodable,
+)
 from llmguide.text.networks.lines import GAIN, LOW_BLOCKS, MAX_REMEMBERED, WIDTH, Pooler, reader
 from llmguide.text.networks.trunk import Tokens, Trunk
 from llmguide.text.networks.writing import Writer, Written
@@ -60,7 +68,7 @@ class Spelling:
 
     def _encoded(self, text: str) -> Tokens:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return tuple(self._tokenizer.encode(text, **options))
+        return tuple(self._tokenizer.encode(check_encodable(text), **options))
 
 
 class TokenNetwork(Network):

@@ -23,7 +23,7 @@ class _Reached(Exception):
 class Trunk(nn.Module):
     def __init__(self, network: Any, blocks: int) -> None:
         super().__init__()
-        tuning.thaw(network, blocks)
+        tuning.train_top_blocks(network, blocks)
         self.body, stack = network.base_model, tuning.blocks_of(network)
         self._stack: list[Any] = list(stack)
         self._lower = max(len(stack) - blocks, 0)

@@ -32,8 +32,8 @@ def task(actions, init="", goal="(q)", objects="a b - t c - u", extra=""):
     [
         lambda text: text.upper().encode(),
         lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", " ; (é\r").encode("latin-1"),
-        lambda text: f'(in-package "PDDL")\n{text}'.encode("utf-16"),
+        lambda text: text.replace("\n", " ; (é\r").encode(),
+        lambda text: f'(in-package "PDDL")\n{text}'.encode(),
     ],
 )
 def test_files_as_people_save_them(save, tmp_path):
@@ -42,6 +42,13 @@ def test_files_as_people_save_them(save, tmp_path):
     problem = read_pddl(tmp_path / "d", str(tmp_path / "p"))
     assert problem.fingerprint == read_pddl(DOMAIN, PROBLEM).fingerprint
     assert solve(problem).plan.steps == PLAN
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_refused_with_the_fix(encoding, tmp_path):
+    (tmp_path / "d.pddl").write_text(f"; é\n{DOMAIN}", encoding)
+    with pytest.raises(InputError, match=r"d\.pddl is not UTF-8 text .line 1 .*Save it as UTF-8"):
+        read_pddl(tmp_path / "d.pddl", PROBLEM)
 
 
 @pytest.mark.parametrize(
