@@ -42,7 +42,7 @@ class Scale:
             check_functions(distance=self.distance)
 
 
-class Seen(NamedTuple):
+class ObservedState(NamedTuple):
     """Between states, `blend` has those around, with weights that sum to 1."""
 
     state: State
@@ -78,8 +78,8 @@ class ObservedAbstraction(Abstraction):
             self._problems[state] = self._problem(state)
         return self._problems[state]
 
-    def observe(self, obs: Any = None) -> Seen:
-        return Seen(self._state(obs), obs)
+    def observe(self, obs: Any = None) -> ObservedState:
+        return ObservedState(self._state(obs), obs)
 
 
 def check_functions(**functions: Any) -> None:
@@ -102,27 +102,27 @@ def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         ) from error
 
 
-def frozen(value: Any) -> Hashable:
+def hashable_state(value: Any) -> Hashable:
     """`value` with tuples for lists and arrays, and plain numbers, so that it can be a state."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, int | float | str):
         return value
     if isinstance(value, list | tuple):
-        parts = [frozen(each) for each in value]
+        parts = [hashable_state(each) for each in value]
         return value._make(parts) if hasattr(value, "_make") else tuple(parts)
     if isinstance(value, Set):
-        return frozenset(map(frozen, value))
+        return frozenset(map(hashable_state, value))
     if isinstance(value, Mapping) or not isinstance(value, Hashable):
         raise InputError(f"A state must be hashable, such as a tuple, not {value!r}.")
     return value
 
 
-def text_of(state: Any) -> str:
+def stable_repr(state: Any) -> str:
     """`repr`, but the same in every process."""
     if isinstance(state, frozenset):
-        return "{" + ", ".join(sorted(map(text_of, state))) + "}"
+        return "{" + ", ".join(sorted(map(stable_repr, state))) + "}"
     if isinstance(state, tuple):
         names = [f"{name}=" for name in getattr(state, "_fields", ())] or [""] * len(state)
-        return f"({', '.join(n + text_of(each) for n, each in zip(names, state, strict=True))})"
+        return f"({', '.join(n + stable_repr(each) for n, each in zip(names, state, strict=True))})"
     return repr(state)

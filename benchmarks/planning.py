@@ -23,7 +23,7 @@ import llmguide
 from benchmarks.common import RESULTS, Results, print_table, short_name
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.quiet import quiet
-from llmguide.abstractions.grid.survey import Survey
+from llmguide.abstractions.grid.survey import ObstacleSurvey
 from llmguide.abstractions.grid.world import members
 from llmguide.core import InputError, Planner, Rejection
 from llmguide.critics import replay
@@ -94,7 +94,7 @@ def bot_length(env: Any) -> int | None:
 
 def lacks_a_key(problem: Any) -> bool:
     """Whether a locked door has no key anywhere. ObstructedMaze's v0 ids can overwrite one."""
-    survey = Survey(problem.initial, problem.names)
+    survey = ObstacleSurvey(problem.initial, problem.names)
     return not all(survey.keys(door) for door in members(problem.initial.locked))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from llmguide.abstractions.observed import Scale, Seen, call
+from llmguide.abstractions.observed import ObservedState, Scale, call
 from llmguide.core import (
     CheckedPlan,
     Estimating,
@@ -115,7 +115,7 @@ class GraphPotential(Potential, Shown):
         if scale.step_reward and gamma == 1:
             raise InputError("With a cost for each step, Φ needs a gamma below 1.")
 
-    def measure(self, state: Seen) -> tuple[float, str | None]:
+    def measure(self, state: ObservedState) -> tuple[float, str | None]:
         way = self._ways[state.state]
         if state.blend and self._dense:
             values = (share * self._value(self._ways[each], None) for each, share in state.blend)
@@ -138,7 +138,7 @@ class GraphPotential(Potential, Shown):
             value += scale.step_reward * (1 - gamma**left) / (1 - gamma)
         return value
 
-    def signal(self, state: Seen) -> np.ndarray:
+    def signal(self, state: ObservedState) -> np.ndarray:
         """One input for the next step, chosen by a hash of its name, and the share that is done."""
         way, signal = self._ways[state.state], np.zeros(SIGNAL_SIZE, np.float32)
         if way.step:

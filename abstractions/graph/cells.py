@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from llmguide.abstractions.graph.problem import Graph
-from llmguide.abstractions.observed import ObservedAbstraction, Scale, Seen
+from llmguide.abstractions.observed import ObservedAbstraction, ObservedState, Scale
 
 MAX_BLENDED = 4
 
@@ -42,7 +42,7 @@ class Axis:
         return [(above - 1, 1 - share), (above, share)]
 
 
-class Cells(ObservedAbstraction):
+class CellAbstraction(ObservedAbstraction):
     """Φ is interpolated between cells, so that an action too small to leave its cell is felt."""
 
     exact = False
@@ -56,18 +56,18 @@ class Cells(ObservedAbstraction):
         live: list[Cell],
     ) -> None:
         super().__init__(scale, lambda obs: self.observe(obs).state, graph.problem)
-        self._read, self._axes, self._known = read, axes, _Nearest(live, axes)
+        self._read, self._axes, self._known = read, axes, _NearestKnownCell(live, axes)
         self._blends = sum(axis.smooth for axis in axes) <= MAX_BLENDED
 
-    def observe(self, obs: Any = None) -> Seen:
+    def observe(self, obs: Any = None) -> ObservedState:
         values, known = self._read(obs), self._known
         corners = product(*map(Axis.around, self._axes, values)) if self._blends else ()
         pairs = (zip(*corner, strict=True) for corner in corners)
         blend = [(known[cell], math.prod(shares)) for cell, shares in pairs]
-        return Seen(known[tuple(map(Axis.cell, self._axes, values))], obs, blend)
+        return ObservedState(known[tuple(map(Axis.cell, self._axes, values))], obs, blend)
 
 
-class _Nearest(dict[Cell, Cell]):
+class _NearestKnownCell(dict[Cell, Cell]):
     """Rollouts cannot show that a cell is hopeless, so one with no known way counts as the nearest
     that has one."""
 

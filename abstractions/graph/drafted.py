@@ -9,7 +9,13 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.episodes import random_episodes
-from llmguide.abstractions.graph.operators import Facts, Operator, Record, plain, read_operators
+from llmguide.abstractions.graph.operators import (
+    Facts,
+    Operator,
+    RecordedPlay,
+    plain_name,
+    read_operators,
+)
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.observed import ObservedAbstraction, Scale, call, check_functions
 from llmguide.abstractions.wording import load_wording
@@ -57,7 +63,7 @@ class FromModel(Scale):
     def __post_init__(self) -> None:
         super().__post_init__()
         names = list(self.facts) if isinstance(self.facts, Mapping) else []
-        distinct = {plain(name) for name in names if isinstance(name, str)} - {""}
+        distinct = {plain_name(name) for name in names if isinstance(name, str)} - {""}
         if not 1 <= len(names) == len(distinct) <= MAX_FACTS:
             raise InputError(
                 f"facts must be a dict of 1 to {MAX_FACTS} distinct names to functions."
@@ -84,8 +90,8 @@ class FromModel(Scale):
         found.env_steps, found.cost = draft.env_steps, draft.cost
         return found
 
-    def record(self, env: gym.Env, seed: int) -> Record:
-        record = Record()
+    def record(self, env: gym.Env, seed: int) -> RecordedPlay:
+        record = RecordedPlay()
         for episode in random_episodes(env, self._state, seed):
             record.add(episode)
             if record.steps.total() >= self.steps:

@@ -12,8 +12,8 @@ from llmguide.abstractions.observed import (
     Scale,
     call,
     check_functions,
-    frozen,
-    text_of,
+    hashable_state,
+    stable_repr,
 )
 from llmguide.core import InputError, State
 
@@ -34,7 +34,7 @@ class FromFunctions(Scale):
     state: Callable[[Any], State]
     moves: Callable[[State], Mapping[str, State]]
     goal: Callable[[State], bool]
-    describe: Callable[[State], str] = field(default=text_of, kw_only=True)
+    describe: Callable[[State], str] = field(default=stable_repr, kw_only=True)
     description: str = field(default="", kw_only=True)
     actions: Mapping[str, Any] | None = field(default=None, kw_only=True)
 
@@ -49,7 +49,7 @@ class FromFunctions(Scale):
         return ObservedAbstraction(self, self._state, graph.problem)
 
     def _state(self, obs: Any) -> State:
-        return frozen(call("state", self.state, obs))
+        return hashable_state(call("state", self.state, obs))
 
     def _moves(self, state: State) -> dict[str, Move]:
         found = call("moves", self.moves, state)
@@ -59,7 +59,7 @@ class FromFunctions(Scale):
             )
         for name in found.keys() - (found if self.actions is None else self.actions):
             raise InputError(f"The move {name!r} is not in actions. Add it, or leave actions out.")
-        return {name: Move(frozen(after)) for name, after in found.items()}
+        return {name: Move(hashable_state(after)) for name, after in found.items()}
 
     def _is_goal(self, state: State) -> bool:
         return bool(call("goal", self.goal, state))

@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions.episodes import Episode, random_episodes
-from llmguide.abstractions.graph.cells import Axis, Cell, Cells
+from llmguide.abstractions.graph.cells import Axis, Cell, CellAbstraction
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
 from llmguide.abstractions.observed import ObservedAbstraction, Scale, call
 from llmguide.arguments import whole
@@ -81,7 +81,7 @@ class FromRollouts:
             lambda cell: cell == GOAL,
             lambda cell: f"You are at {name(cell)}.",
         )
-        found = Cells(_scale(episodes), graph, read, axes, list(edges))
+        found = CellAbstraction(_scale(episodes), graph, read, axes, list(edges))
         found.env_steps = steps
         return found
 

@@ -43,16 +43,16 @@ def listed(literals: Iterable[tuple[str, bool]]) -> str:
     return ", ".join("not " * (not value) + fact for fact, value in sorted(literals)) or "nothing"
 
 
-def plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", name.lower()))
 
 
 def read_operators(text: str, facts: Collection[str]) -> list[Operator]:
     """The operators in a reply. A line that names anything but `facts` is not one."""
-    names = {plain(fact): fact for fact in facts}
+    names = {plain_name(fact): fact for fact in facts}
 
     def literals(part: str) -> Literals:
-        listed = set(map(plain, re.split(r"[,;|]|\band\b", part))) - {"", "nothing", "none"}
+        listed = set(map(plain_name, re.split(r"[,;|]|\band\b", part))) - {"", "nothing", "none"}
         return frozenset(
             (names[words], True) if words in names else (names[words.removeprefix("not ")], False)
             for words in listed
@@ -61,14 +61,14 @@ def read_operators(text: str, facts: Collection[str]) -> list[Operator]:
     operators = []
     for line in text.lower().rpartition("</think>")[2].splitlines()[:MAX_LINES]:
         if match := _LINE.match(line[:1000]):
-            name = plain(re.sub(r"^\W*\d+[.)]", "", match[1]))[:60] or "act"
+            name = plain_name(re.sub(r"^\W*\d+[.)]", "", match[1]))[:60] or "act"
             with suppress(KeyError):
                 operators.append(Operator(name, literals(match[2]), literals(match[3])))
     return [each for each in operators if each.makes]
 
 
 @dataclass
-class Record:
+class RecordedPlay:
     """How many steps were taken from each state, and how often each change happened."""
 
     steps: Counter[Facts] = field(default_factory=Counter)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from llmguide.abstractions.observed import text_of
+from llmguide.abstractions.observed import stable_repr
 from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Problem, State, Violation, Wording
 from llmguide.models.records import digest
@@ -62,8 +62,10 @@ class GraphProblem(Problem):
 
     @cached_property
     def fingerprint(self) -> str:
-        moves = {name: text_of(move) for name, move in self.graph.moves_from(self.start).items()}
-        return digest([self.graph.description, text_of(self.start), moves, self.level])
+        moves = {
+            name: stable_repr(move) for name, move in self.graph.moves_from(self.start).items()
+        }
+        return digest([self.graph.description, stable_repr(self.start), moves, self.level])
 
     @cached_property
     def wording(self) -> Wording:

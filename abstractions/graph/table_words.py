@@ -11,13 +11,13 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 _STANDS = ("red", "green", "yellow", "blue")
 
 
-class Words(NamedTuple):
+class TableWording(NamedTuple):
     description: str
     actions: dict[int, str]
     describe: Callable[[Any], str]
 
 
-def words_for(env: Any) -> Words:
+def words_for(env: Any) -> TableWording:
     """An env of another kind can offer `get_action_meanings()` and `describe_state(state)`."""
     if isinstance(env, TaxiEnv):
         return _taxi(env)
@@ -32,7 +32,7 @@ def words_for(env: Any) -> Words:
     if hasattr(env, "get_action_meanings"):
         names = list(env.get_action_meanings())
     describe = getattr(env, "describe_state", lambda state: f"You are in state {state}.")
-    return Words("", dict(zip(map(int, numbers), names, strict=True)), describe)
+    return TableWording("", dict(zip(map(int, numbers), names, strict=True)), describe)
 
 
 def _way(rows: int, columns: int, ways: tuple[str, str, str, str]) -> str:
@@ -41,7 +41,7 @@ def _way(rows: int, columns: int, ways: tuple[str, str, str, str]) -> str:
     return " and ".join(parts) or "here"
 
 
-def _taxi(env: TaxiEnv) -> Words:
+def _taxi(env: TaxiEnv) -> TableWording:
     def describe(state: int) -> str:
         row, column, passenger, destination = map(int, env.decode(state))
 
@@ -58,10 +58,12 @@ def _taxi(env: TaxiEnv) -> Words:
 
     moves = [f"drive {way}" for way in ("south", "north", "east", "west")]
     names = [*moves, "pick up the passenger", "drop off the passenger"]
-    return Words("It drives a taxi, and delivers a passenger.", dict(enumerate(names)), describe)
+    return TableWording(
+        "It drives a taxi, and delivers a passenger.", dict(enumerate(names)), describe
+    )
 
 
-def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> Words:
+def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> TableWording:
     cells = {divmod(index, width): kind for index, kind in enumerate(kinds)}
     goals = [cell for cell, kind in cells.items() if kind == "G"]
     sides = {"Above": (-1, 0), "Below": (1, 0), "To the left": (0, -1), "To the right": (0, 1)}
@@ -75,6 +77,6 @@ def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> W
         return f"You are in row {row}, column {column}.{warnings} The goal is {way}."
 
     names = (f"move {way}" for way in ways.split())
-    return Words(
+    return TableWording(
         f"It walks {place}, and must not step into {danger}.", dict(enumerate(names)), describe
     )

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
 from llmguide.abstractions.graph.table_words import words_for
-from llmguide.abstractions.observed import ObservedAbstraction, Scale, frozen
+from llmguide.abstractions.observed import ObservedAbstraction, Scale, hashable_state
 from llmguide.core import InputError, State, Violation
 
 FAILED = "a failed episode"
@@ -93,7 +93,7 @@ class _TableAbstraction(ObservedAbstraction):
         return twin
 
     def _read(self, obs: Any) -> State:
-        return frozen(getattr(self._env, "s", obs))
+        return hashable_state(getattr(self._env, "s", obs))
 
 
 def _read(env: Any) -> Table:
@@ -104,9 +104,9 @@ def _read(env: Any) -> Table:
 
     try:
         raw = {
-            frozen(state): {
+            hashable_state(state): {
                 int(action): [
-                    (float(p), frozen(s), float(r), bool(e)) for p, s, r, e in listed if p
+                    (float(p), hashable_state(s), float(r), bool(e)) for p, s, r, e in listed if p
                 ]
                 for action, listed in items(row)
             }

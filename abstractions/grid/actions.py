@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from llmguide.abstractions.grid import dynamics
-from llmguide.abstractions.grid.names import Names
+from llmguide.abstractions.grid.names import ObjectNames
 from llmguide.abstractions.grid.reading import negated
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.world import (
@@ -36,7 +36,7 @@ def action_codes(plan: Plan) -> list[int]:
     return [ACTIONS.index(step) for step in plan.steps if step in ACTIONS]
 
 
-class Stance(Situation):
+class PosedSituation(Situation):
     """A situation in which the pose and every door count too."""
 
     def __init__(self, world: World) -> None:
@@ -50,9 +50,9 @@ class ActionProblem:
     level: Level = "actions"
 
     def __init__(
-        self, world: World, fingerprint: str, names: Names, task: Callable[[Situation], str]
+        self, world: World, fingerprint: str, names: ObjectNames, task: Callable[[Situation], str]
     ) -> None:
-        self.initial = Stance(world)
+        self.initial = PosedSituation(world)
         self.fingerprint = f"{fingerprint}:actions"
         self._names, self._task = names, task
 
@@ -60,13 +60,15 @@ class ActionProblem:
     def wording(self) -> Wording:
         return load_wording("grid", self.level)
 
-    def is_goal(self, state: Stance) -> bool:
+    def is_goal(self, state: PosedSituation) -> bool:
         return not state.to_do
 
-    def actions(self, state: Stance) -> list[str]:
-        return [action for action in ACTIONS if isinstance(self.apply(state, action), Stance)]
+    def actions(self, state: PosedSituation) -> list[str]:
+        return [
+            action for action in ACTIONS if isinstance(self.apply(state, action), PosedSituation)
+        ]
 
-    def apply(self, state: Stance, action: str) -> Stance | Violation:
+    def apply(self, state: PosedSituation, action: str) -> PosedSituation | Violation:
         if action not in ACTIONS:
             return Violation(f"an action is one of: {', '.join(ACTIONS)}")
         if self.is_goal(state):
@@ -79,10 +81,10 @@ class ActionProblem:
             return Violation("there is lava ahead" if deadly else "that fails the mission")
         if outcome == GOING and world["steps"] >= world["max_steps"]:
             return Violation(f"the limit of {world['max_steps']} steps runs out")
-        following = Stance(world)
+        following = PosedSituation(world)
         return following if following != state else Violation(self._futile(state, code, front))
 
-    def _futile(self, state: Stance, code: int, front: str) -> str:
+    def _futile(self, state: PosedSituation, code: int, front: str) -> str:
         if code == DONE:
             return "the mission is not done"
         if code == DROP and not state.hand:
@@ -97,7 +99,7 @@ class ActionProblem:
             return "the door is locked, and you do not hold its key"
         return f"the cell ahead ({front}) has nothing to open"
 
-    def _look(self, state: Stance, cell: int) -> str:
+    def _look(self, state: PosedSituation, cell: int) -> str:
         code = int(state.world["cells"][cell])
         if code <= 0:
             return {WALL: "wall", LAVA: "lava"}.get(-code >> 3, "empty")
@@ -106,7 +108,7 @@ class ActionProblem:
             return f"{('open', 'closed', 'locked')[state.states[code - 1]]} {name}"
         return name
 
-    def describe(self, state: Stance) -> str:
+    def describe(self, state: PosedSituation) -> str:
         world = state.world
         pose, stride = int(world["pose"]), int(world["stride"])
         rows = (
@@ -123,7 +125,7 @@ class ActionProblem:
             f"Holding: {self._names.of[state.hand]}."
         )
 
-    def read(self, state: Stance, text: str) -> str | None:
+    def read(self, state: PosedSituation, text: str) -> str | None:
         text = re.sub(r"[_\-]", " ", text)
         found = _WORDS.search(text)
         if found is None or found.lastindex is None or negated(text[: found.start()]):

@@ -53,7 +53,7 @@ _PLACES = {
 
 
 @dataclass(frozen=True)
-class Match:
+class ObjectSet:
     """The objects that would do, and what to call any one of them."""
 
     objects: Sequence[Any] = ()
@@ -63,8 +63,8 @@ class Match:
 @dataclass(frozen=True)
 class Clause:
     verb: int
-    targets: Match
-    others: Match = Match()
+    targets: ObjectSet
+    others: ObjectSet = ObjectSet()
     strict: bool = False
     held_before: Any = None
 
@@ -117,19 +117,19 @@ def check_supported(env: Any) -> None:
 
 
 def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
-    def like(kind: str, colour: str) -> Match:
+    def like(kind: str, colour: str) -> ObjectSet:
         found = [each for each in objects if (each.type, each.color) == (kind, colour)]
-        return Match(found, f"a {colour} {kind}")
+        return ObjectSet(found, f"a {colour} {kind}")
 
-    def marked() -> Match:
-        return Match([env.grid.get(*env.target_pos)])
+    def marked() -> ObjectSet:
+        return ObjectSet([env.grid.get(*env.target_pos)])
 
     if isinstance(env, RoomGridLevel):
         return _from_verifier(env.instrs)
     if isinstance(env, envs.UnlockEnv):
-        return Mission(BABYAI_RULES, [Clause(OPEN, Match([env.door]))])
+        return Mission(BABYAI_RULES, [Clause(OPEN, ObjectSet([env.door]))])
     if isinstance(env, _PICK_UP_ONE):
-        return Mission(BABYAI_RULES, [Clause(PICK_UP, Match([env.obj]))])
+        return Mission(BABYAI_RULES, [Clause(PICK_UP, ObjectSet([env.obj]))])
     if isinstance(env, envs.FetchEnv):
         wanted = like(env.targetType, env.targetColor)
         return Mission(BABYAI_RULES, [Clause(PICK_UP, wanted, strict=True)])
@@ -139,7 +139,7 @@ def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
         clause = Clause(PUT, like(env.move_type, env.moveColor), marked(), strict=True)
         return Mission(PUT_NEAR_RULES, [clause], spot=env.target_pos)
     if isinstance(env, envs.RedBlueDoorEnv):
-        clauses = [Clause(OPEN, Match([door])) for door in (env.red_door, env.blue_door)]
+        clauses = [Clause(OPEN, ObjectSet([door])) for door in (env.red_door, env.blue_door)]
         return Mission(RED_BLUE_RULES, clauses, watched=[(env.red_door, "is_open", True)])
     goals = [each for each in objects if each.type == "goal"]
     if not goals:
@@ -147,7 +147,7 @@ def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
             f"llmguide cannot tell what {name_of(env)} rewards. Give the level a Goal square, or "
             "derive it from BabyAI's RoomGridLevel and set its `instrs`."
         )
-    return Mission(GOAL_RULES, [Clause(GO_TO, Match(goals, "a goal"))])
+    return Mission(GOAL_RULES, [Clause(GO_TO, ObjectSet(goals, "a goal"))])
 
 
 def _from_verifier(root: Any) -> Mission:
@@ -185,13 +185,13 @@ def _clause(instruction: Any) -> Clause:
     return Clause(
         verb,
         matches[0],
-        matches[1] if verb == PUT else Match(),
+        matches[1] if verb == PUT else ObjectSet(),
         strict=getattr(instruction, "strict", False),
         held_before=getattr(instruction, "preCarrying", None),
     )
 
 
-def _match(description: Any) -> Match:
+def _match(description: Any) -> ObjectSet:
     noun = " ".join(filter(None, (description.color, description.type or "object")))
     article = "an" if noun == "object" else "a"
-    return Match(description.obj_set, f"{article} {noun}{_PLACES[description.loc]}")
+    return ObjectSet(description.obj_set, f"{article} {noun}{_PLACES[description.loc]}")

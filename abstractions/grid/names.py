@@ -35,7 +35,7 @@ class Subgoal(NamedTuple):
         return bool(self.verb == clause.verb and self.targets & clause.targets and same_place)
 
 
-class Names:
+class ObjectNames:
     """A lasting name for each object of a level, and for each set that its mission accepts.
 
     Objects that look alike are numbered in reading order: "red ball 1", "red ball 2".

@@ -8,8 +8,8 @@ import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 
 from llmguide.abstractions.grid.missions import (
-    Match,
     Mission,
+    ObjectSet,
     check_supported,
     name_of,
     read_mission,
@@ -134,7 +134,7 @@ class GridAbstraction(Abstraction):
         """Returns the mission's phrases for its sets of several objects."""
         phrases: dict[int, str] = {}
 
-        def mask(match: Match) -> int:
+        def mask(match: ObjectSet) -> int:
             found = sum(1 << self._objects.index(o) for o in match.objects if o in self._objects)
             if found.bit_count() > 1:
                 phrases.setdefault(found, match.phrase)

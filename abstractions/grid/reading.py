@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import product
 
-from llmguide.abstractions.grid.names import NEXT_TO, VERBS, Names
+from llmguide.abstractions.grid.names import NEXT_TO, VERBS, ObjectNames
 from llmguide.abstractions.grid.world import COLOURS, GO_TO, KINDS, LET_GO, OPEN, PICK_UP, PUT
 
 _VERB = re.compile(
@@ -25,7 +25,7 @@ def negated(text: str) -> bool:
     return bool(_NEGATION.search(text))
 
 
-def readings(text: str, names: Names, hand: int) -> list[str]:
+def readings(text: str, names: ObjectNames, hand: int) -> list[str]:
     """The phrases that `text` may mean. An object that the level lacks keeps its name."""
     text = " ".join(re.sub(r"[_()\-]", " ", text).replace("gray", "grey").split())
     text = re.sub(r"\bmove (?=.*\b(?:next to|near|beside)\b)", "put ", text[:400])
@@ -44,7 +44,7 @@ def readings(text: str, names: Names, hand: int) -> list[str]:
     return []
 
 
-def _named(text: str, names: Names) -> list[str]:
+def _named(text: str, names: ObjectNames) -> list[str]:
     noun = _NOUN.search(text)
     sets = sorted((names.of[mask] for mask in names.sets), key=len, reverse=True)
     for name in sets:

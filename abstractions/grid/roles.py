@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from llmguide.abstractions.grid.names import Names
+from llmguide.abstractions.grid.names import ObjectNames
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.world import KEY, KINDS, members
 
 
-def roles(start: Situation, names: Names) -> dict[int, list[str]]:
+def roles(start: Situation, names: ObjectNames) -> dict[int, list[str]]:
     """The roles of each named object or set, the most telling first."""
     found: dict[int, list[str]] = {mask: [] for mask in names.of}
     for index, clause in enumerate(start.clauses):

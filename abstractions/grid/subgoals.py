@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from llmguide.abstractions.grid.actions import ActionProblem, action_codes
-from llmguide.abstractions.grid.names import Names, Subgoal
+from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.reading import readings
 from llmguide.abstractions.grid.roles import roles
 from llmguide.abstractions.grid.situation import Situation
-from llmguide.abstractions.grid.survey import Survey
+from llmguide.abstractions.grid.survey import ObstacleSurvey
 from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME, walk
 from llmguide.abstractions.grid.world import (
     BALL,
@@ -48,7 +48,7 @@ class GridProblem:
 
     def __init__(self, world: World, phrases: Mapping[int, str]) -> None:
         self.initial = Situation(world)
-        self.names = Names(world, phrases)
+        self.names = ObjectNames(world, phrases)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -95,7 +95,7 @@ class GridProblem:
             yield clause
 
     def advice(self, state: Situation) -> list[str]:
-        return [self.names.phrase(goal) for goal in Survey(state, self.names).advice()]
+        return [self.names.phrase(goal) for goal in ObstacleSurvey(state, self.names).advice()]
 
     def apply(self, state: Situation, action: str) -> Situation | Violation:
         if action not in state.successors:
@@ -114,7 +114,9 @@ class GridProblem:
         world = state.world.copy()
         outcome, actions, whole = walk(world, goal.verb, targets, goal.others)
         if outcome == NO_WAY:
-            blocked = "" if goal.verb == LET_GO else Survey(state, self.names).obstruction(goal)
+            blocked = (
+                "" if goal.verb == LET_GO else ObstacleSurvey(state, self.names).obstruction(goal)
+            )
             return Violation(blocked or "there is no free cell to put it on")
         if outcome == OUT_OF_TIME:
             return Violation(f"the limit of {world['max_steps']} steps runs out")
@@ -183,7 +185,7 @@ class GridProblem:
     def describe(self, state: Situation) -> str:
         names = self.names
         objects = (names.of[1 << thing].removeprefix("the ") for thing in members(state.lying))
-        facts = [f"{fact[0].upper()}{fact[1:]}." for fact in Survey(state, names).facts()]
+        facts = [f"{fact[0].upper()}{fact[1:]}." for fact in ObstacleSurvey(state, names).facts()]
         facts.append(f"You have {names.of[state.hand]}." if state.hand else "Your hands are empty.")
         facts.append(f"You must {self.task(state)}.")
         return f"You see: {', '.join(objects) or 'nothing'}.\n{' '.join(facts)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from llmguide.abstractions.grid.names import Names, Subgoal
+from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.routes import FAR
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.walks import in_the_way
@@ -18,8 +18,8 @@ class Way(NamedTuple):
     obstacles: list[int]
 
 
-class Survey:
-    def __init__(self, state: Situation, names: Names) -> None:
+class ObstacleSurvey:
+    def __init__(self, state: Situation, names: ObjectNames) -> None:
         self._state, self._names = state, names
         self._unlockable = sum(1 << door for door in members(state.locked) if self.keys(door))
 

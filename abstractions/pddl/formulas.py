@@ -18,7 +18,7 @@ from llmguide.abstractions.pddl.model import (
     Variables,
     written_types,
 )
-from llmguide.abstractions.pddl.syntax import Source, Tree, parts
+from llmguide.abstractions.pddl.syntax import PddlSource, Tree, parts
 from llmguide.arguments import unknown
 from llmguide.core import InputError
 
@@ -42,8 +42,8 @@ def typed_list(tree: Tree) -> Iterator[tuple[Tree, list[Tree]]]:
 
 
 @dataclass
-class Reader:
-    source: Source
+class FormulaReader:
+    source: PddlSource
     domain: Domain
     objects: dict[str, set[str]]
 

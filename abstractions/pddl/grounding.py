@@ -67,7 +67,7 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-class Task:
+class GroundTask:
     """Grounds an instance's actions as they are asked for. Bit n of a state is `facts[n]`."""
 
     def __init__(self, instance: Instance) -> None:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from llmguide.abstractions.pddl.grounding import Operator, Task
+from llmguide.abstractions.pddl.grounding import GroundTask, Operator
 from llmguide.abstractions.pddl.model import (
     TRUE,
     Action,
@@ -19,7 +19,7 @@ from llmguide.abstractions.pddl.model import (
     written_types,
 )
 from llmguide.abstractions.pddl.plans import steps_in
-from llmguide.abstractions.pddl.reader import Text, read_domain, read_instance
+from llmguide.abstractions.pddl.reader import PathOrText, read_domain, read_instance
 from llmguide.abstractions.pddl.relaxed import Relaxation
 from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import unknown
@@ -27,10 +27,10 @@ from llmguide.core import Level, Problem, Violation, Wording
 from llmguide.models.records import digest
 
 
-def read_pddl(domain: Text, problem: Text) -> PddlProblem:
+def read_pddl(domain: PathOrText, problem: PathOrText) -> PddlProblem:
     """The `Problem` of a PDDL domain and problem, each a path or the text itself."""
     instance = read_instance(read_domain(domain), problem)
-    return PddlProblem(Task(instance), instance.facts)
+    return PddlProblem(GroundTask(instance), instance.facts)
 
 
 class PddlProblem(Problem):
@@ -38,7 +38,7 @@ class PddlProblem(Problem):
 
     allows_detours = True
 
-    def __init__(self, task: Task, facts: Iterable[Atom]) -> None:
+    def __init__(self, task: GroundTask, facts: Iterable[Atom]) -> None:
         self.task = task
         self._initial = task.state(facts)
         self._known: dict[str, Operator] = {}

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 
-from llmguide.abstractions.pddl.formulas import Reader, typed_list
+from llmguide.abstractions.pddl.formulas import FormulaReader, typed_list
 from llmguide.abstractions.pddl.model import TRUE, Action, Atom, Domain, Effect, Formula, Instance
-from llmguide.abstractions.pddl.syntax import Source, Tree, parts
+from llmguide.abstractions.pddl.syntax import PddlSource, Tree, parts
 
 MAX_TYPES = 1000
 
-Text = str | os.PathLike[str]
+PathOrText = str | os.PathLike[str]
 """A path, or PDDL itself."""
 
 
@@ -23,11 +23,11 @@ def _sections(tree: Tree) -> dict[str, list[Tree]]:
     return found
 
 
-def read_domain(given: Text) -> Domain:
-    source = Source.of(given, "domain")
+def read_domain(given: PathOrText) -> Domain:
+    source = PddlSource.of(given, "domain")
     sections = _sections(source.parse("domain"))
     domain = Domain(str(parts(sections["domain_def"][0])[1]))
-    reader = Reader(source, domain, domain.constants)
+    reader = FormulaReader(source, domain, domain.constants)
     _read_types(reader, sections["types"])
     for section in sections["constants"]:
         reader.declare_objects(parts(section)[1])
@@ -44,7 +44,7 @@ def read_domain(given: Text) -> Domain:
     return domain
 
 
-def _read_types(reader: Reader, sections: list[Tree]) -> None:
+def _read_types(reader: FormulaReader, sections: list[Tree]) -> None:
     """A type may have several supertypes, and naming one declares it."""
     parents: dict[str, set[str]] = {}
     for name, above in (pair for each in sections for pair in typed_list(parts(each)[1])):
@@ -61,7 +61,7 @@ def _read_types(reader: Reader, sections: list[Tree]) -> None:
         reader.domain.above[name] = found
 
 
-def _read_action(reader: Reader, tree: Tree) -> Action:
+def _read_action(reader: FormulaReader, tree: Tree) -> Action:
     _, name, *sections = parts(tree)
     given = {str(section.children[0]): section.children[1] for section in sections}
     if len(given) < len(sections):
@@ -76,15 +76,15 @@ def _read_action(reader: Reader, tree: Tree) -> Action:
     return Action(str(name), parameters, needs, effects, costs)
 
 
-def read_instance(domain: Domain, given: Text) -> Instance:
-    source = Source.of(given, "problem")
+def read_instance(domain: Domain, given: PathOrText) -> Instance:
+    source = PddlSource.of(given, "problem")
     tree = source.parse("problem")
     sections = _sections(tree)
     if (named := parts(sections["problem_domain"][0])[1]) != domain.name:
         raise source.error(named, f"it is for the domain {named}, not {domain.name}.")
     if len(sections["goal"]) != 1:
         raise source.error(tree, "a problem needs exactly one (:goal ...).")
-    reader = Reader(source, domain, dict(domain.constants))
+    reader = FormulaReader(source, domain, dict(domain.constants))
     for section in sections["objects"]:
         reader.declare_objects(parts(section)[1])
     facts: dict[Atom, bool] = {}
@@ -102,5 +102,5 @@ def read_instance(domain: Domain, given: Text) -> Instance:
 
 
 def read_goal(domain: Domain, objects: dict[str, set[str]], text: str) -> Formula:
-    source = Source.of(text if text.lstrip().startswith("(") else f"({text})", "goal")
-    return Reader(source, domain, objects).condition(source.parse("gd"), {})
+    source = PddlSource.of(text if text.lstrip().startswith("(") else f"({text})", "goal")
+    return FormulaReader(source, domain, objects).condition(source.parse("gd"), {})

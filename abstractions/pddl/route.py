@@ -10,15 +10,15 @@ from typing import Any
 from llmguide.abstractions.observed import (
     MAX_PROBLEMS,
     ObservedAbstraction,
+    ObservedState,
     Scale,
-    Seen,
     call,
     check_functions,
 )
-from llmguide.abstractions.pddl.grounding import Task
+from llmguide.abstractions.pddl.grounding import GroundTask
 from llmguide.abstractions.pddl.model import Atom, Domain, Instance, written_types
 from llmguide.abstractions.pddl.problem import PddlProblem
-from llmguide.abstractions.pddl.reader import Text, read_domain, read_goal
+from llmguide.abstractions.pddl.reader import PathOrText, read_domain, read_goal
 from llmguide.arguments import unknown
 from llmguide.core import InputError
 
@@ -37,7 +37,7 @@ class FromPddl(Scale):
         objects: The type of each object that the first facts of an episode may not mention.
     """
 
-    domain: Text
+    domain: PathOrText
     goal: str
     facts: Callable[[Any], Iterable[Fact]]
     objects: Mapping[str, str] = field(default_factory=dict, kw_only=True)
@@ -76,19 +76,19 @@ class _PddlAbstraction(ObservedAbstraction):
                 self._known.clear()
             objects = self._objects_of(facts)
             goal = read_goal(self._domain, objects, self._route.goal)
-            task = Task(Instance(self._domain, objects, facts, {}, goal))
+            task = GroundTask(Instance(self._domain, objects, facts, {}, goal))
             self._known[facts] = PddlProblem(task, facts), {}
         self._current, self._bits = self._known[facts]
         return self._current
 
-    def observe(self, obs: Any = None) -> Seen:
+    def observe(self, obs: Any = None) -> ObservedState:
         state, task = 0, self._current.task
         for fact in self._facts(obs):
             if fact not in self._bits:
                 _check_types(fact, self._domain, task.instance.objects)
                 self._bits[fact] = task.state([fact])
             state |= self._bits[fact]
-        return Seen(state, obs)
+        return ObservedState(state, obs)
 
     def _facts(self, obs: Any) -> list[Atom]:
         def listed(obs: Any) -> list[Any]:

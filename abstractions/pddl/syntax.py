@@ -66,14 +66,14 @@ Tree = Any
 
 
 @dataclass(frozen=True)
-class Source:
+class PddlSource:
     """Lower-case PDDL with no comments. `name` is what errors call it."""
 
     name: str
     text: str
 
     @classmethod
-    def of(cls, given: str | os.PathLike[str], kind: str) -> Source:
+    def of(cls, given: str | os.PathLike[str], kind: str) -> PddlSource:
         """A string that starts like PDDL is the text itself, and anything else is a path."""
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"The {kind} must be a path or PDDL text, not {given!r}.")

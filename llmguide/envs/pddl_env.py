@@ -12,7 +12,7 @@ from llmguide.abstractions import read_pddl
 from llmguide.abstractions.observed import ObservedAbstraction, Scale
 from llmguide.abstractions.pddl.grounding import bits
 from llmguide.abstractions.pddl.problem import PddlProblem
-from llmguide.abstractions.pddl.reader import Text
+from llmguide.abstractions.pddl.reader import PathOrText
 from llmguide.arguments import number
 from llmguide.core import InputError, Plan, Problem
 
@@ -24,7 +24,7 @@ class PddlEnv(gym.Env):
     With chance `slip`, a random one of those that apply runs in its place.
     """
 
-    def __init__(self, domain: Text, problem: Text, slip: float = 0.0) -> None:
+    def __init__(self, domain: PathOrText, problem: PathOrText, slip: float = 0.0) -> None:
         self._slip = number("slip", slip, 0, 1)
         self.problem = read_pddl(domain, problem)
         reached, self._operators = self.problem.reachable

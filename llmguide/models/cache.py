@@ -13,7 +13,7 @@ import platformdirs
 
 from llmguide.core import Completion, InputError, LanguageModel
 from llmguide.models.local import LocalModel
-from llmguide.models.records import Layer, Reply, Request, ask, decode, digest, encode
+from llmguide.models.records import ModelLayer, Reply, Request, ask, decode, digest, encode
 from llmguide.models.server import ServerModel
 
 VERSION = 1
@@ -94,7 +94,7 @@ class ReplyCache:
         )
 
 
-class CachedModel(Layer):
+class CachedModel(ModelLayer):
     """Asks `model` only what the cache does not hold for its `backend`."""
 
     def __init__(

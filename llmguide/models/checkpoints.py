@@ -85,7 +85,7 @@ def downloading(name: str) -> Iterator[None]:
             cause = f"the Hub answered {status}"
             fix = "Check the name, and set HF_TOKEN if the model is gated or private"
         else:
-            cause = summary(error)
+            cause = first_line(error)
             fix = "Check the name and the network, or give a folder that holds the model"
         raise ModelError(f"The model {name} could not be downloaded ({cause}). {fix}.") from error
     finally:
@@ -94,6 +94,6 @@ def downloading(name: str) -> Iterator[None]:
             utils.enable_progress_bars()
 
 
-def summary(error: BaseException) -> str:
+def first_line(error: BaseException) -> str:
     """The first line of a library's error."""
     return str(error).strip().partition("\n")[0][:300].rstrip(".") or type(error).__name__

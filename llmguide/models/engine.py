@@ -145,5 +145,5 @@ class Engine:
         except TemplateError as error:
             raise ModelError(
                 f"The chat template of {self._name} refused the messages "
-                f"({checkpoints.summary(error)}). Use another model."
+                f"({checkpoints.first_line(error)}). Use another model."
             ) from None

@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 
 from llmguide.core import BudgetError, Cost, LanguageModel, ModelError
-from llmguide.models.records import Layer, Reply, Request, ask
-from llmguide.models.server import ServerModel, TooSlow
+from llmguide.models.records import ModelLayer, Reply, Request, ask
+from llmguide.models.server import ServerModel, ServerTimeoutError
 
 
-class Meter(Layer):
+class Meter(ModelLayer):
     """Starts no call once a cap is spent. Failed calls count too."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Meter(Layer):
             reply = ask(model, request)
         except ModelError as error:
             self.cost += Cost(calls=1, seconds=time.perf_counter() - start)
-            if isinstance(error, TooSlow) and model is not self._model:
+            if isinstance(error, ServerTimeoutError) and model is not self._model:
                 raise self._spent("seconds") from None
             raise
         if reply.source == "model" and not reply.cost.seconds:

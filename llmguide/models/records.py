@@ -37,7 +37,7 @@ Request = ChatRequest | ScoreRequest
 Reply = Completion | Scores
 
 
-class Layer(ABC):
+class ModelLayer(ABC):
     """A model that treats both kinds of request alike, in `answer`."""
 
     name: str

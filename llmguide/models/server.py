@@ -32,7 +32,7 @@ _FIXES = {
 logger = logging.getLogger(__name__)
 
 
-class TooSlow(ModelError):
+class ServerTimeoutError(ModelError):
     """The server used up the time that it was given."""
 
 
@@ -130,7 +130,7 @@ class ServerModel:
                     except Exception as error:  # Reading a body raises the HTTP library's types.
                         said = str(error.__cause__ or error)
                         raise self._error("could not be reached", _CHECK_SERVER, said) from None
-        raise TooSlow(
+        raise ServerTimeoutError(
             f"{self.name} at {self._endpoint.shown} timed out after {self.timeout:g} s. "
             "Raise timeout (--timeout), or use a faster model."
         )

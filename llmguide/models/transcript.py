@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from llmguide.core import InputError, LanguageModel, ModelError
 from llmguide.inputs import read_lines
-from llmguide.models.records import Layer, Reply, Request, ask, decode, digest, encode
+from llmguide.models.records import ModelLayer, Reply, Request, ask, decode, digest, encode
 
 FORMAT = "llmguide-transcript"
 VERSION = 1
@@ -25,7 +25,7 @@ class Header(NamedTuple):
     can_score: bool
 
 
-class Recorder(Layer):
+class Recorder(ModelLayer):
     """Appends every request that `model` answers to a transcript."""
 
     def __init__(self, model: LanguageModel, path: str | os.PathLike[str]) -> None:
@@ -78,7 +78,7 @@ class Recorder(Layer):
             ) from None
 
 
-class Replay(Layer):
+class Replay(ModelLayer):
     """Answers from a transcript. Where a request was recorded twice, the later reply counts."""
 
     def __init__(self, file: str) -> None:

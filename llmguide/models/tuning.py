@@ -14,12 +14,12 @@ from llmguide.arguments import flag, number, whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.models.engine import Engine
-from llmguide.models.records import Layer, Reply, Request
+from llmguide.models.records import ModelLayer, Reply, Request
 
 SMALL_MODEL = "hf:distilbert/distilgpt2"
 
 
-class TunableModel(Layer):
+class TunableModel(ModelLayer):
     """Its top `blocks` and last norm learn, with dropout off. It has no disk cache, as it changes.
 
     Without `pretrained`, the weights are drawn from `seed`, which also orders the batches.

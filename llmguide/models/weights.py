@@ -60,7 +60,7 @@ def load(
     except Exception as error:  # Damaged files surface as many unrelated types.
         kind = "a causal language model" if causal else "a text encoder"
         raise ModelError(
-            f"The model {source} could not be loaded ({checkpoints.summary(error)}). Check that "
+            f"The model {source} could not be loaded ({checkpoints.first_line(error)}). Check that "
             f"its files are whole, that it fits in memory, and that it is {kind} "
             "that transformers runs with no custom code."
         ) from error

@@ -13,7 +13,7 @@ from llmguide.core import Costed, Estimating, Problem, State
 _BOOST = 1000
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """`steps` is None if there is no way, or if the search gave up, which `complete` tells."""
 
     steps: list[str] | None
@@ -34,7 +34,7 @@ def cheapest(
     is_end: Callable[[State], bool],
     max_nodes: int,
     prefer: Callable[[State], float] = lambda state: 0,
-) -> Found:
+) -> SearchResult:
     """Dijkstra's search. Among states that cost the same, the lowest `prefer` goes first."""
     cost_of, ticket = cost_function(problem), count()
     frontier: list[tuple[float, float, int, State, Any]] = [(0.0, 0, next(ticket), start, None)]
@@ -45,21 +45,21 @@ def cheapest(
             continue
         parents[state] = parent
         if is_end(state):
-            return Found(_path(parents, state), len(parents) - 1)
+            return SearchResult(_path(parents, state), len(parents) - 1)
         if len(parents) > max_nodes:
-            return Found(None, max_nodes, False)
+            return SearchResult(None, max_nodes, False)
         for action in problem.actions(state):
             if (after := problem.apply(state, action)) not in parents:
                 total = round(spent + cost_of(state, action), 9)
                 heapq.heappush(
                     frontier, (total, prefer(after), next(ticket), after, (state, action))
                 )
-    return Found(None, len(parents))
+    return SearchResult(None, len(parents))
 
 
 def greedy(
     problem: Problem, start: State, is_end: Callable[[State], bool], max_nodes: int
-) -> Found:
+) -> SearchResult:
     """Lazy greedy search, with a second queue for helpful actions (Richter and Helmert, 2009)."""
     assert isinstance(problem, Estimating)
     ticket, parents = count(), Parents()
@@ -74,16 +74,16 @@ def greedy(
             continue
         parents[state] = parent
         if is_end(state):
-            return Found(_path(parents, state), len(parents) - 1)
+            return SearchResult(_path(parents, state), len(parents) - 1)
         if len(parents) > max_nodes:
-            return Found(None, max_nodes, False)
+            return SearchResult(None, max_nodes, False)
         estimate, helpful = problem.estimate(state)
         if estimate < best:
             best, credit = estimate, credit + _BOOST
         for action in problem.actions(state) if estimate < math.inf else ():
             for queue in queues[: 1 + (action in helpful)]:
                 heapq.heappush(queue, (estimate, next(ticket), (state, action)))
-    return Found(None, len(parents))
+    return SearchResult(None, len(parents))
 
 
 def _path(parents: Parents, state: State) -> list[str]:

@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass, replace
 
 from llmguide.core import Plan, Planner, PlanResult, Problem
-from llmguide.planners.dialogue import Dialogue, Speaker
+from llmguide.planners.dialogue import Dialogue, PlanningModel
 from llmguide.planners.repair import first_request
 
 
@@ -14,10 +14,12 @@ from llmguide.planners.repair import first_request
 class Unchecked:
     """The model's first whole plan, right or wrong."""
 
-    speaker: Speaker
+    planning_model: PlanningModel
 
     def plan(self, problem: Problem) -> PlanResult:
-        return replace(Dialogue(self.speaker).attempt(self._ask, problem), control="unchecked")
+        return replace(
+            Dialogue(self.planning_model).attempt(self._ask, problem), control="unchecked"
+        )
 
     @staticmethod
     def _ask(problem: Problem, dialogue: Dialogue) -> Plan | str:

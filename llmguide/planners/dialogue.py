@@ -23,7 +23,7 @@ from llmguide.planners.replies import read_plan
 
 
 @dataclass(frozen=True)
-class Speaker:
+class PlanningModel:
     """A model, and the most tokens that one chat reply of it may take."""
 
     model: LanguageModel
@@ -31,18 +31,18 @@ class Speaker:
 
 
 class Dialogue:
-    def __init__(self, speaker: Speaker) -> None:
-        self.model, self._reply_tokens = speaker.model, speaker.reply_tokens
+    def __init__(self, planning_model: PlanningModel) -> None:
+        self.model, self._reply_tokens = planning_model.model, planning_model.reply_tokens
         self.nodes = 0
         self._cost = Cost()
         self._events: list[Event] = []
         self._sources: set[str] = set()
         self._replies = self._cut_off = 0
 
-    def object(self, objection: object) -> None:
+    def add_objection(self, objection: object) -> None:
         self._events.append(Event("critic", str(objection)))
 
-    def propose(self, text: str) -> None:
+    def add_proposal(self, text: str) -> None:
         self._events.append(Event("model", text))
 
     def score(self, prompt: str, options: Sequence[str]) -> tuple[float, ...]:
@@ -59,7 +59,7 @@ class Dialogue:
         self._cut_off += reply.cut_off
         if not (reply.text.strip() or reply.cut_off):
             raise ModelError(f"{self.model.name} gave an empty reply. Try another model.")
-        self.propose(reply.text)
+        self.add_proposal(reply.text)
         return reply.text, read_plan(problem, state, reply.text, cut_off=reply.cut_off)
 
     def _count(self, reply: Completion | Scores) -> None:

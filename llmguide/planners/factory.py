@@ -12,8 +12,8 @@ from llmguide.models.loading import model_with
 from llmguide.models.options import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.controls import Shuffled, Unchecked
-from llmguide.planners.dialogue import Speaker
-from llmguide.planners.library import Library, Repeats
+from llmguide.planners.dialogue import PlanningModel
+from llmguide.planners.library import PlanCache, PlanLibrary
 from llmguide.planners.options import PlannerKeywords, PlannerOptions
 from llmguide.planners.repair import ROUNDS, Repair
 from llmguide.planners.search import GuidedSearch, ModelFreeSearch
@@ -47,24 +47,24 @@ def _planner_with(spec: str | LanguageModel, options: PlannerOptions) -> Planner
     if name in _SEARCHES:
         if strategy not in ("guided", "shuffled"):
             raise InputError(f"The {strategy} strategy needs a model, and {name!r} has none.")
-        planner = Repeats(ModelFreeSearch(name, options.max_nodes), name)
+        planner = PlanCache(ModelFreeSearch(name, options.max_nodes), name)
     elif name == "none":
         raise InputError("The planner 'none' makes no plans. Use 'search', or name a model.")
     elif ":" not in name:
         raise unknown("planner", spec, _FORMS)
     else:
-        speaker = Speaker(model_with(spec, options), options.reply_tokens)
-        name = speaker.model.name
+        planning_model = PlanningModel(model_with(spec, options), options.reply_tokens)
+        name = planning_model.model.name
         if strategy == "stepwise":
-            planner = Stepwise(speaker, options.max_steps, options.max_tries)
+            planner = Stepwise(planning_model, options.max_steps, options.max_tries)
         elif strategy == "repair":
-            planner = Repair(speaker, options.max_tries or ROUNDS)
+            planner = Repair(planning_model, options.max_tries or ROUNDS)
         elif strategy == "unchecked":
-            planner = Unchecked(speaker)
+            planner = Unchecked(planning_model)
         else:
-            planner = GuidedSearch(speaker, options.max_nodes or MODEL_NODES)
+            planner = GuidedSearch(planning_model, options.max_nodes or MODEL_NODES)
         if options.reuse and strategy != "unchecked":
-            planner = Repeats(Library(planner), "library")
+            planner = PlanCache(PlanLibrary(planner), "library")
     if strategy == "shuffled":
         planner = Shuffled(planner, options.seed)
     variant = [strategy] * (strategy != "guided") + ["in actions"] * (options.level == "actions")

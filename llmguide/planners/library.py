@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from llmguide.core import CheckedPlan, Liftable, Planner, PlanResult, Problem, State, Violation
-from llmguide.planners.tidy import checked
+from llmguide.planners.shortening import checked
 
 MAX_TEMPLATES = 256
 MAX_REPEATS = 10_000
@@ -14,7 +14,7 @@ _TRIES_PER_STEP = 8
 Template = tuple[Hashable, ...]
 
 
-class Library:
+class PlanLibrary:
     """Tries earlier plans, with objects swapped by role, before it asks `inner`.
 
     The critic checks each again. The shortest is tried first, and among equals the oldest, so a
@@ -41,7 +41,7 @@ class Library:
         return result
 
 
-class Repeats:
+class PlanCache:
     """For problems with no roles: gives the same plan, as from `source`, to the same problem."""
 
     def __init__(self, inner: Planner, source: str) -> None:

@@ -16,7 +16,7 @@ _CHAT_TRIES = 3
 _PROPOSALS_SHOWN = 3
 
 
-class Unusable(Exception):
+class NoUsableStepError(Exception):
     """The model has named no legal step, so a plan found now would not be its own."""
 
 
@@ -61,14 +61,14 @@ class ModelPolicy:
         )
         top = max(logprobs)
         if not math.isfinite(top):
-            raise Unusable("the model gave no step a finite score")
+            raise NoUsableStepError("the model gave no step a finite score")
         weights = {o: math.exp(logprob - top) for o, logprob in zip(options, logprobs, strict=True)}
         total = sum(weights.values())
         shown = sorted(weights, key=weights.__getitem__, reverse=True)[:_PROPOSALS_SHOWN]
-        dialogue.propose("; ".join(f"{step} ({weights[step] / total:.0%})" for step in shown))
+        dialogue.add_proposal("; ".join(f"{step} ({weights[step] / total:.0%})" for step in shown))
         for step in shown:
             if isinstance(refusal := problem.apply(state, step), Violation):
-                dialogue.object(f'Not "{step}": {refusal.reason}.')
+                dialogue.add_objection(f'Not "{step}": {refusal.reason}.')
         return _mix({step: weights[step] for step in legal}, legal, _SCORE_SHARE)
 
     def _chat(self, state: State, legal: Sequence[str]) -> Mapping[str, float]:
@@ -77,5 +77,5 @@ class ModelPolicy:
         )
         step = ask_for_step(self._dialogue, self._problem, state, question, _CHAT_TRIES)
         if step is None and not self._heard:
-            raise Unusable(f"the model named no legal step in {_CHAT_TRIES} tries")
+            raise NoUsableStepError(f"the model named no legal step in {_CHAT_TRIES} tries")
         return favour([step] if step else [], legal, _CHAT_SHARE)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from llmguide.core import CheckedPlan, Message, PlanResult, Problem
 from llmguide.critics import PlanCritic
 from llmguide.planners import prompts
-from llmguide.planners.dialogue import Dialogue, Speaker
+from llmguide.planners.dialogue import Dialogue, PlanningModel
 
 ROUNDS = 5
 
@@ -20,11 +20,11 @@ def first_request(problem: Problem) -> list[Message]:
 
 @dataclass(frozen=True)
 class Repair:
-    speaker: Speaker
+    planning_model: PlanningModel
     max_tries: int = ROUNDS
 
     def plan(self, problem: Problem) -> PlanResult:
-        return Dialogue(self.speaker).attempt(self._converse, problem)
+        return Dialogue(self.planning_model).attempt(self._converse, problem)
 
     def _converse(self, problem: Problem, dialogue: Dialogue) -> CheckedPlan | str:
         messages = first_request(problem)
@@ -39,7 +39,7 @@ class Repair:
             else:
                 legal = problem.actions(problem.initial)
                 objection = retry = prompts.fill("plan_unreadable", legal=legal)
-            dialogue.object(objection)
+            dialogue.add_objection(objection)
             said = prompts.numbered(steps) or text[:200]
             messages.append({"role": "assistant", "content": said})
             messages.append({"role": "user", "content": retry})

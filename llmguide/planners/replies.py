@@ -22,7 +22,7 @@ def phrases(text: str, *, cut_off: bool = False) -> list[list[str]]:
 
     Thoughts are left out, and so is the last phrase of a reply that was cut off.
     """
-    text, *unfinished = spoken(text)
+    text, *unfinished = without_thoughts(text)
     if cut_off and not unfinished:
         ends = [found.end() for found in re.finditer(rf"\n|{_BREAK.pattern}", text)]
         text = text[: ends[-1] if ends else 0]
@@ -38,7 +38,7 @@ def phrases(text: str, *, cut_off: bool = False) -> list[list[str]]:
     return [_split(part) for part in parts]
 
 
-def spoken(text: str, keep_case: bool = False) -> list[str]:
+def without_thoughts(text: str, keep_case: bool = False) -> list[str]:
     """What follows the last thought, and then any thought that never ends."""
     text = _THOUGHTS_END.split((text if keep_case else text.lower()).lstrip("\ufeff"))[-1]
     return _THOUGHTS.split(text[:MAX_CHARACTERS], maxsplit=1)
@@ -57,7 +57,7 @@ def _split(text: str) -> list[str]:
 def read_plan(problem: Problem, state: State, text: str, *, cut_off: bool = False) -> list[str]:
     """The steps that a reply names from `state` on, legal or not. Repeats of a step stay."""
     if isinstance(problem, Notated):
-        text, *unfinished = spoken(text)
+        text, *unfinished = without_thoughts(text)
         whole = text.rpartition(")")[0] + ")" if cut_off and not unfinished else text
         return problem.read_steps(whole)[:MAX_STEPS]
     for part in phrases(text, cut_off=cut_off):

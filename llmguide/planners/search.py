@@ -22,9 +22,9 @@ from llmguide.core import (
     Violation,
 )
 from llmguide.planners.best_first import cheapest, greedy
-from llmguide.planners.dialogue import Dialogue, Speaker
-from llmguide.planners.policies import ModelPolicy, Unusable, favour
-from llmguide.planners.tidy import checked, without_detours
+from llmguide.planners.dialogue import Dialogue, PlanningModel
+from llmguide.planners.policies import ModelPolicy, NoUsableStepError, favour
+from llmguide.planners.shortening import checked, without_detours
 
 Policy = Callable[[State], Mapping[str, float]]
 """A probability above zero for each action to try in a state."""
@@ -119,15 +119,15 @@ class ModelFreeSearch:
 class GuidedSearch:
     """Search with a model as its policy. Detours are cut from the plan that it finds."""
 
-    speaker: Speaker
+    planning_model: PlanningModel
     max_nodes: int
 
     def plan(self, problem: Problem) -> PlanResult:
-        return Dialogue(self.speaker).attempt(self._search, problem)
+        return Dialogue(self.planning_model).attempt(self._search, problem)
 
     def _search(self, problem: Problem, dialogue: Dialogue) -> CheckedPlan | str:
         try:
             outcome, _ = levin_search(problem, ModelPolicy(problem, dialogue), self.max_nodes)
-        except Unusable as error:
+        except NoUsableStepError as error:
             return str(error)
         return outcome if isinstance(outcome, str) else without_detours(problem, outcome)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from llmguide.core import CheckedPlan, Message, PlanResult, Problem, Rejection, State
 from llmguide.critics import PlanCritic
 from llmguide.planners import prompts
-from llmguide.planners.dialogue import Dialogue, Speaker
-from llmguide.planners.tidy import without_loops
+from llmguide.planners.dialogue import Dialogue, PlanningModel
+from llmguide.planners.shortening import without_loops
 
 BUDGETS = {"actions": (30, 10), "subgoals": (20, 5)}
 """MEDIC's limits on the steps of a plan, and on the tries at each."""
@@ -32,7 +32,7 @@ def ask_for_step(
             refused.append(steps[0])
             objection = str(verdict)
             retry = prompts.fill("step_retry", objection=objection, refused=refused)
-        dialogue.object(objection)
+        dialogue.add_objection(objection)
         said = steps[0] if steps else text[:200]
         messages = [*opening, *prompts.exchange(question, said), {"role": "user", "content": retry}]
     return None
@@ -42,12 +42,12 @@ def ask_for_step(
 class Stepwise:
     """There is no backtracking. Loops count against the budget, and are cut from the plan."""
 
-    speaker: Speaker
+    planning_model: PlanningModel
     max_steps: int | None = None
     max_tries: int | None = None
 
     def plan(self, problem: Problem) -> PlanResult:
-        return Dialogue(self.speaker).attempt(self._converse, problem)
+        return Dialogue(self.planning_model).attempt(self._converse, problem)
 
     def _converse(self, problem: Problem, dialogue: Dialogue) -> CheckedPlan | str:
         max_steps, tries = BUDGETS[problem.level]

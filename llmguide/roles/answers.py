@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from llmguide.core import Completion
-from llmguide.planners.replies import spoken
+from llmguide.planners.replies import without_thoughts
 
 _LABEL = re.compile(r"\b(?:answer|verdict|choice)(?: is\b:?|:)")
 _START, _END = r"(?:^|[\n:;,!?]|\.\s)\s*", r"(?=[ \t]*(?:$|[\n:;!?(]|[.,](?!\d)|[-–—] ))"
@@ -17,7 +17,7 @@ def option_in(reply: Completion, options: Sequence[str]) -> str | None:
 
     A single word counts only as a whole clause, so "I have no idea" is not a "no".
     """
-    text = re.sub(r"[*`\"\[\]]", "", spoken(reply.text)[0]).replace("−", "-")
+    text = re.sub(r"[*`\"\[\]]", "", without_thoughts(reply.text)[0]).replace("−", "-")
     if reply.cut_off:
         text = re.sub(r"[^\n.,;!?]*$", "", text)
     text, found = _LABEL.split(text)[-1], []

@@ -75,7 +75,7 @@ class Question(NamedTuple):
         return "\n".join(filter(None, (situation, self.lead)))
 
 
-class Adviser:
+class Questioner:
     """`options` are `load_model`'s. With an oracle or the control, `model` is None."""
 
     def __init__(self, spec: ModelSpec, **options: Any) -> None:

@@ -14,16 +14,16 @@ from llmguide.models import DEFAULT_MODEL
 from llmguide.models.embedding import DEFAULT_EMBEDDER, Embedder, EmbedderSpec
 from llmguide.models.records import digest
 from llmguide.planners.replies import phrases
-from llmguide.roles.asking import Adviser, ModelSpec, Question
+from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.roles.captions import Caption, Event, call
 from llmguide.roles.prompts import TEXTS, fill
-from llmguide.roles.rewards import RewardedEnv, Rewarder
+from llmguide.roles.rewards import RewardedEnv, RewardRole
 
 Goals = Sequence[str] | Callable[[str], Sequence[str]]
 _LONGEST_GOAL = 8
 
 
-class ELLM(Rewarder):
+class ELLM(RewardRole):
     """Pays Δ = max cos(e(event), e(goal)) if Δ > `threshold`, once an episode for each goal.
 
     **This reward can change the optimal policy.** The goals are those suggested for the caption
@@ -59,7 +59,7 @@ class ELLM(Rewarder):
         seed: int = 0,
         **model_options: Any,
     ) -> None:
-        super().__init__(Adviser(model, **model_options), caption, event, scale, task_weight)
+        super().__init__(Questioner(model, **model_options), caption, event, scale, task_weight)
         self._goals = goals if goals is None or callable(goals) else _checked("goals", goals)
         self._count, self._seed = whole("count", count, 1, 1000), whole("seed", seed, 0, 2**32)
         self._threshold = number("threshold", threshold, 0, 1)
@@ -67,22 +67,22 @@ class ELLM(Rewarder):
 
     def wrap(self, env: gym.Env) -> RewardedEnv:
         """`env` with this reward. Envs that one role wraps share its replies and its cap."""
-        return _Explorer(env, self)
+        return _GoalRewardEnv(env, self)
 
     def suggest(self, caption: str, goals: Goals | None = None) -> list[str] | None:
         """The goals for a caption, or None after an unreadable reply."""
-        adviser, goals = self._adviser, self._goals or goals or ()
-        if adviser.oracle:
-            return _checked("The oracle's goals", call("oracle", adviser.oracle, caption))
+        questioner, goals = self._questioner, self._goals or goals or ()
+        if questioner.oracle:
+            return _checked("The oracle's goals", call("oracle", questioner.oracle, caption))
         options = _checked("goals", call("goals", goals, caption) if callable(goals) else goals)
         examples = tuple(map(tuple, TEXTS["goal_examples"]))
         question = Question(fill("goal_rules"), examples, caption, fill("goal_lead"), (*options,))
-        if adviser.model and not (adviser.scores and options):
-            return adviser.chat(question, fill("goal_manner", count=self._count), self._read)
+        if questioner.model and not (questioner.scores and options):
+            return questioner.chat(question, fill("goal_manner", count=self._count), self._read)
         if not options:
             raise InputError("With no model, ELLM draws from a list of goals. Pass goals=.")
         rng = np.random.default_rng([self._seed, int(digest(caption), 16)])
-        scores = adviser.logprobs(question) if adviser.model else rng.random(len(options))
+        scores = questioner.logprobs(question) if questioner.model else rng.random(len(options))
         if scores is None:
             return None
         return [options[index] for index in np.argsort(-scores, kind="stable")[: self._count]]
@@ -105,7 +105,7 @@ class ELLM(Rewarder):
         return list(dict.fromkeys(short))[: self._count] or None
 
 
-class _Explorer(RewardedEnv):
+class _GoalRewardEnv(RewardedEnv):
     def _begin(self, events: list[str]) -> None:
         if not self.narrator.situation:
             raise InputError("ELLM suggests goals from a caption. Pass caption= beside event=.")

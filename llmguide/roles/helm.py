@@ -15,14 +15,14 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from llmguide.arguments import number
 from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL
-from llmguide.roles.memories import Joiner, Memory
-from llmguide.roles.streams import Streams
+from llmguide.roles.frozen_model import SlidingContexts
+from llmguide.roles.memories import MemoryRole, ObservationJoiner
 
 MAX_REMEMBERED = 20_000
 MAX_INPUTS = 200_000
 
 
-class HELM(Memory):
+class HELM(MemoryRole):
     """Adds to each observation a frozen model's state after the episode's earlier ones.
 
     An observation o enters as Eᵀ softmax(β·cos(E, R·o)), where E is the model's token embeddings,
@@ -54,10 +54,10 @@ class HELM(Memory):
     def wrap(self, env: Any) -> Any:
         """A gymnasium env or an SB3 `VecEnv`, with flat observations. The latter is far quicker."""
         if isinstance(env, gym.Env):
-            return _Remembering(env, self)
+            return _MemoryEnv(env, self)
         if not isinstance(env, VecEnv):
             raise InputError(f"Expected a gymnasium env or an SB3 VecEnv, not {env!r}.")
-        return _VecRemembering(env, self)
+        return _MemoryVecEnv(env, self)
 
     def embed(self, rows: np.ndarray) -> torch.Tensor:
         """The embedding that stands for each flat observation."""
@@ -85,48 +85,48 @@ class HELM(Memory):
         return self._projections[size]
 
 
-class _Remembering(gym.Wrapper, RecordConstructorArgs):
+class _MemoryEnv(gym.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env, role: HELM) -> None:
         RecordConstructorArgs.__init__(self, role=role, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
-        self.role, self._streams = role, Streams(role.frozen, 1)
-        self._joiner = Joiner(env.observation_space, role.frozen.width)
+        self.role, self._contexts = role, SlidingContexts(role.frozen, 1)
+        self._joiner = ObservationJoiner(env.observation_space, role.frozen.width)
         self.observation_space = self._joiner.space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._streams.clear()
+        self._contexts.clear()
         self._last = self._joiner.flat(obs)
         return self._joiner.joined(self._last, self._joiner.blank), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, *rest = self.env.step(action)
-        (state,) = self._streams.push(self.role.embed(self._last[None]))
+        (state,) = self._contexts.push(self.role.embed(self._last[None]))
         self._last = self._joiner.flat(obs)
         return self._joiner.joined(self._last, state), *rest  # type: ignore[return-value]
 
 
-class _VecRemembering(VecEnvWrapper):
+class _MemoryVecEnv(VecEnvWrapper):
     def __init__(self, venv: VecEnv, role: HELM) -> None:
-        self.role, self._streams = role, Streams(role.frozen, venv.num_envs)
-        self._joiner = Joiner(venv.observation_space, role.frozen.width)
+        self.role, self._contexts = role, SlidingContexts(role.frozen, venv.num_envs)
+        self._joiner = ObservationJoiner(venv.observation_space, role.frozen.width)
         self._batched = gym.vector.utils.batch_space(venv.observation_space, venv.num_envs)
         super().__init__(venv, self._joiner.space)
 
     def reset(self) -> np.ndarray:
-        self._streams.clear()
+        self._contexts.clear()
         self._last = self._flat(self.venv.reset())
         return self._joiner.joined(self._last, np.tile(self._joiner.blank, (self.num_envs, 1)))
 
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
-        joiner, states = self._joiner, self._streams.push(self.role.embed(self._last))
+        joiner, states = self._joiner, self._contexts.push(self.role.embed(self._last))
         for env in dones.nonzero()[0].tolist():
             final = joiner.flat(infos[env]["terminal_observation"])
             infos[env]["terminal_observation"] = joiner.joined(final, states[env])
-        self._streams.clear(dones)
+        self._contexts.clear(dones)
         self._last, states[dones] = self._flat(obs), 0
         return joiner.joined(self._last, states), rewards, dones, infos
 

@@ -13,16 +13,16 @@ from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.models import DEFAULT_MODEL
 from llmguide.models.records import digest
-from llmguide.roles.asking import Adviser, ModelSpec, Question
+from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.roles.captions import Caption, Event, call
 from llmguide.roles.prompts import fill
-from llmguide.roles.rewards import RewardedEnv, Rewarder
+from llmguide.roles.rewards import RewardedEnv, RewardRole
 
 MAX_EXAMPLES, MAX_EVENTS = 100, 200
 Examples = Mapping[str, bool] | Sequence[tuple[str, bool]]
 
 
-class Judge(Rewarder):
+class Judge(RewardRole):
     """Pays 1 at the end of an episode if a model finds that it met an objective.
 
     **This reward can change the optimal policy.** The model reads each of the episode's events
@@ -57,14 +57,14 @@ class Judge(Rewarder):
         if not (isinstance(objective, str) and objective.strip()):
             raise InputError(f"objective must be some words, not {objective!r}.")
         self._objective, self._examples = objective.strip(), _checked(examples)
-        super().__init__(Adviser(model, **model_options), caption, event, scale, task_weight)
+        super().__init__(Questioner(model, **model_options), caption, event, scale, task_weight)
         self._seed = whole("seed", seed, 0, 2**32)
         good = sum(met for _, met in self._examples)
-        comparable = self._adviser.scores and min(good, len(self._examples) - good) >= 2
+        comparable = self._questioner.scores and min(good, len(self._examples) - good) >= 2
         self.method = one_of("method", method, ("auto", "ask", "compare"))
         if self.method == "auto":
             self.method = "compare" if comparable else "ask"
-        elif self.method == "compare" and self._adviser.model and not comparable:
+        elif self.method == "compare" and self._questioner.model and not comparable:
             raise InputError(
                 'method="compare" needs an hf: model, two good examples and two bad ones. '
                 'Use method="ask".'
@@ -73,23 +73,23 @@ class Judge(Rewarder):
 
     def wrap(self, env: gym.Env) -> RewardedEnv:
         """`env` with this reward. At the end, `info["llmguide"]` has "story" and "verdict"."""
-        return _Judged(env, self)
+        return _JudgedEnv(env, self)
 
     def verdicts(self, stories: Sequence[str]) -> list[bool | None]:
         """Whether each episode meets the objective, or None after an unreadable reply."""
         if isinstance(stories, str):
             raise InputError(f"verdicts takes a list of texts: try [{stories!r}].")
-        adviser = self._adviser
-        if adviser.oracle:
-            return [bool(call("oracle", adviser.oracle, story)) for story in stories]
-        if adviser.model is None:
+        questioner = self._questioner
+        if questioner.oracle:
+            return [bool(call("oracle", questioner.oracle, story)) for story in stories]
+        if questioner.model is None:
             return [int(digest([self._seed, story]), 16) % 2 == 0 for story in stories]
         if self.method == "compare":
             margins = self._margins(stories) - self._threshold
             return [None if np.isnan(margin) else bool(margin > 0) for margin in margins]
         shown = tuple((text, "yes" if met else "no") for text, met in self._examples)
         rules, lead = fill("judge_rules", objective=self._objective), fill("judge_lead")
-        found = (adviser.weigh(Question(rules, shown, s, lead, ("yes", "no"))) for s in stories)
+        found = (questioner.weigh(Question(rules, shown, s, lead, ("yes", "no"))) for s in stories)
         return [None if weights is None else bool(weights[0] > weights[1]) for weights in found]
 
     def payment(self, verdict: bool | None) -> float:
@@ -114,14 +114,14 @@ class Judge(Rewarder):
             shown = tuple(_parts(text) for text in alike if not (leave_out and text == story))
             opening, events = _parts(story)
             question = Question(rules, shown, opening, fill("judge_events"), (events,))
-            return np.nan if (found := self._adviser.logprobs(question)) is None else found[0]
+            return np.nan if (found := self._questioner.logprobs(question)) is None else found[0]
 
         # Side by side, so that a local model keeps each prompt's prefix.
         good, bad = ([logprob(story, side) for story in stories] for side in (True, False))
         return np.subtract(good, bad)
 
 
-class _Judged(RewardedEnv):
+class _JudgedEnv(RewardedEnv):
     def _begin(self, events: list[str]) -> None:
         narrator = self.narrator
         self._opening = f"{narrator.situation}\n" if narrator.sets_scene and not events else ""

@@ -17,7 +17,7 @@ from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.roles.asking import Adviser, Question, best_of
+from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
 from llmguide.roles.episodes import Episode, Try, play, training_seeds
 from llmguide.roles.prompts import fill
@@ -61,10 +61,10 @@ class LID:
         **tuning: Any,
     ) -> None:
         self._skills, self._goals = skills_of(env, skills, caption, abstraction), goals
-        self._most = whole("max_skills", max_skills, 1, 10_000)
+        self._max_skills = whole("max_skills", max_skills, 1, 10_000)
         self._model = TunableModel(model, seed=seed, **tuning)
-        self._adviser = Adviser(self._model, max_calls=None)
-        self.account = self._adviser.account
+        self._questioner = Questioner(self._model, max_calls=None)
+        self.account = self._questioner.account
         self.planning: PlanningStats | None = None
         self.examples: list[tuple[str, str]] = []
         self._rng = np.random.default_rng(seed)
@@ -90,7 +90,7 @@ class LID:
         """
         confirmed = []
         for seed in self._episodes(episodes):
-            played = play(self._skills, seed, self._explore, self._most)
+            played = play(self._skills, seed, self._explore, self._max_skills)
             steps = [each.skill for each in played.tries if each.worked]
             ends = (
                 [len(steps)]
@@ -111,26 +111,26 @@ class LID:
         """Fine-tune on all the examples, and return the last epoch's mean loss."""
         if not self.examples:
             raise InputError("There are no examples yet. Call imitate() or relabel() first.")
-        self._adviser.forget()
+        self._questioner.forget()
         pairs = [(prompt, fill("option", answer=skill)) for prompt, skill in self.examples]
         return self._model.fit(pairs, epochs)
 
     def play(self, seed: int = 0) -> Episode:
         """One episode, with the likeliest skill each time. No critic helps."""
-        return play(self._skills, whole("seed", seed, 0, 2**32 - 1), self._choose, self._most)
+        return play(self._skills, whole("seed", seed, 0, 2**32 - 1), self._choose, self._max_skills)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """`LID(env, "hf:<folder>")` then has this policy."""
         self._model.save(writable_folder(folder))
 
     def _choose(self, situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
-        scores = self._adviser.logprobs(_question(situation, tries, names))
+        scores = self._questioner.logprobs(_question(situation, tries, names))
         return None if scores is None else best_of(names, scores, self._rng)
 
     def _explore(self, situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
         """It does not insist on a skill that has just failed."""
         failed = {each.skill for each in tries if each.situation == situation and not each.worked}
-        scores = self._adviser.logprobs(_question(situation, tries, names))
+        scores = self._questioner.logprobs(_question(situation, tries, names))
         if scores is None or self._rng.random() < _EXPLORATION:
             scores = np.zeros(len(names))
         return best_of(names, np.where([n in failed for n in names], -np.inf, scores), self._rng)

@@ -12,10 +12,10 @@ from gymnasium import spaces
 from llmguide.arguments import flag, whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints
-from llmguide.roles.streams import LIMIT, Frozen
+from llmguide.roles.frozen_model import LIMIT, FrozenModel
 
 
-class Memory:
+class MemoryRole:
     policy_invariant = True
 
     def __init__(self, model: str, pretrained: bool, window: int, seed: int, device: str) -> None:
@@ -24,12 +24,12 @@ class Memory:
         self._frozen = model, flag("pretrained", pretrained), window, seed, device
 
     @cached_property
-    def frozen(self) -> Frozen:
+    def frozen(self) -> FrozenModel:
         """Loaded at first use, so that a study checks its arms quickly."""
-        return Frozen(*self._frozen)
+        return FrozenModel(*self._frozen)
 
 
-class Joiner:
+class ObservationJoiner:
     """Flattens observations, with discrete values one-hot and bytes scaled to end at 1."""
 
     def __init__(self, inner: gym.Space[Any], width: int) -> None:

@@ -9,24 +9,24 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.arguments import number
-from llmguide.roles.asking import Adviser
+from llmguide.roles.asking import Questioner
 from llmguide.roles.captions import Caption, Event, Narrator, check_env, shaped_layer
 from llmguide.shaping.signals import StepInfo
 from llmguide.shaping.wrapper import wrap
 
 
-class Rewarder(ABC):
+class RewardRole(ABC):
     policy_invariant = False
 
     def __init__(
         self,
-        adviser: Adviser,
+        questioner: Questioner,
         caption: Caption | None,
         event: Event | None,
         scale: float,
         task_weight: float,
     ) -> None:
-        self._adviser, self.account = adviser, adviser.account
+        self._questioner, self.account = questioner, questioner.account
         self.caption, self.event = caption, event
         self.scale = number("scale", scale, 0, 1e6)
         self.task_weight = number("task_weight", task_weight, 0, 1e6)

@@ -13,12 +13,12 @@ from llmguide.abstractions import RouteSpec
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.models import DEFAULT_MODEL
-from llmguide.roles.asking import Adviser, ModelSpec, Question, best_of
+from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
-from llmguide.roles.chances import Chances
 from llmguide.roles.episodes import Episode, Try, play, training_seeds
 from llmguide.roles.prompts import fill
 from llmguide.roles.skills import AbstractSkills, SkillTable, skills_of
+from llmguide.roles.success_predictor import SuccessPredictor
 
 REPEAT = 0.5
 _CHAT_SHARE = 0.95
@@ -60,18 +60,20 @@ class SayCan:
         self._skills = skills_of(env, skills, caption, abstraction)
         if self._can == "critic" and not isinstance(self._skills, AbstractSkills):
             raise InputError('The critic needs an abstraction. With skills=, pass can="learned".')
-        self._most = whole("max_skills", max_skills, 1, 10_000)
+        self._max_skills = whole("max_skills", max_skills, 1, 10_000)
         self._seed = whole("seed", seed, 0, 2**32)
-        self._adviser = Adviser(model, **model_options)
-        self.account = self._adviser.account
-        self._chances: Chances | None = None
+        self._questioner = Questioner(model, **model_options)
+        self.account = self._questioner.account
+        self._predictor: SuccessPredictor | None = None
 
     def learn(self, episodes: int = 300) -> None:
         """Fit the chances, from random skills in episodes that `play` never has."""
         rng, tries = np.random.default_rng(self._seed), []
 
         def choose(situation: str, names: Sequence[str], _: object) -> str:
-            odds = self._chances(situation, names) + 0.05 if self._chances else np.ones(len(names))
+            odds = (
+                self._predictor(situation, names) + 0.05 if self._predictor else np.ones(len(names))
+            )
             return names[rng.choice(len(names), p=odds / odds.sum())]
 
         # Later rounds favour what seems to work, and so reach the states where other skills do.
@@ -79,12 +81,12 @@ class SayCan:
             [*islice(training_seeds(rng), whole("episodes", episodes, 4, 10**6))], 4
         ):
             for seed in seeds.tolist():
-                tries += play(self._skills, seed, choose, self._most).tries
-            self._chances = Chances(tries)
+                tries += play(self._skills, seed, choose, self._max_skills).tries
+            self._predictor = SuccessPredictor(tries)
 
     def play(self, seed: int = 0) -> Episode:
         """An episode: its `success`, and `tries`, each with `situation`, `skill` and `worked`."""
-        if self._can == "learned" and self._chances is None:
+        if self._can == "learned" and self._predictor is None:
             raise InputError('With can="learned", call learn() before play().')
         rng = np.random.default_rng([self._seed, whole("seed", seed, 0, 2**32 - 1)])
 
@@ -97,24 +99,26 @@ class SayCan:
             )
             return best_of(names, scores, rng) if scores.any() else None
 
-        return play(self._skills, seed, choose, self._most)
+        return play(self._skills, seed, choose, self._max_skills)
 
     def _say(self, situation: str, names: Sequence[str]) -> np.ndarray | None:
-        adviser, wording = self._adviser, self._skills.wording
-        if adviser.oracle:
-            return np.array([call("oracle", adviser.oracle, situation, n) for n in names], float)
-        if adviser.model is None:
+        questioner, wording = self._questioner, self._skills.wording
+        if questioner.oracle:
+            return np.array([call("oracle", questioner.oracle, situation, n) for n in names], float)
+        if questioner.model is None:
             return np.ones(len(names))
         examples = tuple((seen, plan[0]) for seen, plan in wording.examples) if wording else ()
         rules = wording.rules if wording else fill("skill_rules")
-        weights = adviser.weigh(Question(rules, examples, situation, fill("skill_lead"), (*names,)))
-        if weights is None or adviser.scores:
+        weights = questioner.weigh(
+            Question(rules, examples, situation, fill("skill_lead"), (*names,))
+        )
+        if weights is None or questioner.scores:
             return weights
         return _CHAT_SHARE * weights + (1 - _CHAT_SHARE) / len(names)
 
     def _chance(self, situation: str, names: Sequence[str]) -> np.ndarray:
-        if self._can == "learned" and self._chances:
-            return self._chances(situation, names)
+        if self._can == "learned" and self._predictor:
+            return self._predictor(situation, names)
         if self._can == "critic" and isinstance(self._skills, AbstractSkills):
             return np.array(list(map(self._skills.legal, names)), float)
         return np.ones(len(names))

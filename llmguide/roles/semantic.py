@@ -16,13 +16,13 @@ from llmguide.core import InputError
 from llmguide.models.embedding import DEFAULT_EMBEDDER, Embedder, EmbedderSpec
 from llmguide.models.tuning import SMALL_MODEL
 from llmguide.roles.captions import Caption, Narrator
-from llmguide.roles.memories import Joiner, Memory
+from llmguide.roles.memories import MemoryRole, ObservationJoiner
 from llmguide.roles.prompts import fill
 
 MAX_REMEMBERED = 20_000
 
 
-class SemanticHELM(Memory):
+class SemanticHELM(MemoryRole):
     """HELM, where each observation enters as the words nearest to its caption.
 
     `info["memory"]` is the text that the frozen model has read. A sentence encoder over a caption
@@ -63,7 +63,7 @@ class SemanticHELM(Memory):
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """`env`, with flat observations that end in the model's state."""
-        return _Noting(env, self)
+        return _WordMemoryEnv(env, self)
 
     def _recall(self, caption: str) -> str:
         words = self._words or list(dict.fromkeys(re.findall(r"\w+", caption.lower()))) or [caption]
@@ -78,12 +78,12 @@ class SemanticHELM(Memory):
         return frozen.last(frozen.embeddings[tokens][None], use_cache=False)[0]
 
 
-class _Noting(gym.Wrapper, RecordConstructorArgs):
+class _WordMemoryEnv(gym.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env, role: SemanticHELM) -> None:
         RecordConstructorArgs.__init__(self, role=role, _disable_deepcopy=True)
         self.role, self._narrator = role, Narrator(env, role.caption)
         gym.Wrapper.__init__(self, env)
-        self._joiner = Joiner(env.observation_space, role.frozen.width)
+        self._joiner = ObservationJoiner(env.observation_space, role.frozen.width)
         self.observation_space = self._joiner.space
 
     def reset(

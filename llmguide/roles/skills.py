@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from llmguide.abstractions import RouteSpec, abstraction_of
 from llmguide.abstractions.episodes import LONGEST_EPISODE
-from llmguide.abstractions.grid.actions import Stance
+from llmguide.abstractions.grid.actions import PosedSituation
 from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.subgoals import GridProblem
@@ -145,7 +145,7 @@ class AbstractSkills(Skills):
         self._take(expected.actions)
         before, self.state = self.state, Situation(self._reader.observe()[0].copy())
         # Where the agent ends up matters only to a skill that moves nothing.
-        form = Stance if Situation(expected.world) == before else Situation
+        form = PosedSituation if Situation(expected.world) == before else Situation
         return self.success or form(self.state.world) == form(expected.world)
 
 

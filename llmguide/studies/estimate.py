@@ -12,7 +12,7 @@ from llmguide.arguments import set_goal
 from llmguide.envs.registry import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
-from llmguide.planners.library import Library
+from llmguide.planners.library import PlanLibrary
 from llmguide.roles.asking import MAX_CALLS
 from llmguide.studies.jobs import Task, asks_beside_planning, is_text_run, uses_model
 
@@ -60,7 +60,7 @@ def _sample(env_id: str, abstraction: str | None, goal: str | None, reuse: bool)
     if isinstance(route, FromModel | FromRollouts):
         return (MODEL_NODES,)
     search = make_planner("search", max_nodes=MODEL_NODES)
-    planner = Library(search) if reuse else search
+    planner = PlanLibrary(search) if reuse else search
     reader = route.bind(env, 0)
     for seed in range(_SAMPLE):
         with quiet():

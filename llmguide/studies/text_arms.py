@@ -13,7 +13,7 @@ from llmguide.arguments import amount, whole
 from llmguide.core import InputError
 from llmguide.inputs import REFERENCE, attribute_of
 from llmguide.models.records import digest
-from llmguide.roles.asking import Adviser
+from llmguide.roles.asking import Questioner
 from llmguide.studies.arms import MODEL_FREE, PLANNER_KEYS, Arm, read_planner
 from llmguide.studies.roles import ASKING, located_model
 from llmguide.text.data import read_data
@@ -57,7 +57,7 @@ def read_text_arm(
         if asked:
             chosen["asks"] = asked[0]
             chosen["model_options"] = {key: _whole(given[key]) for key in ASKING if key in given}
-            Adviser(None if replies else chosen[asked[0]], **chosen["model_options"])
+            Questioner(None if replies else chosen[asked[0]], **chosen["model_options"])
         options[algo] = chosen
     for env in envs:
         with closing(text_env(env)) as task:

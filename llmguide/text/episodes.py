@@ -38,7 +38,7 @@ class Episode:
         return sum(turn.reward for turn in self.turns)
 
 
-class Seat:
+class LiveEpisode:
     """One env, and its episode so far. `observation` and `actions` are what the agent has now."""
 
     def __init__(self, env: gym.Env, seed: int) -> None:
@@ -65,17 +65,17 @@ class Seat:
         self.actions: tuple[str, ...] = tuple(listed)
 
 
-Policy = Callable[[Sequence[Seat]], Sequence[str]]
+Policy = Callable[[Sequence[LiveEpisode]], Sequence[str]]
 
 
 def play(envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy) -> list[Episode]:
     episodes = []
     for first in range(0, len(seeds), len(envs)):
-        seats = [Seat(*each) for each in zip(envs, seeds[first:], strict=False)]
-        while waiting := [seat for seat in seats if not seat.over]:
-            for seat, action in zip(waiting, policy(waiting), strict=True):
-                seat.take(action)
-        episodes += [seat.episode for seat in seats]
+        running = [LiveEpisode(*each) for each in zip(envs, seeds[first:], strict=False)]
+        while waiting := [live for live in running if not live.over]:
+            for live, action in zip(waiting, policy(waiting), strict=True):
+                live.take(action)
+        episodes += [live.episode for live in running]
     return episodes
 
 

@@ -14,7 +14,7 @@ from llmguide.envs.registry import EnvSource
 from llmguide.text.episodes import Episode, Policy, play
 from llmguide.text.game import PreferenceGame
 from llmguide.text.generation import behaviour
-from llmguide.text.judges import Preference
+from llmguide.text.judges import PreferenceJudge
 from llmguide.text.scores import Anchors, anchors_of
 
 RIVALS = 4
@@ -28,7 +28,7 @@ class Evaluator:
         source: EnvSource,
         envs: Sequence[gym.Env],
         data: Sequence[Episode],
-        prefer: Preference | None,
+        prefer: PreferenceJudge | None,
         own_judge: bool,
     ) -> None:
         self._source, self._envs, self._data, self._prefer = source, envs, data, prefer

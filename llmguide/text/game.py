@@ -15,8 +15,8 @@ from llmguide.arguments import number, one_of, whole
 from llmguide.core import InputError
 from llmguide.envs.registry import EnvSource
 from llmguide.roles.asking import ModelSpec
-from llmguide.text.episodes import Episode, Seat, text_env
-from llmguide.text.judges import Preference
+from llmguide.text.episodes import Episode, LiveEpisode, text_env
+from llmguide.text.judges import PreferenceJudge
 
 MAX_CONVERSATIONS = 4096
 METHODS = ("mtpo", "mtpo_tau", "rlhf", "single_turn_rlhf", "win_rate")
@@ -57,7 +57,7 @@ class PreferenceGame:
             for seed in range(count):
                 groups.append(list(self._conversations(task, seed, room)))
                 room -= len(groups[-1])
-            prefer = Preference(task.unwrapped, judge)
+            prefer = PreferenceJudge(task.unwrapped, judge)
             self.account = prefer.account
             blocks = [_matrix(group, prefer) for group in groups]
         self._weight, self._blocks = 1 / count, blocks
@@ -124,16 +124,16 @@ class PreferenceGame:
                     f"This task has over {MAX_CONVERSATIONS:,} conversations, the most that can be "
                     "listed. Use fewer contexts, or the deep learners."
                 )
-            seat, said = Seat(task, seed), waiting.pop()
+            live, said = LiveEpisode(task, seed), waiting.pop()
             for action in said:
-                seat.take(action)
-            if seat.over:
+                live.take(action)
+            if live.over:
                 room -= 1
-                yield seat.episode
-            elif self._actions.setdefault(seat.observation, seat.actions) != (seat.actions or None):
+                yield live.episode
+            elif self._actions.setdefault(live.observation, live.actions) != (live.actions or None):
                 raise InputError('Each observation must always list the same info["actions"].')
             else:
-                waiting += [(*said, action) for action in reversed(seat.actions)]
+                waiting += [(*said, action) for action in reversed(live.actions)]
 
     def _index(self, episodes: Sequence[Episode]) -> None:
         """A slot is an observation with an action. Slot −1 stands before the first turn."""
@@ -201,7 +201,7 @@ class PreferenceGame:
         return {s: dict(zip(actions, row, strict=False)) for (s, actions), row in rows}
 
 
-def _matrix(episodes: Sequence[Episode], prefer: Preference) -> np.ndarray:
+def _matrix(episodes: Sequence[Episode], prefer: PreferenceJudge) -> np.ndarray:
     matrix = np.full((len(episodes),) * 2, 0.5)
     for row, column in combinations(range(len(episodes)), 2):
         if (chance := prefer(episodes[row], episodes[column])) is None:

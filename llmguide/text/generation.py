@@ -16,7 +16,7 @@ from llmguide.envs.registry import EnvSource
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.roles.episodes import training_seeds
 from llmguide.shaping.guide import Guide
-from llmguide.text.episodes import Episode, Policy, Seat, play, text_env
+from llmguide.text.episodes import Episode, LiveEpisode, Policy, play, text_env
 
 
 def generate(
@@ -45,28 +45,28 @@ def generated(env: EnvSource, count: int | None, seed: int, guide: Guide | None)
 
 
 def behaviour(rng: np.random.Generator) -> Policy:
-    def choose(seat: Seat) -> str:
-        if own := getattr(seat.env.unwrapped, "behaviour", None):
+    def choose(live: LiveEpisode) -> str:
+        if own := getattr(live.env.unwrapped, "behaviour", None):
             return own(rng)
-        if not seat.actions:
+        if not live.actions:
             raise InputError(
                 'This task lists no info["actions"] and has no behaviour(rng), so llmguide cannot '
                 "play it unaided. Add one of them, or pass data=."
             )
-        return seat.actions[int(rng.integers(len(seat.actions)))]
+        return live.actions[int(rng.integers(len(live.actions)))]
 
-    return lambda seats: [choose(seat) for seat in seats]
+    return lambda running: [choose(live) for live in running]
 
 
 def _followed(task: gym.Env, seed: int, guide: Guide) -> Episode:
-    seat = Seat(task, seed)
-    problem = abstraction_of(task, None).ground(seat.observation)
+    live = LiveEpisode(task, seed)
+    problem = abstraction_of(task, None).ground(live.observation)
     plan = guide.plan(problem).plan
     guide.count(1, plan is None)
     if not (plan and isinstance(problem, Refinable)):
         raise InputError("This abstraction's steps are not tied to actions. Give it actions=.")
     actions: Sequence[str] = problem.refine(plan)  # type: ignore[assignment]
     for action in actions:
-        if not seat.over:
-            seat.take(action)
-    return seat.episode
+        if not live.over:
+            live.take(action)
+    return live.episode

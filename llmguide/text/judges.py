@@ -5,28 +5,28 @@ from __future__ import annotations
 from typing import Any
 
 from llmguide.arguments import number
-from llmguide.roles.asking import Adviser, ModelSpec, Question
+from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.roles.captions import call
 from llmguide.text.episodes import Episode
 
 _PAIR = "Conversation A:\n{}\n\nConversation B:\n{}\n"
 
 
-class Preference:
+class PreferenceJudge:
     """A model, a function of two last observations, the task's `prefer`, or else the returns."""
 
     def __init__(self, task: Any, judge: ModelSpec = None, **model_options: Any) -> None:
-        self._adviser = adviser = Adviser(judge, **model_options)
-        self._function = adviser.oracle or getattr(task, "prefer", None)
+        self._questioner = questioner = Questioner(judge, **model_options)
+        self._function = questioner.oracle or getattr(task, "prefer", None)
         self._rules = f"{getattr(task, 'rules', '')} Say which conversation does that better."
-        self.account = adviser.account if adviser.model else None
+        self.account = questioner.account if questioner.model else None
 
     def __call__(self, first: Episode, second: Episode) -> float | None:
         """The chance that `first` is preferred, or None after an unreadable reply.
 
         A model sees both orders, so that a liking for one place cancels out.
         """
-        if self._adviser.model:
+        if self._questioner.model:
             one, other = self._ask(first.last, second.last), self._ask(second.last, first.last)
             return None if one is None or other is None else (one + 1 - other) / 2
         if self._function:
@@ -37,5 +37,5 @@ class Preference:
 
     def _ask(self, first: str, second: str) -> float | None:
         text, lead = _PAIR.format(first, second), "The better conversation is"
-        weights = self._adviser.weigh(Question(self._rules.strip(), (), text, lead, ("A", "B")))
+        weights = self._questioner.weigh(Question(self._rules.strip(), (), text, lead, ("A", "B")))
         return None if weights is None else float(weights[0])

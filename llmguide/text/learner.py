@@ -29,9 +29,9 @@ from llmguide.text.data import read_data
 from llmguide.text.episodes import Episode, play, text_env
 from llmguide.text.evaluation import Evaluator
 from llmguide.text.generation import generated
-from llmguide.text.judges import Preference
+from llmguide.text.judges import PreferenceJudge
 from llmguide.text.methods import offline, online, preferences
-from llmguide.text.methods.base import BC, Kit, turns_of
+from llmguide.text.methods.base import BC, TrainingSetup, turns_of
 from llmguide.text.methods.prompted import Prompted
 from llmguide.text.networks.frozen import FrozenNetwork
 from llmguide.text.networks.tokens import TokenNetwork
@@ -103,22 +103,24 @@ class Learner:
         self.planning = None if guide is None else guide.stats
         training = [wrap(each, guide, s.gamma) for each in envs] if shaped else envs
         self.data = _episodes(env, data, guide if from_plans else None)
-        self._prefer = Preference(task, judge, **(options if judge is not None else {}))
+        self._prefer = PreferenceJudge(task, judge, **(options if judge is not None else {}))
         compares = self.algo in PREFERENCE or judge is not None or hasattr(task, "prefer")
         self._evaluator = Evaluator(
             env, envs, self.data, self._prefer if compares else None, judge is None
         )
-        kit = Kit(s, self.data, np.random.default_rng(seed), partial(play, training), self._prefer)
+        setup = TrainingSetup(
+            s, self.data, np.random.default_rng(seed), partial(play, training), self._prefer
+        )
         self._shaped, self._acting = shaped, np.random.default_rng([seed, 1])
         self._method: Any
         if self.algo == "prompted":
-            self._method = Prompted(getattr(task, "rules", ""), kit, **options)
+            self._method = Prompted(getattr(task, "rules", ""), setup, **options)
         else:
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed)
                 kind = TokenNetwork if s.mode == "tokens" else FrozenNetwork
                 self._method = _METHODS[self.algo](
-                    kind(turns_of(self.data), s, seed, self.device), kit
+                    kind(turns_of(self.data), s, seed, self.device), setup
                 )
 
     def learn(
@@ -169,8 +171,8 @@ class Learner:
         """What it says. `actions` are `info["actions"]`, which token mode does not need."""
         if not isinstance(observation, str) or isinstance(actions, str):
             raise InputError("act takes an observation's text, and a list of actions.")
-        seat = SimpleNamespace(observation=observation, actions=tuple(actions))
-        return str(self._method.policy(self._acting, self.settings.temperature)([seat])[0])
+        live = SimpleNamespace(observation=observation, actions=tuple(actions))
+        return str(self._method.policy(self._acting, self.settings.temperature)([live])[0])
 
     def save(self, folder: Folder) -> None:
         """Write a checkpoint, whole or not at all. It leaves out the weights that never learn."""

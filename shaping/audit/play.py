@@ -16,7 +16,7 @@ import numpy as np
 
 from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.episodes import random_actions
-from llmguide.abstractions.observed import Seen
+from llmguide.abstractions.observed import ObservedState
 from llmguide.core import NoPlanError, Plan, Problem
 from llmguide.shaping.wrapper import ShapedEnv
 
@@ -112,7 +112,7 @@ class Player:
 
             state: Any = moment(seen[0])
         else:
-            state = seen.state if isinstance(seen, Seen) else copy.copy(seen[0])
+            state = seen.state if isinstance(seen, ObservedState) else copy.copy(seen[0])
         return Point(state, hashlib.md5(_plain(obs)).digest(), info["llmguide"]["potential"])
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from llmguide import InputError, Slip
 from llmguide.roles import LID, SayCan
-from llmguide.roles.chances import Chances
 from llmguide.roles.episodes import Try
 from llmguide.roles.skills import skills_of
+from llmguide.roles.success_predictor import SuccessPredictor
 from llmguide.roles.tasks import Kitchen
 from tests.roles.support import Farm, caption
 from tests.support.fakes import Scripted
@@ -49,7 +49,7 @@ def test_learned_chances_are_the_true_ones_and_carry_over_to_new_things():
         tries.append(
             Try(f"You see {seen}.", f"take {wanted}", seen == wanted and rng.random() < 0.7)
         )
-    chances = Chances(tries)("You see sock.", ["take sock", "take cup"])
+    chances = SuccessPredictor(tries)("You see sock.", ["take sock", "take cup"])
     assert chances == pytest.approx([0.7, 0], abs=0.1)
 
 

@@ -5,7 +5,7 @@ from scipy.optimize import linprog
 from llmguide import InputError
 from llmguide.text import PreferenceGame
 from llmguide.text.episodes import Episode
-from llmguide.text.judges import Preference
+from llmguide.text.judges import PreferenceJudge
 from tests.support.fakes import Scripted
 from tests.text.support import Bits, Corridor
 
@@ -66,13 +66,13 @@ def test_in_the_lesson_only_mtpo_escapes_the_cycle():
 def test_a_model_judge_sees_both_orders():
     first, second = Episode(last="one"), Episode(last="two")
     biased = Scripted("A")
-    assert Preference(None, biased)(first, second) == 0.5
+    assert PreferenceJudge(None, biased)(first, second) == 0.5
     asked = [chat[-1]["content"] for chat in biased.chats]
     assert [text.index("one") < text.index("two") for text in asked] == [True, False]
-    assert Preference(None, Scripted("A", "B"))(first, second) == 1
+    assert PreferenceJudge(None, Scripted("A", "B"))(first, second) == 1
     with pytest.warns(UserWarning, match="held no answer"):
-        assert Preference(None, Scripted("A", "Hard to say"))(first, second) is None
-    real = Preference(None, "hf:distilbert/distilgpt2")
+        assert PreferenceJudge(None, Scripted("A", "Hard to say"))(first, second) is None
+    real = PreferenceJudge(None, "hf:distilbert/distilgpt2")
     assert real(first, second) + real(second, first) == pytest.approx(1)
 
 

@@ -4,7 +4,7 @@ import torch
 
 from llmguide import InputError, train
 from llmguide.text import Learner, generate, losses, write_data
-from llmguide.text.episodes import Episode, Seat, Turn
+from llmguide.text.episodes import Episode, LiveEpisode, Turn
 from llmguide.text.networks.trunk import Trunk
 from llmguide.text.settings import OFFLINE, PREFERENCE
 from tests.models.helpers import tiny_network
@@ -93,19 +93,21 @@ def test_only_the_agents_tokens_are_decisions(build):
     turns = [Turn("a long observation", "go"), Turn("b", "wait")]
     d = network.decide(turns)
     assert d.turn.tolist() == [0] * len(" go$") + [1] * len(" wait$")
-    whole = torch.tensor([network.spelling.prompt("b") + network.spelling.action("wait")])
+    whole = torch.tensor(
+        [network.action_tokenizer.prompt("b") + network.action_tokenizer.action("wait")]
+    )
     states = network.trunk.body(whole).last_hidden_state[0, -7:-1]
     assert torch.allclose(d.logits[4:], states @ network.outputs.T, atol=1e-4)
 
 
 def test_writing_side_by_side_has_the_logits_of_one_pass(build):
     network = build(Corridor, "bc", "tokens")._method.network
-    seats = [Seat(Corridor(), 0) for _ in range(6)]
+    seats = [LiveEpisode(Corridor(), 0) for _ in range(6)]
     for count, seat in enumerate(seats):
         seat.observation = "ab" * (count % 3)
     writer = network.policy(lambda each: each[0].logits, np.random.default_rng(0))
     for seat, action in zip(seats * 2, writer(seats) + writer(seats), strict=True):
-        prompt = network.spelling.prompt(seat.observation)
+        prompt = network.action_tokenizer.prompt(seat.observation)
         used = [writer._known[prompt + action.tokens[:n]] for n in range(len(action.tokens))]
         assert np.allclose(
             used, network.decide([Turn(seat.observation, action)]).logits.detach(), atol=1e-4

@@ -14,8 +14,8 @@ from llmguide.arguments import whole
 from llmguide.core import State
 from llmguide.models.tuning import TunableModel
 from llmguide.outputs import writable_folder
-from llmguide.roles.asking import Adviser, Question, best_of
-from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, said
+from llmguide.roles.asking import Question, Questioner, best_of
+from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, number_text
 from llmguide.roles.nlrl.worlds import Step, rollout
 from llmguide.roles.prompts import fill
 
@@ -32,8 +32,8 @@ class ActorCritic:
     def __init__(self, learner: NLRL, model: str, **tuning: Any) -> None:
         self._learner, self._world, self._rng = learner, learner.world, learner.rng
         self._model = TunableModel(model, **{"seed": int(self._rng.integers(2**32)), **tuning})
-        self._adviser = Adviser(self._model, max_calls=None)
-        self.account = self._adviser.account
+        self._questioner = Questioner(self._model, max_calls=None)
+        self.account = self._questioner.account
         self._scale = np.array(sorted(self._world.verdicts), float)
         self._buffers: deque[list[tuple[str, str]]] = deque(maxlen=BUFFERS)
 
@@ -66,14 +66,14 @@ class ActorCritic:
     def act(self, state: State) -> str:
         """The policy's likeliest move."""
         moves = self._world.moves(state)
-        scores = self._adviser.logprobs(self._question(state, "move_lead", moves))
+        scores = self._questioner.logprobs(self._question(state, "move_lead", moves))
         return best_of(moves, np.zeros(len(moves)) if scores is None else scores, self._rng)
 
     def evaluate(self, state: State) -> dict[str, Evaluation]:
         """The critic's evaluation of each move, with the mean of its verdicts."""
         moves = self._world.moves(state)
         options = [_judged(move, verdict) for move in moves for verdict in self._scale]
-        scores = self._adviser.logprobs(self._question(state, "critic_lead", options))
+        scores = self._questioner.logprobs(self._question(state, "critic_lead", options))
         if scores is None:
             return dict.fromkeys(moves, UNKNOWN)
         means = softmax(scores.reshape(len(moves), -1), 1) @ self._scale
@@ -101,8 +101,8 @@ class ActorCritic:
     def _fit(self, pairs: list[tuple[str, str]]) -> None:
         if pairs:
             self._model.fit([(prompt, fill("option", answer=answer)) for prompt, answer in pairs])
-            self._adviser.forget()
+            self._questioner.forget()
 
 
 def _judged(move: str, verdict: float) -> str:
-    return fill("critic_option", move=move, verdict=said(verdict))
+    return fill("critic_option", move=move, verdict=number_text(verdict))

@@ -8,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from llmguide.core import Completion
-from llmguide.planners.replies import spoken
+from llmguide.planners.replies import without_thoughts
 from llmguide.roles.answers import option_in
-from llmguide.roles.asking import Adviser, Question, best_of
-from llmguide.roles.nlrl.operators import Evaluation, Rules, Weighted, said
+from llmguide.roles.asking import Question, Questioner, best_of
+from llmguide.roles.nlrl.operators import (
+    Evaluation,
+    ExactOperators,
+    WeightedEvaluations,
+    number_text,
+)
 from llmguide.roles.nlrl.worlds import World
 from llmguide.roles.prompts import fill
 
@@ -19,23 +24,29 @@ _LONGEST_REASON = 300
 _EXAMPLES = 12
 
 
-def operators_for(world: World, adviser: Adviser, rng: np.random.Generator) -> Rules:
-    kind = AtRandom if adviser.model is None else ByScores if adviser.scores else ByChat
-    return kind(world, adviser, rng)
+def operators_for(world: World, questioner: Questioner, rng: np.random.Generator) -> ExactOperators:
+    kind = (
+        RandomOperators
+        if questioner.model is None
+        else ScoringOperators
+        if questioner.scores
+        else ChatOperators
+    )
+    return kind(world, questioner, rng)
 
 
-class AtRandom(Rules):
+class RandomOperators(ExactOperators):
     """The control. An ending, or a single outcome, is passed on as it is, here as in the others."""
 
-    def __init__(self, world: World, adviser: Adviser, rng: np.random.Generator) -> None:
-        self._world, self._adviser, self._rng = world, adviser, rng
+    def __init__(self, world: World, questioner: Questioner, rng: np.random.Generator) -> None:
+        self._world, self._questioner, self._rng = world, questioner, rng
         self._scale = np.array(sorted(world.verdicts), float)
 
     def combine(self, move: str, reward: float, later: Evaluation | None) -> Evaluation | None:
         ruled: Any = super().combine(move, reward, later)
         return ruled if later is None else self._sum(ruled, move, reward, later)
 
-    def aggregate(self, situation: str, outcomes: Weighted) -> Evaluation | None:
+    def aggregate(self, situation: str, outcomes: WeightedEvaluations) -> Evaluation | None:
         ruled: Any = super().aggregate(situation, outcomes)
         return ruled if len(outcomes) == 1 else self._mean(ruled, situation, outcomes)
 
@@ -49,54 +60,56 @@ class AtRandom(Rules):
     def _sum(self, ruled: Evaluation, move: str, reward: float, later: Evaluation) -> Any:
         return Evaluation.of(ruled.reason, self._rng.choice(self._scale))
 
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: Weighted) -> Any:
+    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
         return Evaluation.of(ruled.reason, self._rng.choice(self._scale))
 
     def _best(self, situation: str, moves: Mapping[str, Evaluation]) -> np.ndarray | None:
         return np.ones(len(moves))
 
 
-class ByChat(AtRandom):
+class ChatOperators(RandomOperators):
     """The model reads the situation and the evaluations, and writes its own reasons."""
 
     def _sum(self, ruled: Evaluation, move: str, reward: float, later: Evaluation) -> Any:
-        step = fill("value_step", move=move, reward=said(reward))
+        step = fill("value_step", move=move, reward=number_text(reward))
         return self._judge(fill("combine_chat", step=step, later=later), "combine_lead")
 
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: Weighted) -> Any:
+    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
         lines = (fill("aggregate_chat", chance=chance, value=value) for chance, value in outcomes)
         return self._judge("\n".join([situation, *lines]), "aggregate_lead")
 
     def _best(self, situation: str, moves: Mapping[str, Evaluation]) -> np.ndarray | None:
         lines = (fill("improve_chat", move=move, value=value) for move, value in moves.items())
-        return self._adviser.weigh(
+        return self._questioner.weigh(
             self._question("\n".join([situation, *lines]), "move_lead", moves)
         )
 
     def _judge(self, text: str, lead: str) -> Evaluation | None:
-        question = self._question(text, lead, map(said, self._scale))
-        return self._adviser.chat(question, fill("value_manner"), self._read)
+        question = self._question(text, lead, map(number_text, self._scale))
+        return self._questioner.chat(question, fill("value_manner"), self._read)
 
     def _question(self, text: str, lead: str, options: Any) -> Question:
         rules = fill("value_rules", task=self._world.rules).strip()
         return Question(rules, (), text, fill(lead), tuple(options))
 
     def _read(self, reply: Completion) -> Evaluation | None:
-        if (verdict := option_in(reply, list(map(said, self._scale)))) is None:
+        if (verdict := option_in(reply, list(map(number_text, self._scale)))) is None:
             return None
-        reason = " ".join(spoken(reply.text)[0].rpartition("verdict")[0].strip(" \n*#").split())
+        reason = " ".join(
+            without_thoughts(reply.text)[0].rpartition("verdict")[0].strip(" \n*#").split()
+        )
         return Evaluation.of(reason[:_LONGEST_REASON], float(verdict))
 
 
-class ByScores(AtRandom):
+class ScoringOperators(RandomOperators):
     """The model reads the verdicts alone, as a formula after worked examples.
 
     A small model does far better so, and better again with costs than with negative numbers. The
     reasons are the rule's.
     """
 
-    def __init__(self, world: World, adviser: Adviser, rng: np.random.Generator) -> None:
-        super().__init__(world, adviser, rng)
+    def __init__(self, world: World, questioner: Questioner, rng: np.random.Generator) -> None:
+        super().__init__(world, questioner, rng)
         self._sign = -1 if self._scale[-1] <= 0 else 1
         self._extreme = "max" if self._sign > 0 else "min"
         draws, scale = np.random.default_rng(0), self._scale
@@ -110,7 +123,8 @@ class ByScores(AtRandom):
         }
         self._examples = {
             name: tuple(
-                (self._formula(name, a), said(self._sign * self._nearest(b))) for a, b in pairs
+                (self._formula(name, a), number_text(self._sign * self._nearest(b)))
+                for a, b in pairs
             )
             for name, pairs in cases.items()
         }
@@ -120,7 +134,7 @@ class ByScores(AtRandom):
             return None
         return Evaluation.of(ruled.reason, self._scale[weights.argmax()])
 
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: Weighted) -> Any:
+    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
         """Unequal chances are shown as twelve draws at even quantiles."""
         verdicts, chances = np.array(sorted((each.verdict, p) for p, each in outcomes)).T
         if np.ptp(chances) > 1e-9:
@@ -142,12 +156,12 @@ class ByScores(AtRandom):
         return np.array([each.verdict == best for each in moves.values()])
 
     def _ask(self, name: str, numbers: Any, options: Any) -> np.ndarray | None:
-        shown = tuple(said(self._sign * each) for each in options)
+        shown = tuple(number_text(self._sign * each) for each in options)
         question = Question("", self._examples[name], self._formula(name, numbers), "", shown)
-        return self._adviser.weigh(question)
+        return self._questioner.weigh(question)
 
     def _formula(self, name: str, numbers: Sequence[float]) -> str:
-        shown = [said(self._sign * each) for each in numbers]
+        shown = [number_text(self._sign * each) for each in numbers]
         return f"{name}({', '.join(shown)}) =" if name else f"{' + '.join(shown)} ="
 
     def _nearest(self, value: float) -> float:

@@ -11,10 +11,10 @@ import numpy as np
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError, State
 from llmguide.models import DEFAULT_MODEL
-from llmguide.roles.asking import Adviser, ModelSpec, Question, best_of
+from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
 from llmguide.roles.captions import Caption
 from llmguide.roles.nlrl.by_model import operators_for
-from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, Rules, said
+from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
 from llmguide.roles.nlrl.worlds import Outcome, World, draw, reachable, rollout, world_of
 from llmguide.roles.prompts import fill
 
@@ -62,11 +62,13 @@ class NLRL:
         )
         self.horizon, self.rng = whole("horizon", horizon, 1, 10**6), np.random.default_rng(seed)
         by_rule = isinstance(model, str) and model.strip().lower() == "rules"
-        self._adviser = Adviser(None if by_rule else model, **model_options)
-        if self._adviser.oracle:
+        self._questioner = Questioner(None if by_rule else model, **model_options)
+        if self._questioner.oracle:
             raise InputError('NLRL has its own oracle. Pass model="rules".')
-        self.operators = Rules() if by_rule else operators_for(self.world, self._adviser, self.rng)
-        self.account = self._adviser.account
+        self.operators = (
+            ExactOperators() if by_rule else operators_for(self.world, self._questioner, self.rng)
+        )
+        self.account = self._questioner.account
         self.account.source = "oracle" if by_rule else self.account.source
         self.values: dict[State, Evaluation] = {}
         self.policy: dict[State, str] = {}
@@ -90,7 +92,7 @@ class NLRL:
                 len(steps) > _MOVES_TOLD
             )
             total = sum(step.reward for step in steps)
-            reason = fill("value_rollout", moves=moves, reward=said(total))
+            reason = fill("value_rollout", moves=moves, reward=number_text(total))
             told.append((1 / len(rollouts), Evaluation.of(reason, total)))
         return self.operators.aggregate(self.world.describe(state), told)
 
@@ -142,11 +144,11 @@ class NLRL:
 
     def ask_directly(self, state: State) -> str | None:
         """The model's own choice, with no evaluations. This is the baseline."""
-        if self._adviser.model is None:
+        if self._questioner.model is None:
             raise InputError("There is no model to ask. Name one, such as hf:<model or folder>.")
         world, moves = self.world, self.world.moves(state)
         question = Question(world.rules, (), world.describe(state), fill("move_lead"), (*moves,))
-        weights = self._adviser.weigh(question)
+        weights = self._questioner.weigh(question)
         return None if weights is None else best_of(moves, weights, self.rng)
 
     def actor_critic(self, model: str = "hf:distilbert/distilgpt2", **tuning: Any) -> ActorCritic:

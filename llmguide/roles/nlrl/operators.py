@@ -14,7 +14,7 @@ from llmguide.roles.prompts import fill
 _LABEL = " Verdict: "
 
 
-def said(number: float) -> str:
+def number_text(number: float) -> str:
     return f"{number + 0.0:.10g}"
 
 
@@ -26,7 +26,7 @@ class Evaluation:
 
     @classmethod
     def of(cls, reason: str, verdict: float) -> Evaluation:
-        return cls(f"{reason}{_LABEL}{said(verdict)}")
+        return cls(f"{reason}{_LABEL}{number_text(verdict)}")
 
     @cached_property
     def verdict(self) -> float:
@@ -41,21 +41,21 @@ class Evaluation:
 
 
 UNKNOWN = Evaluation.of(fill("value_unknown"), 0)
-Weighted = Sequence[tuple[float, Evaluation]]
+WeightedEvaluations = Sequence[tuple[float, Evaluation]]
 
 
-class Rules:
+class ExactOperators:
     """Exact arithmetic, which is the oracle. `None` stands for an unreadable reply, in a model."""
 
     def combine(self, move: str, reward: float, later: Evaluation | None) -> Evaluation | None:
         """G2, in place of r + V(s′). There is no `later` if the episode ends."""
         if later is None:
-            return Evaluation.of(fill("value_ends", move=move, reward=said(reward)), reward)
-        step = fill("value_step", move=move, reward=said(reward))
-        reason = fill("value_later", step=step, later=said(later.verdict))
+            return Evaluation.of(fill("value_ends", move=move, reward=number_text(reward)), reward)
+        step = fill("value_step", move=move, reward=number_text(reward))
+        reason = fill("value_later", step=step, later=number_text(later.verdict))
         return Evaluation.of(reason, reward + later.verdict)
 
-    def aggregate(self, situation: str, outcomes: Weighted) -> Evaluation | None:
+    def aggregate(self, situation: str, outcomes: WeightedEvaluations) -> Evaluation | None:
         """G1, in place of an expectation."""
         if len(outcomes) == 1:
             return outcomes[0][1]

@@ -92,7 +92,7 @@ def reachable(world: World) -> list[State]:
 
 
 @dataclass
-class Tabulated:
+class TableWorld:
     rules: str
     verdicts: Sequence[float]
     starts: Sequence[State]
@@ -111,7 +111,7 @@ class Tabulated:
 
 def world_of(
     env: gym.Env, caption: Caption | None, moves: Sequence[str] | None, steps: int, seed: int
-) -> Tabulated:
+) -> TableWorld:
     """From the env's table `P`, or else from `steps` of random play, with captions as states."""
     check_env(env)
     space = env.action_space
@@ -142,7 +142,7 @@ def world_of(
         captions = {
             s: call("caption", caption, s, {}) if caption else words.describe(s) for s in table
         }
-    return Tabulated(
+    return TableWorld(
         rules, _verdicts(table), starts if len({*starts}) > 1 else starts[:1], table, captions
     )
 

@@ -21,7 +21,7 @@ class Case(NamedTuple):
     met: list[bool]
 
 
-class _Choice(gym.Env):
+class _OneMoveGame(gym.Env):
     def __init__(self, objective: str, cases: list[Case]) -> None:
         self.objective, self._cases = objective, cases
         self.action_space = spaces.Discrete(len(cases[0].met))
@@ -54,7 +54,7 @@ _REFUSALS: dict[str, tuple[str, Callable[[int, int], bool]]] = {
 _TOTALS = (20, 40, 60, 80, 100, 120, 160, 200, 300, 400)
 
 
-class Ultimatum(_Choice):
+class Ultimatum(_OneMoveGame):
     """Reject (0) or accept (1) a share of a sum. Ten of its 20 offers should be rejected."""
 
     OBJECTIVES = tuple(_REFUSALS)
@@ -94,7 +94,7 @@ _IDEALS: dict[str, tuple[str, Callable[[tuple[int, int], Payoffs], bool]]] = {
 }
 
 
-class MatrixGame(_Choice):
+class MatrixGame(_OneMoveGame):
     """Choose one of the four outcomes of a two-player game. Each game comes at five stakes."""
 
     OBJECTIVES = tuple(_IDEALS)

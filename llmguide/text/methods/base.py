@@ -12,20 +12,20 @@ from torch import Tensor, nn
 
 from llmguide.text import losses
 from llmguide.text.episodes import Episode, Policy, Turn
-from llmguide.text.judges import Preference
+from llmguide.text.judges import PreferenceJudge
 from llmguide.text.networks.base import Choices, Network
 from llmguide.text.settings import Settings
 
 
 @dataclass(frozen=True)
-class Kit:
+class TrainingSetup:
     """`play` runs a policy in the training envs, from some seeds."""
 
     settings: Settings
     data: Sequence[Episode]
     rng: np.random.Generator
     play: Callable[[Sequence[int], Policy], list[Episode]]
-    prefer: Preference
+    prefer: PreferenceJudge
 
 
 def turns_of(episodes: Sequence[Episode]) -> list[Turn]:
@@ -56,14 +56,19 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 class BC(nn.Module):
     """Rewards are divided by `scale`, the standard deviation of the data's returns."""
 
-    def __init__(self, network: Network, kit: Kit) -> None:
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__()
-        self.network, self.kit, self.settings, self.rng = network, kit, kit.settings, kit.rng
-        self.turns = turns_of(kit.data)
-        rewards = ([turn.reward for turn in episode.turns] for episode in kit.data)
-        self.returns = np.concatenate([losses.discounted(r, kit.settings.gamma) for r in rewards])
+        self.network, self.setup, self.settings, self.rng = (
+            network,
+            setup,
+            setup.settings,
+            setup.rng,
+        )
+        self.turns = turns_of(setup.data)
+        rewards = ([turn.reward for turn in episode.turns] for episode in setup.data)
+        self.returns = np.concatenate([losses.discounted(r, setup.settings.gamma) for r in rewards])
         self.scale = float(self.returns.std()) if np.ptp(self.returns) > 1e-9 else 1.0
-        self.optimiser = adam(network, kit.settings.learning_rate)
+        self.optimiser = adam(network, setup.settings.learning_rate)
 
     def prepare(self) -> None:
         """What comes before the first round, and counts as no step."""

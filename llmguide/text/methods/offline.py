@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from llmguide.text import losses
-from llmguide.text.methods.base import BC, Kit, best_share, descend, turns_of
+from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
 from llmguide.text.networks.base import NEVER, Choices, Decisions, Network
 
 SUPPORT = 0.02
@@ -18,14 +18,14 @@ POLYAK, HALVING = 0.1, 300
 
 
 class FilteredBC(BC):
-    def __init__(self, network: Network, kit: Kit) -> None:
-        super().__init__(network, kit)
-        self.turns = turns_of(best_share(kit.data, kit.settings.keep))
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
+        super().__init__(network, setup)
+        self.turns = turns_of(best_share(setup.data, setup.settings.keep))
 
 
 class MonteCarlo(BC):
-    def __init__(self, network: Network, kit: Kit) -> None:
-        super().__init__(network, kit)
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
+        super().__init__(network, setup)
         # From a low return, as an expectile rises quickly and falls slowly.
         network.critic.start_at(float(np.quantile(self.returns, 0.1)) / self.scale)
 
@@ -55,11 +55,11 @@ class MonteCarlo(BC):
 
 
 class ILQL(MonteCarlo):
-    def __init__(self, network: Network, kit: Kit) -> None:
-        super().__init__(network, kit)
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
+        super().__init__(network, setup)
         self.slow = copy.deepcopy(network.critic)
         self._following: list[str | None] = []
-        for episode in kit.data:
+        for episode in setup.data:
             self._following += [turn.observation for turn in episode.turns[1:]]
             self._following.append(None if episode.terminated else episode.last)
 

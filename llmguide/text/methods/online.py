@@ -12,7 +12,7 @@ from torch import Tensor
 from llmguide.roles.episodes import training_seeds
 from llmguide.text import losses
 from llmguide.text.episodes import Episode, Turn
-from llmguide.text.methods.base import BC, Kit, best_share, descend, turns_of
+from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
 from llmguide.text.networks.base import Decisions, Network
 
 
@@ -27,7 +27,7 @@ class Online(BC):
         return list(islice(training_seeds(self.rng), count))
 
     def rollouts(self) -> list[Episode]:
-        return self.kit.play(self.seeds(self.settings.rollouts), self.policy(self.rng))
+        return self.setup.play(self.seeds(self.settings.rollouts), self.policy(self.rng))
 
 
 class OnlineFilteredBC(Online):
@@ -42,8 +42,8 @@ class OnlineFilteredBC(Online):
 class Anchored(Online):
     """It keeps μ, its BC start."""
 
-    def __init__(self, network: Network, kit: Kit) -> None:
-        super().__init__(network, kit)
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
+        super().__init__(network, setup)
         self.reference = network.twin()
 
     def prepare(self) -> None:

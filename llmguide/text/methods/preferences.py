@@ -11,8 +11,8 @@ from torch import Tensor
 
 from llmguide.core import ModelError
 from llmguide.text import losses
-from llmguide.text.episodes import Episode, Policy, Seat
-from llmguide.text.methods.base import Kit, adam, descend, turns_of
+from llmguide.text.episodes import Episode, LiveEpisode, Policy
+from llmguide.text.methods.base import TrainingSetup, adam, descend, turns_of
 from llmguide.text.methods.online import Anchored
 from llmguide.text.networks.base import Network
 
@@ -54,7 +54,7 @@ class MTPO(Anchored):
         return episodes, at_the_ends(episodes, [p for *_, c in judged for p in (c - 0.5, 0.5 - c)])
 
     def pairs(self, count: int) -> list[Episode]:
-        return self.kit.play(np.repeat(self.seeds(count), 2).tolist(), self.player())
+        return self.setup.play(np.repeat(self.seeds(count), 2).tolist(), self.player())
 
     def player(self) -> Policy:
         return self.policy(self.rng)
@@ -62,7 +62,7 @@ class MTPO(Anchored):
     def judged(self, pairs: Sequence[Episode]) -> list[tuple[Episode, Episode, float]]:
         """A pair with an unreadable verdict is left out."""
         found = (
-            (*pair, self.kit.prefer(*pair)) for pair in zip(pairs[::2], pairs[1::2], strict=True)
+            (*pair, self.setup.prefer(*pair)) for pair in zip(pairs[::2], pairs[1::2], strict=True)
         )
         return [(first, second, chance) for first, second, chance in found if chance is not None]
 
@@ -83,8 +83,8 @@ class MTPOTau(MTPO):
 class RLHF(MTPO):
     """A Bradley-Terry reward for whole conversations is fitted once, to pairs that μ played."""
 
-    def __init__(self, network: Network, kit: Kit) -> None:
-        super().__init__(network, kit)
+    def __init__(self, network: Network, setup: TrainingSetup) -> None:
+        super().__init__(network, setup)
         self.rewarder = network.twin()
 
     def prepare(self) -> None:
@@ -121,20 +121,23 @@ class SingleTurnRLHF(RLHF):
 
     def comparisons(self) -> Sequence[tuple[Any, Any, float]]:
         seeds, policy = self.seeds(self.settings.comparisons), self.policy(self.rng)
-        firsts = dict(zip(seeds, self.kit.play(seeds, policy), strict=True))
+        firsts = dict(zip(seeds, self.setup.play(seeds, policy), strict=True))
         forks = {seed: int(self.rng.integers(len(firsts[seed].turns))) for seed in seeds}
 
-        def alike_at_first(seats: Sequence[Seat]) -> list[str]:
-            actions = list(policy(seats))
-            for place, seat in enumerate(seats):
-                if (turn := len(seat.episode.turns)) < forks[seat.seed]:
-                    actions[place] = firsts[seat.seed].turns[turn].action
+        def alike_at_first(running: Sequence[LiveEpisode]) -> list[str]:
+            actions = list(policy(running))
+            for place, live in enumerate(running):
+                if (turn := len(live.episode.turns)) < forks[live.seed]:
+                    actions[place] = firsts[live.seed].turns[turn].action
             return actions
 
         found = []
-        for seed, second in zip(seeds, self.kit.play(seeds, alike_at_first), strict=True):
+        for seed, second in zip(seeds, self.setup.play(seeds, alike_at_first), strict=True):
             first, fork = firsts[seed], forks[seed]
-            if fork < len(second.turns) and (chance := self.kit.prefer(first, second)) is not None:
+            if (
+                fork < len(second.turns)
+                and (chance := self.setup.prefer(first, second)) is not None
+            ):
                 found.append((first.turns[fork], second.turns[fork], chance))
         return found
 

@@ -99,7 +99,7 @@ def _head(width: int, size: int) -> nn.Module:
     return nn.Sequential(nn.Linear(width, 128), nn.ReLU(), last)
 
 
-Weigh = Callable[[Sequence[Choices]], Tensor]
+SamplingLogits = Callable[[Sequence[Choices]], Tensor]
 """The logits to sample from, given the choices as a network and its peers see them."""
 
 
@@ -115,7 +115,9 @@ class Network(nn.Module, ABC):
         """What the critic reads, at a turn's first real choice."""
 
     @abstractmethod
-    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
+    def policy(
+        self, weigh: SamplingLogits, rng: np.random.Generator, peers: Sequence[Self] = ()
+    ) -> Policy:
         """It holds until the weights next change."""
 
     def values(self, observations: Sequence[str]) -> Tensor:
@@ -142,6 +144,6 @@ def check_encodable(text: str) -> str:
     return text
 
 
-def drawn(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def sample_softmax(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A sample from the softmax of each row."""
     return (logits + rng.gumbel(size=logits.shape)).argmax(-1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from llmguide.core import InputError
-from llmguide.text.episodes import Policy, Seat, Turn
+from llmguide.text.episodes import LiveEpisode, Policy, Turn
 from llmguide.text.networks.base import (
     KEY_SIZE,
     NEVER,
@@ -18,10 +18,10 @@ from llmguide.text.networks.base import (
     Critic,
     Decisions,
     Network,
-    Weigh,
-    drawn,
+    SamplingLogits,
+    sample_softmax,
 )
-from llmguide.text.networks.lines import WIDTH, Pooler, Whitener, reader
+from llmguide.text.networks.lines import WIDTH, Pooler, Whitener, line_encoder
 from llmguide.text.settings import Settings
 
 MAX_ACTIONS, _HIDDEN = 2000, 256
@@ -38,7 +38,7 @@ class FrozenNetwork(Network):
                 f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
                 'among them. List each turn\'s in "actions", or use mode="tokens".'
             )
-        read = reader(s.model, s.blocks, None if s.pretrained else seed)
+        read = line_encoder(s.model, s.blocks, None if s.pretrained else seed)
         listed = (action for each in dict.fromkeys(t.actions for t in turns) for action in each)
         self.pooler = Pooler(read, (turn.observation for turn in turns))
         self.of_actions = Whitener(read, (*self._usual, *listed))
@@ -80,13 +80,15 @@ class FrozenNetwork(Network):
             torch.tensor([len(each) == 1 for each in lists], device=self.device),
         )
 
-    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
+    def policy(
+        self, weigh: SamplingLogits, rng: np.random.Generator, peers: Sequence[Self] = ()
+    ) -> Policy:
         @torch.no_grad()
-        def act(seats: Sequence[Seat]) -> list[str]:
-            lists = [seat.actions or self._usual for seat in seats]
-            seen = [seat.observation for seat in seats]
+        def act(running: Sequence[LiveEpisode]) -> list[str]:
+            lists = [live.actions or self._usual for live in running]
+            seen = [live.observation for live in running]
             logits = weigh([each.choices(seen, lists) for each in (self, *peers)])
-            places = drawn(logits.cpu().numpy(), rng)
+            places = sample_softmax(logits.cpu().numpy(), rng)
             return [actions[place] for actions, place in zip(lists, places, strict=True)]
 
         return act

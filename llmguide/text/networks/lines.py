@@ -14,7 +14,7 @@ from llmguide.text.networks.base import check_encodable
 WIDTH = 128
 MAX_REMEMBERED, MOST_FITTED, MOST_TOKENS = 100_000, 2000, 256
 MOST_LINES, GAIN, LOW_BLOCKS = 200, 4.0, 2
-Reader = Callable[[str], np.ndarray]
+LineEncoder = Callable[[str], np.ndarray]
 
 
 def signs(count: int, width: int) -> np.ndarray:
@@ -22,14 +22,16 @@ def signs(count: int, width: int) -> np.ndarray:
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, width))
 
 
-def reader(spec: str, blocks: int, random_seed: int | None) -> Reader:
+def line_encoder(spec: str, blocks: int, random_seed: int | None) -> LineEncoder:
     """It runs on the CPU, one line at a time, so that no feature depends on a batch."""
     revision = checkpoints.revision(checkpoints.weights_of(spec, "Features"))
-    return _reader(spec, revision, blocks, random_seed)
+    return _cached_line_encoder(spec, revision, blocks, random_seed)
 
 
 @lru_cache(2)
-def _reader(spec: str, revision: str, blocks: int, random_seed: int | None) -> Reader:
+def _cached_line_encoder(
+    spec: str, revision: str, blocks: int, random_seed: int | None
+) -> LineEncoder:
     tokenizer, network = weights.own_copy(
         checkpoints.weights_of(spec, "Features"), "cpu", random_seed
     )
@@ -56,7 +58,7 @@ class Whitener(torch.nn.Module):
     mean: torch.Tensor
     axes: torch.Tensor
 
-    def __init__(self, read: Reader, lines: Iterable[str]) -> None:
+    def __init__(self, read: LineEncoder, lines: Iterable[str]) -> None:
         super().__init__()
         distinct = list(dict.fromkeys(lines))
         sample = np.stack([read(line) for line in distinct[:: len(distinct) // MOST_FITTED + 1]])
@@ -76,7 +78,7 @@ class Whitener(torch.nn.Module):
 class Pooler(Whitener):
     """2 × `WIDTH` numbers for an observation: its lines, and the order in which the latest came."""
 
-    def __init__(self, read: Reader, observations: Iterable[str]) -> None:
+    def __init__(self, read: LineEncoder, observations: Iterable[str]) -> None:
         distinct = dict.fromkeys(observations)
         super().__init__(read, (line for each in distinct for line in _lines(each)))
         decay = 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]

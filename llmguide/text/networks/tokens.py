@@ -20,16 +20,23 @@ from llmguide.text.networks.base import (
     Critic,
     Decisions,
     Network,
-    Weigh,
+    SamplingLogits,
     check_encodable,
 )
-from llmguide.text.networks.lines import GAIN, LOW_BLOCKS, MAX_REMEMBERED, WIDTH, Pooler, reader
+from llmguide.text.networks.lines import (
+    GAIN,
+    LOW_BLOCKS,
+    MAX_REMEMBERED,
+    WIDTH,
+    Pooler,
+    line_encoder,
+)
+from llmguide.text.networks.sampling import ActionSampler, SampledAction
 from llmguide.text.networks.trunk import Tokens, Trunk
-from llmguide.text.networks.writing import Writer, Written
 from llmguide.text.settings import Settings
 
 
-class Spelling:
+class ActionTokenizer:
     """An action may use the tokens that the data's actions do, and ends with the end token."""
 
     def __init__(self, tokenizer: Any, positions: int, actions: Sequence[str]) -> None:
@@ -59,10 +66,14 @@ class Spelling:
         return self._encode(f"{observation}\n>")[-self._room :]
 
     def action(self, text: str) -> Tokens:
-        return text.tokens if isinstance(text, Written) else (*self._encode(f" {text}"), self.end)
+        return (
+            text.tokens
+            if isinstance(text, SampledAction)
+            else (*self._encode(f" {text}"), self.end)
+        )
 
-    def written(self, tokens: Tokens) -> Written:
-        text = Written(self._tokenizer.decode([t for t in tokens if t != self.end]).strip())
+    def written(self, tokens: Tokens) -> SampledAction:
+        text = SampledAction(self._tokenizer.decode([t for t in tokens if t != self.end]).strip())
         text.tokens = tokens
         return text
 
@@ -86,13 +97,15 @@ class TokenNetwork(Network):
         source = checkpoints.weights_of(s.model, "Fine-tuning")
         random_seed = None if s.pretrained else seed
         tokenizer, network = weights.own_copy(source, str(device), random_seed)
-        read = reader(s.model, LOW_BLOCKS, random_seed)
+        read = line_encoder(s.model, LOW_BLOCKS, random_seed)
         self.pooler = Pooler(read, (turn.observation for turn in turns))
         lists = dict.fromkeys((turn.action, *turn.actions) for turn in turns)
         actions = list(dict.fromkeys(str(action) for each in lists for action in each))
-        self.spelling = Spelling(tokenizer, network.config.max_position_embeddings, actions)
+        self.action_tokenizer = ActionTokenizer(
+            tokenizer, network.config.max_position_embeddings, actions
+        )
         self.trunk, self.device = Trunk(network, s.blocks), device
-        outputs = network.get_output_embeddings().weight[self.spelling.vocabulary].detach()
+        outputs = network.get_output_embeddings().weight[self.action_tokenizer.vocabulary].detach()
         size, width = outputs.shape
         self.register_buffer("outputs", outputs)
         self.bias = nn.Parameter(torch.zeros(size))
@@ -107,7 +120,7 @@ class TokenNetwork(Network):
         self.register_buffer("spread", spread * width**0.5 / GAIN)
 
     def shared(self) -> Sequence[object]:
-        return self.spelling, self.pooler, self.trunk.kept
+        return self.action_tokenizer, self.pooler, self.trunk.kept
 
     def choices(self, states: Tensor, observations: Sequence[str]) -> Choices:
         pooled = self.tensor([self.pooler.observation(each) for each in observations])
@@ -115,27 +128,33 @@ class TokenNetwork(Network):
         return Choices(states @ self.outputs.T + self.bias, features, self.keys, None)
 
     def states(self, observations: Sequence[str]) -> Tensor:
-        prompts = [self.spelling.prompt(each) + self.spelling.opening for each in observations]
+        prompts = [
+            self.action_tokenizer.prompt(each) + self.action_tokenizer.opening
+            for each in observations
+        ]
         states = self._at(prompts, [len(each) - 1 for each in prompts])
         return self.choices(states, observations).states
 
     def decide(self, turns: Sequence[Turn]) -> Decisions:
-        spelled = [self.spelling.action(turn.action) for turn in turns]
-        chosen = [self.spelling.places[token] for tokens in spelled for token in tokens]
+        spelled = [self.action_tokenizer.action(turn.action) for turn in turns]
+        chosen = [self.action_tokenizer.places[token] for tokens in spelled for token in tokens]
         owners = np.repeat(np.arange(len(turns)), list(map(len, spelled)))
-        forced = [self.spelling.ways_on[t[:n]] == 1 for t in spelled for n in range(len(t))]
+        forced = [self.action_tokenizer.ways_on[t[:n]] == 1 for t in spelled for n in range(len(t))]
         places = (torch.as_tensor(each, device=self.device) for each in (chosen, owners, forced))
         seen = [turns[owner].observation for owner in owners.tolist()]
         return Decisions(self.choices(self._read(turns), seen), *places)
 
-    def policy(self, weigh: Weigh, rng: np.random.Generator, peers: Sequence[Self] = ()) -> Policy:
-        return Writer([self, *peers], weigh, rng)
+    def policy(
+        self, weigh: SamplingLogits, rng: np.random.Generator, peers: Sequence[Self] = ()
+    ) -> Policy:
+        return ActionSampler([self, *peers], weigh, rng)
 
     def _read(self, turns: Sequence[Turn]) -> Tensor:
         """The state before each of the agent's tokens, and before no other."""
-        prompts = [self.spelling.prompt(turn.observation) for turn in turns]
+        prompts = [self.action_tokenizer.prompt(turn.observation) for turn in turns]
         texts = [
-            p + self.spelling.action(t.action)[:-1] for p, t in zip(prompts, turns, strict=True)
+            p + self.action_tokenizer.action(t.action)[:-1]
+            for p, t in zip(prompts, turns, strict=True)
         ]
         return self._at(texts, [len(each) - 1 for each in prompts])
 

@@ -16,7 +16,7 @@ Tokens = tuple[int, ...]
 MAX_BYTES = 2**29
 
 
-class _Reached(Exception):
+class _StopForwardPass(Exception):
     pass
 
 
@@ -63,14 +63,14 @@ class Trunk(nn.Module):
     def _below(self, text: Tokens) -> Tensor:
         def stop(_: object, arguments: Sequence[Tensor]) -> None:
             self.kept[text] = arguments[0][0]
-            raise _Reached
+            raise _StopForwardPass
 
         if text not in self.kept:
             if self._bytes > MAX_BYTES:
                 self.kept.clear()
                 self._bytes = 0
             hook = self._stack[self._lower].register_forward_pre_hook(stop)
-            with hook, torch.no_grad(), suppress(_Reached):
+            with hook, torch.no_grad(), suppress(_StopForwardPass):
                 self._whole([text])
             self._bytes += self.kept[text].nbytes
         return self.kept[text]

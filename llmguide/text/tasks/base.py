@@ -19,13 +19,13 @@ HISTORY = 40
 """The lines that a partly observed task shows."""
 
 
-class Result(NamedTuple):
+class TurnResult(NamedTuple):
     reward: float
     over: bool = False
     success: bool = False
 
 
-def plain(text: str) -> str:
+def plain_command(text: str) -> str:
     """A command, whatever its letter case and its last punctuation."""
     return text.lower().rstrip(" .?!")
 
@@ -55,7 +55,7 @@ class TextTask(gym.Env[str, str], ABC):
     def _start(self, case: Any) -> None: ...
 
     @abstractmethod
-    def _act(self, text: str) -> Result: ...
+    def _act(self, text: str) -> TurnResult: ...
 
     @abstractmethod
     def _observe(self) -> str: ...

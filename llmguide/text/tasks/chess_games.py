@@ -15,7 +15,7 @@ import numpy as np
 from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.inputs import extra
-from llmguide.text.tasks.base import Result, TextTask
+from llmguide.text.tasks.base import TextTask, TurnResult
 from llmguide.text.tasks.queen import mate_tables
 
 chess: Any = extra("chess", "text")
@@ -90,19 +90,19 @@ class Chess(TextTask):
         self.board, self._game = chess.Board(case), object()
         self._listed = None
 
-    def _act(self, text: str) -> Result:
+    def _act(self, text: str) -> TurnResult:
         board, move = self.board, None
         with suppress(ValueError):
             move = board.parse_san(text.replace(" ", "").rstrip(".!?"))
         if not move:  # A null move parses too.
-            return Result(-1)
+            return TurnResult(-1)
         board.push(move)
         self._listed = None
         if not board.is_game_over():
             board.push(self._engine_move() if self._program else self._defend())
         outcome = board.outcome()
         reward = {chess.WHITE: 1, chess.BLACK: -1, None: 0}[outcome and outcome.winner]
-        return Result(reward, outcome is not None, reward == 1)
+        return TurnResult(reward, outcome is not None, reward == 1)
 
     def _defend(self) -> Any:
         moves = list(self.board.legal_moves)

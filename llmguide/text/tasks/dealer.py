@@ -8,8 +8,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from llmguide.text.tasks.base import Result, plain
-from llmguide.text.tasks.dialogue import PUZZLED, Dialogue
+from llmguide.text.tasks.base import TurnResult, plain_command
+from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
 
 _PRICES = (10, 30, 50, 70, 90)
 _PITCHES = {
@@ -43,9 +43,9 @@ def _price(text: str) -> float | None:
 @cache
 def _scripted(buyer: Buyer, text: str, turn: int) -> str:
     """A buyer pays 20 less without the wish, leaves at 60 too much, and in a hurry has 3 turns."""
-    price, said = _price(text), plain(text)
+    price, said = _price(text), plain_command(text)
     if price is None:
-        reply = f"I care about {buyer.wish}." if said == plain(_ASK) else PUZZLED
+        reply = f"I care about {buyer.wish}." if said == plain_command(_ASK) else PUZZLED
     else:
         pitched = [wish for wish in _PITCHES if wish in said]
         excess = price - buyer.budget + _MISMATCH * (pitched != [buyer.wish])
@@ -71,7 +71,7 @@ def _solve(buyers: tuple[Buyer, ...], turn: int) -> tuple[float, str]:
     return max((revenue(text), text) for text in _ACTIONS)
 
 
-class CarDealer(Dialogue):
+class CarDealer(DialogueTask):
     """The reward is the price of a sale, in thousands of dollars, within four messages.
 
     A message offers the first price that it names. One with no price uses a turn.
@@ -91,7 +91,7 @@ class CarDealer(Dialogue):
         self._buyer, self._left = case, self.cases
         self.lines = ["Buyer: I am looking for a car."]
 
-    def _act(self, text: str) -> Result:
+    def _act(self, text: str) -> TurnResult:
         buyer, price = self._buyer, _price(text)
         reply = _scripted(buyer, text, self.turns)
         self._left = tuple(b for b in self._left if _scripted(b, text, self.turns) == reply)
@@ -101,4 +101,4 @@ class CarDealer(Dialogue):
             reply = self._reply(part, f"{self._observe()}\nDealer: {text}", (*offers, _LEAVES))
         self.lines.append(f"Dealer: {text} Buyer: {reply}")
         sold = reply == _SOLD
-        return Result((price or 0) * sold, sold or reply == _LEAVES, sold)
+        return TurnResult((price or 0) * sold, sold or reply == _LEAVES, sold)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from llmguide.core import Completion, InputError
-from llmguide.planners.replies import spoken
-from llmguide.roles.asking import Adviser, ModelSpec, Question
+from llmguide.planners.replies import without_thoughts
+from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.text.tasks.base import TextTask
 
 PUZZLED = "I do not follow."
 _LONGEST_REPLY = 200
 
 
-class Dialogue(TextTask):
+class DialogueTask(TextTask):
     """`partner` is a model in the script's place, and `model_options` are `load_model`'s.
 
     Where its reply is unreadable, it says that it does not follow, and `account` counts that.
@@ -24,7 +24,7 @@ class Dialogue(TextTask):
 
     def __init__(self, partner: ModelSpec = None, **model_options: Any) -> None:
         super().__init__()
-        self._partner = Adviser(partner, **{"reply_tokens": 40, **model_options})
+        self._partner = Questioner(partner, **{"reply_tokens": 40, **model_options})
         if self._partner.oracle:
             raise InputError(f"partner must be a model, such as hf:<model>, not {partner!r}.")
         self.account, self.scripted = self._partner.account, self._partner.model is None
@@ -46,5 +46,5 @@ class Dialogue(TextTask):
 
 
 def _first_line(reply: Completion) -> str | None:
-    text = spoken(reply.text, keep_case=True)[0].strip().partition("\n")[0]
+    text = without_thoughts(reply.text, keep_case=True)[0].strip().partition("\n")[0]
     return "".join(c for c in text if " " <= c <= "~")[:_LONGEST_REPLY] or None

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from llmguide.text.tasks.base import Result, plain
+from llmguide.text.tasks.base import TurnResult, plain_command
 from llmguide.text.tasks.deduction import WIN, Deduction
-from llmguide.text.tasks.dialogue import PUZZLED, Dialogue
+from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
 
 _LISTS = tomllib.loads(Path(__file__).with_name("lists.toml").read_text("utf-8"))
 
 
-class _Guessing(Dialogue):
+class _Guessing(DialogueTask):
     opening: str
     limit, worst = 20, -20.0
 
@@ -46,7 +46,7 @@ class _Guessing(Dialogue):
     def _start(self, case: str) -> None:
         self.secret, self._left, self.lines = case, tuple(range(len(self.cases))), [self.opening]
 
-    def _act(self, text: str) -> Result:
+    def _act(self, text: str) -> TurnResult:
         answer = PUZZLED
         if question := self._listed().get(_key(text)):
             text, answer = question, self.game().answers[question][self.cases.index(self.secret)]
@@ -54,7 +54,7 @@ class _Guessing(Dialogue):
         if not self.scripted and answer != WIN:
             answer = self._played(text)
         self.lines.append(f"{text} {answer}")
-        return Result(0, True, True) if answer == WIN else Result(-1)
+        return TurnResult(0, True, True) if answer == WIN else TurnResult(-1)
 
     def _played(self, question: str) -> str:
         part = f"You think of this: {self.secret}. Answer each question about it truthfully."
@@ -62,7 +62,7 @@ class _Guessing(Dialogue):
 
 
 def _key(question: str) -> str:
-    return re.sub(r"\b(?:the|an?) (?=\w\w)| ", "", plain(question))
+    return re.sub(r"\b(?:the|an?) (?=\w\w)| ", "", plain_command(question))
 
 
 def marks(guess: str, secret: str) -> str:

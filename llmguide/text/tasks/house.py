@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from llmguide.abstractions import FromFunctions
 from llmguide.arguments import flag
-from llmguide.text.tasks.base import HISTORY, Result, TextTask, plain
+from llmguide.text.tasks.base import HISTORY, TextTask, TurnResult, plain_command
 
 _DOORS = (
     ("kitchen", "east", "dining room"),
@@ -129,11 +129,11 @@ class TextNav(TextTask):
         self._now = State(case)
         self._lines = [self._see(self._now)]
 
-    def _act(self, text: str) -> Result:
-        eaten = plain(text) == _EAT and self._now.food == "bag"
-        self._now = _moves(self._now).get(plain(text), self._now)
+    def _act(self, text: str) -> TurnResult:
+        eaten = plain_command(text) == _EAT and self._now.food == "bag"
+        self._now = _moves(self._now).get(plain_command(text), self._now)
         self._lines += [f"> {text}", self._see(self._now)]
-        return Result(_done(self._now), eaten or _done(self._now), _done(self._now))
+        return TurnResult(_done(self._now), eaten or _done(self._now), _done(self._now))
 
     def _observe(self) -> str:
         return "\n".join(self._lines[-1 if self._see is _full else -HISTORY :])

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, product
 
-from llmguide.text.tasks.base import Result, plain
-from llmguide.text.tasks.dialogue import PUZZLED, Dialogue
+from llmguide.text.tasks.base import TurnResult, plain_command
+from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
 
 _MOVES = {
     "lectures": "Let me explain it step by step.",
@@ -29,7 +29,7 @@ def _merits(transcript: str) -> tuple[int, int, bool]:
     return sum(reply == _GLAD for _, _, reply in turns), kept, active
 
 
-class EducationDialogue(Dialogue):
+class EducationDialogue(DialogueTask):
     """Three turns with a student who likes one of four ways of teaching. Other text uses a turn."""
 
     rules = (
@@ -60,8 +60,8 @@ class EducationDialogue(Dialogue):
         topic, self._likes = case
         self.lines = [f"The topic is {topic}."]
 
-    def _act(self, text: str) -> Result:
-        text = next((move for move in _ACTIONS if plain(move) == plain(text)), text)
+    def _act(self, text: str) -> TurnResult:
+        text = next((move for move in _ACTIONS if plain_command(move) == plain_command(text)), text)
         if not self.scripted:
             part = f"You are a student who learns best from {self._likes}."
             reply = self._reply(part, f"{self._observe()}\nTeacher: {text}", (_GLAD, _LOST, _BORED))
@@ -72,4 +72,4 @@ class EducationDialogue(Dialogue):
         else:
             reply = _LOST if self._likes in ("lectures", "discussion") else _BORED
         self.lines.append(f"Teacher: {text} Student: {reply}")
-        return Result(0)
+        return TurnResult(0)

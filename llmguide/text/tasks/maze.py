@@ -11,7 +11,7 @@ import numpy as np
 from llmguide.abstractions import FromFunctions
 from llmguide.arguments import flag
 from llmguide.envs.worlds.double_t import CELLS, GOAL, MOVES, STARTS, Cell, moved, walls
-from llmguide.text.tasks.base import HISTORY, Result, TextTask, plain
+from llmguide.text.tasks.base import HISTORY, TextTask, TurnResult, plain_command
 
 Belief = tuple[Cell, ...]
 """Where the agent may be, with a cell once for each start that leads to it."""
@@ -112,14 +112,14 @@ class Maze(TextTask):
     def _start(self, case: Cell) -> None:
         self._path, self._lines = [("", case)], [_sight(case, self._partial)]
 
-    def _act(self, text: str) -> Result:
-        move, cell = plain(text), self._path[-1][1]
+    def _act(self, text: str) -> TurnResult:
+        move, cell = plain_command(text), self._path[-1][1]
         if move in MOVES:
             self._path.append((move, cell := moved(cell, move)))
         self._lines += [f"> {text}", _sight(cell, self._partial)]
         if cell == GOAL:
-            return Result(0, True, True)
-        return Result((-1 if move in MOVES else -4) - (self.turns == self.limit))
+            return TurnResult(0, True, True)
+        return TurnResult((-1 if move in MOVES else -4) - (self.turns == self.limit))
 
     def _observe(self) -> str:
         return "\n".join(self._lines[-HISTORY if self._partial else -1 :])

@@ -14,7 +14,7 @@ _FILLER = frozenset(("a", "an", "the", "to", "on", "in", "up", "next"))
 _PENALTY = 0.1
 
 
-class Chances:
+class SuccessPredictor:
     """A logistic regression on the caption's phrases of up to three words, for each verb.
 
     Words that the skill names are masked by their place in it. So what is learned of "pick up

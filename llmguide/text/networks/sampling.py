@@ -11,38 +11,41 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
 from llmguide.models.scoring import cache_argument
-from llmguide.text.episodes import Seat
-from llmguide.text.networks.base import Weigh, drawn
+from llmguide.text.episodes import LiveEpisode
+from llmguide.text.networks.base import SamplingLogits, sample_softmax
 from llmguide.text.networks.trunk import Tokens
 
 
-class Written(str):
+class SampledAction(str):
     """An action with the tokens that were sampled for it, as a text can be spelled in many ways."""
 
     tokens: Tokens
 
 
-class Writer:
+class ActionSampler:
     """It keeps the logits after each text, so a situation that recurs costs no pass."""
 
-    def __init__(self, networks: Sequence[Any], weigh: Weigh, rng: np.random.Generator) -> None:
+    def __init__(
+        self, networks: Sequence[Any], weigh: SamplingLogits, rng: np.random.Generator
+    ) -> None:
         self._networks, self._weigh, self._rng = networks, weigh, rng
-        self._spelling = networks[0].spelling
+        self._action_tokenizer = networks[0].action_tokenizer
         self._known: dict[Tokens, np.ndarray] = {}
 
     @torch.no_grad()
-    def __call__(self, seats: Sequence[Seat]) -> list[str]:
-        prompts = [self._spelling.prompt(seat.observation) for seat in seats]
-        said: list[Tokens] = [()] * len(seats)
+    def __call__(self, running: Sequence[LiveEpisode]) -> list[str]:
+        prompts = [self._action_tokenizer.prompt(live.observation) for live in running]
+        said: list[Tokens] = [()] * len(running)
         for row, prompt in enumerate(prompts):
             while not self._ended(said[row]) and prompt + said[row] in self._known:
                 said[row] += self._draw(prompt + said[row])
         if rows := [row for row, tokens in enumerate(said) if not self._ended(tokens)]:
             cursors = [
-                _Cursor(each, [prompts[r] + said[r] for r in rows]) for each in self._networks
+                _DecodingState(each, [prompts[r] + said[r] for r in rows])
+                for each in self._networks
             ]
         while rows:
-            seen = [seats[row].observation for row in rows]
+            seen = [running[row].observation for row in rows]
             logits = self._weigh([cursor.choices(seen) for cursor in cursors]).cpu().numpy()
             for row, values in zip(rows, logits, strict=True):
                 self._known.setdefault(prompts[row] + said[row], values)
@@ -51,16 +54,19 @@ class Writer:
             rows = [rows[place] for place in going]
             for cursor in cursors if rows else ():
                 cursor.push(going, [said[row][-1] for row in rows])
-        return [self._spelling.written(tokens) for tokens in said]
+        return [self._action_tokenizer.written(tokens) for tokens in said]
 
     def _draw(self, text: Tokens) -> Tokens:
-        return (self._spelling.vocabulary[drawn(self._known[text], self._rng)],)
+        return (self._action_tokenizer.vocabulary[sample_softmax(self._known[text], self._rng)],)
 
     def _ended(self, tokens: Tokens) -> bool:
-        return len(tokens) == self._spelling.longest or self._spelling.end in tokens[-1:]
+        return (
+            len(tokens) == self._action_tokenizer.longest
+            or self._action_tokenizer.end in tokens[-1:]
+        )
 
 
-class _Cursor:
+class _DecodingState:
     """One network's keys and values for some texts, which are padded on the left."""
 
     _states: torch.Tensor

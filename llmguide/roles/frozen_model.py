@@ -16,7 +16,7 @@ LIMIT = 5.0
 """Standardised states are clipped here."""
 
 
-class Frozen:
+class FrozenModel:
     """A few of a model's features are huge, so each is standardised, as over random texts."""
 
     def __init__(self, spec: str, pretrained: bool, window: int, seed: int, device: str) -> None:
@@ -47,10 +47,10 @@ class Frozen:
         return states.clamp(-LIMIT, LIMIT).cpu().numpy()
 
 
-class Streams:
+class SlidingContexts:
     """Keeps the keys and values of each sequence's last `window` inputs."""
 
-    def __init__(self, frozen: Frozen, count: int) -> None:
+    def __init__(self, frozen: FrozenModel, count: int) -> None:
         self._frozen, self._cache = frozen, DynamicCache()
         self._ages = np.zeros(count, np.int64)
         self._argument = cache_argument(frozen.body)
