@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any
+from typing import Generic, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -22,8 +22,17 @@ LONGEST_EPISODE = 10_000
 
 _LONGEST_HOLD = 64
 
+Action = TypeVar("Action")
+Reading = TypeVar("Reading")
 
-def random_actions(space: gym.Space[Any], rng: np.random.Generator) -> Iterator[Any]:
+
+def fresh_seeds(rng: np.random.Generator) -> Iterator[int]:
+    """Seeds for training episodes, without end. Any seed under 2**32 is held out from these."""
+    while True:
+        yield int(rng.integers(FIRST_TRAINING_SEED, 2**63))
+
+
+def random_actions(space: gym.Space[Action], rng: np.random.Generator) -> Iterator[Action]:
     """Each is held for up to some length, which lets momentum build (Dabney et al., 2021)."""
     space = copy.deepcopy(space)
     space.seed(int(rng.integers(2**32)))
@@ -33,23 +42,25 @@ def random_actions(space: gym.Space[Any], rng: np.random.Generator) -> Iterator[
 
 
 @dataclass
-class Episode:
-    """`seen` has one more entry than `rewards`."""
+class Episode(Generic[Reading]):
+    """`readings` has what was read from each observation, so one more entry than `rewards`."""
 
-    seen: list[Any]
+    readings: list[Reading]
     rewards: list[float] = field(default_factory=list)
     terminated: bool = False
     success: bool = False
 
 
-def random_episodes(env: gym.Env, read: Callable[[Any], Any], seed: int) -> Iterator[Episode]:
+def random_episodes(
+    env: gym.Env, read: Callable[[object], Reading], seed: int
+) -> Iterator[Episode[Reading]]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(5,)))
-    while True:
-        episode = Episode([read(env.reset(seed=int(rng.integers(FIRST_TRAINING_SEED, 2**63)))[0])])
+    for episode_seed in fresh_seeds(rng):
+        episode = Episode([read(env.reset(seed=episode_seed)[0])])
         previous = 0.0
         for action in random_actions(env.action_space, rng):
             obs, reward, episode.terminated, truncated, info = env.step(action)
-            episode.seen.append(read(obs))
+            episode.readings.append(read(obs))
             episode.rewards.append(float(reward))
             if episode.terminated or truncated or len(episode.rewards) == LONGEST_EPISODE:
                 episode.success = succeeded(episode.terminated, float(reward), previous, info)

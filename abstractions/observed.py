@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
+import gymnasium as gym
 import numpy as np
 
 from llmguide.arguments import number
@@ -14,17 +16,22 @@ from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Problem,
 
 MAX_PROBLEMS = 1024
 
+Result = TypeVar("Result")
+Scaled = TypeVar("Scaled", bound="type[Scale]")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scale:
-    """How abstract steps stand to the env's steps and rewards. Every route takes these.
+    """How the steps of a plan relate to the env's own steps and rewards.
+
+    `FromFunctions`, `FromPddl` and `FromModel` take these as keywords.
 
     Args:
         goal_reward: What the env pays for reaching the goal.
-        step_reward: What it pays for an ordinary step, which is 0 or less.
-        span: The most env steps that one abstract step of cost 1 takes.
-        distance: From an observation and the next abstract step, the env steps that it still
-            takes. It makes the potential rise within an abstract step.
+        step_reward: What the env pays for an ordinary step, which is 0 or less.
+        span: The most env steps that one step of a plan takes, if that step costs 1.
+        distance: A function from an observation and the plan's next step to the env steps that
+            this step still takes. It makes the potential rise within a step of the plan.
     """
 
     goal_reward: float = 1.0
@@ -42,11 +49,22 @@ class Scale:
             check_functions(distance=self.distance)
 
 
+def with_scale_arguments(route: Scaled) -> Scaled:
+    """Ends the `Args` of a subclass's docstring with `Scale`'s, so that `help()` has them all."""
+    if route.__doc__ and Scale.__doc__:  # `python -OO` drops them.
+        entries = inspect.cleandoc(Scale.__doc__).partition("Args:")[2]
+        route.__doc__ = inspect.cleandoc(route.__doc__) + entries
+    return route
+
+
 class ObservedState(NamedTuple):
-    """Between states, `blend` has those around, with weights that sum to 1."""
+    """An abstract state, and the observation that it was read from.
+
+    Where an observation lies between states, `blend` has those, with weights that sum to 1.
+    """
 
     state: State
-    obs: Any
+    obs: object
     blend: Sequence[tuple[State, float]] = ()
 
 
@@ -67,10 +85,10 @@ class ObservedAbstraction(Abstraction):
         self.scale, self._state, self._problem = scale, state, problem
         self._problems: dict[Hashable, Problem] = {}
 
-    def bind(self, env: Any, seed: int) -> Self:
+    def bind(self, env: gym.Env, seed: int) -> Self:
         return copy.copy(self)
 
-    def ground(self, obs: Any = None) -> Problem:
+    def ground(self, obs: object = None) -> Problem:
         state = self._state(obs)
         if state not in self._problems:
             if len(self._problems) == MAX_PROBLEMS:
@@ -78,17 +96,17 @@ class ObservedAbstraction(Abstraction):
             self._problems[state] = self._problem(state)
         return self._problems[state]
 
-    def observe(self, obs: Any = None) -> ObservedState:
+    def observe(self, obs: object = None) -> ObservedState:
         return ObservedState(self._state(obs), obs)
 
 
-def check_functions(**functions: Any) -> None:
+def check_functions(**functions: object) -> None:
     for name, function in functions.items():
         if not callable(function):
             raise InputError(f"{name} must be a function, not {function!r}.")
 
 
-def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def call(name: str, function: Callable[..., Result], *arguments: object) -> Result:
     """A user's function. If it raises, the error says which one, and on what."""
     try:
         return function(*arguments)
@@ -102,7 +120,7 @@ def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         ) from error
 
 
-def hashable_state(value: Any) -> Hashable:
+def hashable_state(value: object) -> Hashable:
     """`value` with tuples for lists and arrays, and plain numbers, so that it can be a state."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
@@ -118,7 +136,7 @@ def hashable_state(value: Any) -> Hashable:
     return value
 
 
-def stable_repr(state: Any) -> str:
+def stable_repr(state: object) -> str:
     """`repr`, but the same in every process."""
     if isinstance(state, frozenset):
         return "{" + ", ".join(sorted(map(stable_repr, state))) + "}"

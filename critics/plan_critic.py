@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 from llmguide.core import (
     CheckedPlan,
@@ -28,7 +28,7 @@ def at_level(problem: Problem, level: Level) -> Problem:
 
 
 class PlanCritic:
-    """The only maker of a `CheckedPlan`."""
+    """Checks plans by simulating them in their problem. Nothing else makes a `CheckedPlan`."""
 
     def check(self, problem: Problem, plan: Plan | Sequence[str]) -> CheckedPlan | Rejection:
         """The plan as a `CheckedPlan`, or the first objection to it.
@@ -36,6 +36,10 @@ class PlanCritic:
         A plan is rejected at its first illegal step, at a step that returns to an earlier state,
         at a step after the goal, or after its last step if that is short of the goal. A problem
         that `allows_detours`, as PDDL does, is spared the second and third.
+
+        Args:
+            problem: The problem to solve, as an abstraction's `ground` or `read_pddl` gives it.
+            plan: A `Plan`, or a list of steps in the problem's own words.
         """
         if isinstance(plan, str):
             raise InputError(f"A plan is a list of steps, not one string: try [{plan!r}].")
@@ -68,7 +72,14 @@ class PlanCritic:
         return CheckedPlan(steps, problem.level, fingerprint=problem.fingerprint)
 
     def step(self, problem: Problem, state: State, number: int, action: str) -> State | Rejection:
-        """Check only that one step is legal, and return the state after it."""
+        """Check only that one step is legal, and return the state after it, or the objection.
+
+        Args:
+            problem: The problem that the step is taken in.
+            state: The problem's state before the step.
+            number: The step's place in its plan, from 1. An objection names it.
+            action: The step, in the problem's own words.
+        """
         following = problem.apply(state, action)
         if isinstance(following, Violation):
             return self._rejection("illegal", problem, state, number, action, following.reason)
@@ -76,6 +87,11 @@ class PlanCritic:
 
     @staticmethod
     def _rejection(
-        kind: Any, problem: Problem, state: State, number: int, action: str | None, reason: str
+        kind: Literal["illegal", "loop", "short"],
+        problem: Problem,
+        state: State,
+        number: int,
+        action: str | None,
+        reason: str,
     ) -> Rejection:
         return Rejection(kind, number, action, reason, tuple(problem.actions(state)))

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import gymnasium as gym
 
 from llmguide.core import Rejection, succeeded
 
 
-def replay(env: gym.Env, actions: Sequence[Any]) -> float | Rejection:
+def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
     """Take `actions` in a copy of the unwrapped env, and return the reward that they earn.
 
-    They pass only if the last of them ends the episode with a success.
+    They pass only if the last of them ends the episode with a success. Otherwise the result is a
+    `Rejection`, which says where they went wrong.
+
+    Args:
+        env: The env, in the state that the actions start from. It is left as it is.
+        actions: The env's own actions, as a problem's `refine` gives them for a plan.
     """
     twin = copy.deepcopy(env.unwrapped)
     twin.render_mode = None

@@ -5,19 +5,20 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from llmguide.abstractions.crafter.problems import CrafterProblem, GoalProblem, OrderProblem
+from llmguide.abstractions.crafter.problems import GoalProblem, OrderProblem
 from llmguide.core import Abstraction
 
 
 @cache
-def problem_of(goal: str | None) -> Any:
+def problem_of(goal: str | None) -> GoalProblem | OrderProblem:
     return OrderProblem() if goal is None else GoalProblem(goal)
 
 
 class CrafterRoute:
-    def bind(self, env: Any, seed: int) -> CrafterAbstraction:
+    def bind(self, env: gym.Env, seed: int) -> CrafterAbstraction:
         return CrafterAbstraction(env.unwrapped)
 
 
@@ -25,9 +26,9 @@ class CrafterAbstraction(Abstraction):
     def __init__(self, env: Any) -> None:
         self._env = env
 
-    def ground(self, obs: Any = None) -> CrafterProblem:  # type: ignore[override]
+    def ground(self, obs: object = None) -> GoalProblem | OrderProblem:
         return problem_of(self._env.goal)
 
-    def observe(self, obs: Any = None) -> np.ndarray:
+    def observe(self, obs: object = None) -> np.ndarray:
         """An array of one `SCENE`, which the env's next step overwrites."""
         return self._env.scenes

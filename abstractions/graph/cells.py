@@ -6,7 +6,6 @@ import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from itertools import pairwise, product
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +50,7 @@ class CellAbstraction(ObservedAbstraction):
         self,
         scale: Scale,
         graph: Graph,
-        read: Callable[[Any], list[float]],
+        read: Callable[[object], list[float]],
         axes: list[Axis],
         live: list[Cell],
     ) -> None:
@@ -59,7 +58,7 @@ class CellAbstraction(ObservedAbstraction):
         self._read, self._axes, self._known = read, axes, _NearestKnownCell(live, axes)
         self._blends = sum(axis.smooth for axis in axes) <= MAX_BLENDED
 
-    def observe(self, obs: Any = None) -> ObservedState:
+    def observe(self, obs: object = None) -> ObservedState:
         values, known = self._read(obs), self._known
         corners = product(*map(Axis.around, self._axes, values)) if self._blends else ()
         pairs = (zip(*corner, strict=True) for corner in corners)

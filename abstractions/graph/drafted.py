@@ -17,7 +17,13 @@ from llmguide.abstractions.graph.operators import (
     read_operators,
 )
 from llmguide.abstractions.graph.problem import Graph, Move
-from llmguide.abstractions.observed import ObservedAbstraction, Scale, call, check_functions
+from llmguide.abstractions.observed import (
+    ObservedAbstraction,
+    Scale,
+    call,
+    check_functions,
+    with_scale_arguments,
+)
 from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import unknown, whole
 from llmguide.core import Cost, Event, InputError, LanguageModel, Message, NoPlanError
@@ -28,7 +34,16 @@ MAX_FACTS = 16
 
 @dataclass(frozen=True)
 class Draft:
-    """`objections` are those to the last reply, so a draft with none has passed."""
+    """The operators that a model wrote, and how they fared. A draft with no objections has passed.
+
+    Attributes:
+        operators: Those that random play did not refute.
+        objections: What they still fail to explain, after the last reply.
+        rounds: The replies that were asked for.
+        env_steps: The steps of random play.
+        cost: What was spent on the model.
+        transcript: The replies and the objections, in order.
+    """
 
     operators: tuple[Operator, ...]
     objections: tuple[str, ...]
@@ -38,17 +53,21 @@ class Draft:
     transcript: tuple[Event, ...] = field(repr=False)
 
 
+@with_scale_arguments
 @dataclass(frozen=True)
 class FromModel(Scale):
-    """It also takes `Scale`'s keywords.
+    """An abstraction whose rules a language model drafts, and random play then tests.
+
+    The rules are operators: each names the facts that it needs, and those that it makes true or
+    false. The keywords of `Scale` say how an operator relates to the env's steps and rewards.
 
     Args:
         description: The task's rules in words.
         facts: For each name, a function that tells from an observation whether the fact holds.
-        goal: The facts that must all hold in the end.
-        model: A model, or its name as `planner` takes it.
+        goal: The name of the fact that must hold in the end, or a list of those that all must.
+        model: A model, or its name as `load_model` takes it.
         rounds: The most replies to ask for. Each after the first meets one counter-example.
-        steps: The random steps that drafts are held against.
+        steps: The steps of random play that drafts are tested against.
         reply_tokens: The length limit of one reply.
     """
 
@@ -79,6 +98,12 @@ class FromModel(Scale):
         return frozenset([self.goal] if isinstance(self.goal, str) else self.goal)
 
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
+        """Draft the operators, and return the abstraction that they give.
+
+        Args:
+            env: The env to read. The drafts are tested by random play in it.
+            seed: The seed of that play.
+        """
         draft = self.draft(env, seed)
         if draft.objections:
             objection = draft.objections[0].replace("\n", ". ")
@@ -91,6 +116,12 @@ class FromModel(Scale):
         return found
 
     def record(self, env: gym.Env, seed: int) -> RecordedPlay:
+        """Play at random, and count the changes of the facts.
+
+        Args:
+            env: The env to play in. It is reset and stepped.
+            seed: The seed of that play.
+        """
         record = RecordedPlay()
         for episode in random_episodes(env, self._state, seed):
             record.add(episode)
@@ -103,6 +134,10 @@ class FromModel(Scale):
 
         A first operator is kept only if play bears it out. One that is asked for, to reach a fact
         that play never did, is taken on trust.
+
+        Args:
+            env: The env to play at random in. It is reset and stepped.
+            seed: The seed of that play.
         """
         record, model = self.record(env, seed), load_model(self.model)
         written: list[Operator] = []
@@ -139,7 +174,7 @@ class FromModel(Scale):
         task = f"{self.description}\nFacts: {', '.join(self.facts)}\n{objection}"
         return [*messages, {"role": "user", "content": task.strip()}]
 
-    def _state(self, obs: Any) -> Facts:
+    def _state(self, obs: object) -> Facts:
         return frozenset(name for name, holds in self.facts.items() if call(name, holds, obs))
 
     def _graph(self, operators: Sequence[Operator]) -> Graph:

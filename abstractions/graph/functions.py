@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
+
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.observed import (
     ObservedAbstraction,
@@ -14,19 +16,25 @@ from llmguide.abstractions.observed import (
     check_functions,
     hashable_state,
     stable_repr,
+    with_scale_arguments,
 )
 from llmguide.core import InputError, State
 
 
+@with_scale_arguments
 @dataclass(frozen=True)
 class FromFunctions(Scale):
-    """It also takes `Scale`'s keywords.
+    """An abstraction from three Python functions, which give its states, moves and goal.
+
+    The keywords of `Scale` say how a move relates to the env's steps and rewards.
 
     Args:
-        state: From an observation, the abstract state: numbers or texts, in tuples or sets.
-        moves: From a state, a dict from the name of each possible move to the state after it.
-        goal: From a state, whether it is a goal.
-        describe: A state in words, for a model.
+        state: A function from an observation to the abstract state, which is made of numbers or
+            texts, in tuples or sets.
+        moves: A function from a state to a dict, from the name of each possible move to the state
+            after it.
+        goal: A function that tells whether a state is a goal.
+        describe: A function that puts a state in words, for a model.
         description: The task in words, for a model.
         actions: If each move is one action of the env, a dict from its name to that action.
     """
@@ -36,7 +44,7 @@ class FromFunctions(Scale):
     goal: Callable[[State], bool]
     describe: Callable[[State], str] = field(default=stable_repr, kw_only=True)
     description: str = field(default="", kw_only=True)
-    actions: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    actions: Mapping[str, object] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,11 +52,17 @@ class FromFunctions(Scale):
         if not isinstance(self.actions, Mapping | None):
             raise InputError(f'actions must be a dict such as {{"left": 0}}, not {self.actions!r}.')
 
-    def bind(self, env: Any, seed: int) -> ObservedAbstraction:
+    def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
+        """The abstraction that the functions give.
+
+        Args:
+            env: Unused, since the functions read only observations.
+            seed: Unused, since nothing is drawn.
+        """
         graph = Graph(self.description, self._moves, self._is_goal, self._describe, self.actions)
         return ObservedAbstraction(self, self._state, graph.problem)
 
-    def _state(self, obs: Any) -> State:
+    def _state(self, obs: object) -> State:
         return hashable_state(call("state", self.state, obs))
 
     def _moves(self, state: State) -> dict[str, Move]:

@@ -26,13 +26,19 @@ SUCCESSES = 3
 _SOFTNESS, _SWEEPS = 5, 5000
 
 Feature = int | str | Callable[[Any], float]
+Rollout = Episode[list[float]]
+"""An episode of random play, with the features' values at each step."""
+
+Node = Cell | str | None
+"""A cell, `GOAL`, or None for an episode that ended in failure."""
 
 
 @dataclass(frozen=True)
 class FromRollouts:
-    """States are cells of a grid over the features, and moves are the changes that were seen.
+    """An abstraction that is learned from rollouts, which are episodes of random play.
 
-    The rewards' scale comes from the rollouts too.
+    Its states are the cells of a grid over some features, and its moves are the changes of cell
+    that were seen. The size of the rewards comes from the rollouts too.
 
     Args:
         features: For each name, an index or key into the observation, or a function of it that
@@ -59,20 +65,28 @@ class FromRollouts:
         whole("steps", self.steps, 1, whole("max_steps", self.max_steps, 1, 10**7))
 
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
+        """Play the rollouts, and return the abstraction that they give.
+
+        Args:
+            env: The env to play in. It is reset and stepped.
+            seed: The seed of that play.
+        """
         given = self.features
         keys = given if isinstance(env.observation_space, gym.spaces.Dict) else range(len(given))
-        named: Any = given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
+        named: Mapping[str, Feature] = (
+            given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
+        )
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
 
-        def read(obs: Any) -> list[float]:
+        def read(obs: object) -> list[float]:
             return [_number(name, call(name, reader, obs)) for name, reader in readers.items()]
 
         episodes, steps = self._play(env, read, seed)
-        columns = zip(*(values for episode in episodes for values in episode.seen), strict=True)
+        columns = zip(*(values for episode in episodes for values in episode.readings), strict=True)
         axes = [Axis(column, int(self.bins)) for column in columns]
         edges = _edges(episodes, lambda values: tuple(map(Axis.cell, axes, values)))
 
-        def name(cell: Any) -> str:
+        def name(cell: Cell | str) -> str:
             return GOAL if cell == GOAL else " ".join(map("{} {}".format, named, cell))
 
         graph = Graph(
@@ -85,7 +99,9 @@ class FromRollouts:
         found.env_steps = steps
         return found
 
-    def _play(self, env: gym.Env, read: Any, seed: int) -> tuple[list[Episode], int]:
+    def _play(
+        self, env: gym.Env, read: Callable[[object], list[float]], seed: int
+    ) -> tuple[list[Rollout], int]:
         episodes, steps, successes = [], 0, 0
         for episode in random_episodes(env, read, seed):
             episodes.append(episode)
@@ -100,7 +116,7 @@ class FromRollouts:
         return episodes, steps
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: object) -> float:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if not (isinstance(value, Real) and math.isfinite(value)):
@@ -108,16 +124,18 @@ def _number(name: str, value: Any) -> float:
     return float(value)
 
 
-def _edges(episodes: list[Episode], cell_of: Callable[[Any], Cell]) -> dict[Cell, list[Move]]:
+def _edges(
+    episodes: list[Rollout], cell_of: Callable[[list[float]], Cell]
+) -> dict[Cell, list[Move]]:
     """For each cell that can reach the goal, the changes that were seen to bring it nearer.
 
     A cheapest path would chain lucky changes that no one episode can make. So a cell's distance is
     a soft minimum over all the ways that play took (Todorov, 2006), and a move costs its fall.
     """
-    visits: Counter[Any] = Counter()
-    changes: Counter[tuple[Any, Any]] = Counter()
+    visits: Counter[Node] = Counter()
+    changes: Counter[tuple[Node, Node]] = Counter()
     for episode in episodes:
-        cells: list[Any] = [cell_of(values) for values in episode.seen]
+        cells: list[Node] = [cell_of(values) for values in episode.readings]
         if episode.terminated or episode.success:
             cells[-1] = GOAL if episode.success else None
         visits.update(cells[:-1])
@@ -125,12 +143,14 @@ def _edges(episodes: list[Episode], cell_of: Callable[[Any], Cell]) -> dict[Cell
     distance = _soft_distances(visits, changes)
     edges = defaultdict(list)
     for (cell, following), _ in changes.most_common():
-        if distance[following] < distance[cell]:
+        if isinstance(cell, tuple) and distance[following] < distance[cell]:
             edges[cell].append(Move(following, distance[cell] - distance[following]))
     return edges
 
 
-def _soft_distances(visits: Counter[Any], changes: Counter[tuple[Any, Any]]) -> dict[Any, float]:
+def _soft_distances(
+    visits: Counter[Node], changes: Counter[tuple[Node, Node]]
+) -> dict[Node, float]:
     """d(i) = stay(i) − T·log Σ p(j | i)·exp(−d(j) / T), with T a few typical stays."""
     cells = list(dict.fromkeys([GOAL, *(cell for pair in changes for cell in pair)]))
     numbers = {cell: number for number, cell in enumerate(cells)}
@@ -151,7 +171,7 @@ def _soft_distances(visits: Counter[Any], changes: Counter[tuple[Any, Any]]) -> 
         return dict(zip(cells, (-softness * np.log(desirability)).tolist(), strict=True))
 
 
-def _scale(episodes: list[Episode]) -> Scale:
+def _scale(episodes: list[Rollout]) -> Scale:
     ordinary = [reward for episode in episodes for reward in episode.rewards[:-1]]
     finals = Counter(episode.rewards[-1] for episode in episodes if episode.success)
     step_reward = min(float(np.median(ordinary or [0])), 0)

@@ -75,10 +75,10 @@ class RecordedPlay:
     changes: Counter[tuple[Facts, Facts]] = field(default_factory=Counter)
     starts: dict[Facts, None] = field(default_factory=dict)
 
-    def add(self, episode: Episode) -> None:
-        self.starts[episode.seen[0]] = None
-        self.steps.update(episode.seen[:-1])
-        self.changes.update(pair for pair in pairwise(episode.seen) if pair[0] != pair[1])
+    def add(self, episode: Episode[Facts]) -> None:
+        self.starts[episode.readings[0]] = None
+        self.steps.update(episode.readings[:-1])
+        self.changes.update(pair for pair in pairwise(episode.readings) if pair[0] != pair[1])
 
     def uses(self, operator: Operator) -> dict[Facts, int]:
         """How often its change happened, in each recorded state where it applies."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llmguide.abstractions.observed import stable_repr
 from llmguide.abstractions.wording import load_wording
@@ -31,7 +31,7 @@ class Graph:
     moves: Callable[[State], Mapping[str, Move | Violation]]
     is_goal: Callable[[State], bool]
     describe: Callable[[State], str]
-    actions: Mapping[str, Any] | None = None
+    actions: Mapping[str, object] | None = None
     stochastic: bool = False
     _known: dict[State, Mapping[str, Move | Violation]] = field(default_factory=dict, repr=False)
 
@@ -115,7 +115,7 @@ class ActionProblem(GraphProblem):
     def in_actions(self) -> Problem:
         return replace(self, steps_are="actions")
 
-    def refine(self, plan: Plan) -> Sequence[Any]:
+    def refine(self, plan: Plan) -> Sequence[object]:
         actions = self.graph.actions or {}
         return [actions[step] for step in plan.steps if step in actions]
 

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from llmguide.core import State
+
 _STANDS = ("red", "green", "yellow", "blue")
 
 
 class TableWording(NamedTuple):
+    """The task in words, each action's name, and a function that puts a state in words."""
+
     description: str
     actions: dict[int, str]
-    describe: Callable[[Any], str]
+    describe: Callable[[State], str]
 
 
 def words_for(env: Any) -> TableWording:

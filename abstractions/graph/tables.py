@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
 
@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
 
 
 Table = dict[State, dict[int, list[Outcome]]]
+Row = TypeVar("Row")
 
 
 def has_table(env: gym.Env) -> bool:
@@ -32,10 +33,10 @@ def has_table(env: gym.Env) -> bool:
     return discrete and isinstance(getattr(env.unwrapped, "P", None), Mapping | list)
 
 
-def from_table(env: gym.Env) -> ObservedAbstraction:
+def from_table(env: gym.Env) -> _TableAbstraction:
     """A move is an action's likeliest outcome, and costs more where chance can make it go wrong."""
-    inner: Any = env.unwrapped
-    table = _read(inner)
+    inner = env.unwrapped
+    table = _read_table(inner)
     outcomes = [each for row in table.values() for listed in row.values() for each in listed]
     usual = Counter(o.reward for o in outcomes if o.state not in (GOAL, FAILED)).most_common(1)
     step_reward = min(usual[0][0] if usual else 0, 0)
@@ -87,30 +88,26 @@ class _TableAbstraction(ObservedAbstraction):
 
     def bind(self, env: Any, seed: int) -> _TableAbstraction:
         if env.unwrapped.P != self._env.P:  # Such as FrozenLake's random maps.
-            return from_table(env)  # type: ignore[return-value]
+            return from_table(env)
         twin = _TableAbstraction(self.scale, self._graph, env.unwrapped)
         twin._problems = self._problems
         return twin
 
-    def _read(self, obs: Any) -> State:
+    def _read(self, obs: object) -> State:
         return hashable_state(getattr(self._env, "s", obs))
 
 
-def _read(env: Any) -> Table:
+def _read_table(env: Any) -> Table:
     """Endings become GOAL if they pay, or where none pays if they cost least, and else FAILED."""
-
-    def items(rows: Any) -> Any:
-        return rows.items() if isinstance(rows, Mapping) else enumerate(rows)
-
     try:
         raw = {
             hashable_state(state): {
                 int(action): [
                     (float(p), hashable_state(s), float(r), bool(e)) for p, s, r, e in listed if p
                 ]
-                for action, listed in items(row)
+                for action, listed in _entries(row)
             }
-            for state, row in items(env.P)
+            for state, row in _entries(env.P)
         }
         best = max(
             reward
@@ -135,6 +132,11 @@ def _read(env: Any) -> Table:
         }
         for state, row in raw.items()
     }
+
+
+def _entries(rows: Mapping[State, Row] | Sequence[Row]) -> Iterable[tuple[State, Row]]:
+    """A table may be nested dicts, or nested lists."""
+    return rows.items() if isinstance(rows, Mapping) else enumerate(rows)
 
 
 def _intended(outcomes: Sequence[Outcome]) -> State:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
 
 from minigrid import envs
+from minigrid.core.world_object import WorldObj
 from minigrid.envs.babyai.core import verifier
 from minigrid.envs.babyai.core.roomgrid_level import RoomGridLevel
 from minigrid.envs.obstructedmaze import ObstructedMazeEnv
 from minigrid.envs.wfc import WFCEnv
+from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.world import (
     BABYAI_RULES,
@@ -52,11 +53,15 @@ _PLACES = {
 }
 
 
+DoneFlag = tuple[object, str, object]
+"""An object, the name of its attribute, and the value that this has once a clause is done."""
+
+
 @dataclass(frozen=True)
 class ObjectSet:
     """The objects that would do, and what to call any one of them."""
 
-    objects: Sequence[Any] = ()
+    objects: Sequence[WorldObj] = ()
     phrase: str = ""
 
 
@@ -66,7 +71,7 @@ class Clause:
     targets: ObjectSet
     others: ObjectSet = ObjectSet()
     strict: bool = False
-    held_before: Any = None
+    held_before: WorldObj | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Mission:
     first: int = 1
     strict_order: bool = False
     spot: tuple[int, int] | None = None
-    watched: Sequence[tuple[Any, str, object]] = ()
+    watched: Sequence[DoneFlag] = ()
 
     def progress(self) -> int:
         """A bit for each clause that the env holds to be done, short of the episode's end."""
@@ -88,11 +93,11 @@ class Mission:
         return done
 
 
-def name_of(env: Any) -> str:
+def name_of(env: MiniGridEnv) -> str:
     return env.spec.id if env.spec else type(env).__name__
 
 
-def check_generator(env: Any) -> None:
+def check_generator(env: MiniGridEnv) -> None:
     """WFC levels need imageio, and pattern files that minigrid's wheel leaves out."""
     if isinstance(env, WFCEnv) and not (find_spec("imageio") and env.config.pattern_path.exists()):
         raise InputError(
@@ -101,7 +106,7 @@ def check_generator(env: Any) -> None:
         )
 
 
-def check_supported(env: Any) -> None:
+def check_supported(env: MiniGridEnv) -> None:
     check_generator(env)
     for family, reason in _REFUSED.items():
         if isinstance(env, family):
@@ -116,7 +121,7 @@ def check_supported(env: Any) -> None:
         )
 
 
-def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
+def read_mission(env: MiniGridEnv, objects: Sequence[WorldObj]) -> Mission:
     def like(kind: str, colour: str) -> ObjectSet:
         found = [each for each in objects if (each.type, each.color) == (kind, colour)]
         return ObjectSet(found, f"a {colour} {kind}")
@@ -150,14 +155,14 @@ def read_mission(env: Any, objects: Sequence[Any]) -> Mission:
     return Mission(GOAL_RULES, [Clause(GO_TO, ObjectSet(goals, "a goal"))])
 
 
-def _from_verifier(root: Any) -> Mission:
+def _from_verifier(root: verifier.Instr) -> Mission:
     groups = [(root, "")]
     if isinstance(root, verifier.BeforeInstr | verifier.AfterInstr):
         groups = [(root.instr_a, "a_done"), (root.instr_b, "b_done")]
         if isinstance(root, verifier.AfterInstr):
             groups.reverse()
     # The flags also take the truthy value "continue".
-    parts: list[tuple[Any, tuple[Any, str, object]]] = []
+    parts: list[tuple[verifier.Instr, DoneFlag]] = []
     for group, flag in groups:
         if isinstance(group, verifier.AndInstr):
             parts.append((group.instr_a, (group, "a_done", "success")))
@@ -173,7 +178,7 @@ def _from_verifier(root: Any) -> Mission:
     )
 
 
-def _clause(instruction: Any) -> Clause:
+def _clause(instruction: verifier.Instr) -> Clause:
     verb = next((verb for kind, verb in _VERBS.items() if isinstance(instruction, kind)), None)
     if verb is None:
         raise InputError(
@@ -191,7 +196,7 @@ def _clause(instruction: Any) -> Clause:
     )
 
 
-def _match(description: Any) -> ObjectSet:
+def _match(description: verifier.ObjDesc) -> ObjectSet:
     noun = " ".join(filter(None, (description.color, description.type or "object")))
     article = "an" if noun == "object" else "a"
     return ObjectSet(description.obj_set, f"{article} {noun}{_PLACES[description.loc]}")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
+from minigrid.core.world_object import WorldObj
+from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.missions import (
     Mission,
@@ -31,20 +31,23 @@ _TERRAIN = {
 }
 _NUMBERED = ("door", "key", "ball", "box", "goal")
 
+_Snapshot = tuple[list[WorldObj | None], WorldObj | None, list[tuple[bool, bool]], int]
+"""The cells, what is carried, whether each door is open and locked, and the clauses done."""
+
 
 class GridAbstraction(Abstraction):
     """For MiniGrid and BabyAI levels. It never calls the verifier, which changes when called."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: MiniGridEnv) -> None:
         check_supported(env)
         self._env = env
         self._world = np.zeros(1, WORLD)
-        self._objects: list[Any] = []
-        self._doors: list[Any] = []
+        self._objects: list[WorldObj] = []
+        self._doors: list[WorldObj] = []
         self._mission = Mission(0, ())
-        self._seen: tuple[Any, ...] = ()
+        self._seen: _Snapshot = [], None, [], 0
 
-    def ground(self, obs: Any = None) -> GridProblem:
+    def ground(self, obs: object = None) -> GridProblem:
         env = self._env
         if env.agent_pos is None:
             raise InputError(f"Reset {name_of(env)} before reading its problem.")
@@ -63,16 +66,16 @@ class GridAbstraction(Abstraction):
         world["noted"] = world["at"]
         self._mission = mission = read_mission(env, self._objects)
         phrases = self._write_mission(world, mission)
-        self._seen = self._look()
+        self._seen = self._snapshot()
         return GridProblem(self.observe()[0].copy(), phrases)
 
-    def observe(self, obs: Any = None) -> np.ndarray:
+    def observe(self, obs: object = None) -> np.ndarray:
         """The present state, as an array of one `World`, which the next call overwrites.
 
         numba takes an array ten times faster than it takes a bare record.
         """
         env, world = self._env, self._world[0]
-        seen = self._look()
+        seen = self._snapshot()
         if seen != self._seen:
             if seen[:-1] != self._seen[:-1]:
                 self._read_grid(world)
@@ -84,12 +87,12 @@ class GridAbstraction(Abstraction):
         world["steps"] = env.step_count
         return self._world
 
-    def _look(self) -> tuple[Any, ...]:
+    def _snapshot(self) -> _Snapshot:
         """Everything but the pose and the time, in a form that is quick to compare."""
         doors = [(door.is_open, door.is_locked) for door in self._doors]
         return self._env.grid.grid.copy(), self._env.carrying, doors, self._mission.progress()
 
-    def _number(self, thing: Any) -> int:
+    def _number(self, thing: WorldObj | None) -> int:
         if thing is None:
             return NOTHING
         if thing not in self._objects:

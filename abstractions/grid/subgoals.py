@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
 
 from llmguide.abstractions.grid.actions import ActionProblem, action_codes
 from llmguide.abstractions.grid.names import ObjectNames, Subgoal
@@ -223,7 +222,7 @@ class GridProblem:
                         return f"{part} of clause {index}"
         return self._roles[mask][-1]
 
-    def bind(self, lifted: Any) -> list[str]:
+    def bind(self, lifted: tuple[int, str, str]) -> list[str]:
         verb, target, other = lifted
         single = [1 << thing for thing in range(len(self.names.kinds))]
         return [

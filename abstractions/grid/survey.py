@@ -12,13 +12,17 @@ from llmguide.abstractions.grid.walks import in_the_way
 from llmguide.abstractions.grid.world import DOOR, GO_TO, KEY, LET_GO, OPEN, PICK_UP, PUT, members
 
 
-class Way(NamedTuple):
+class Approach(NamedTuple):
+    """A way to a sub-goal: its cost, the object that it ends at, and those that block it."""
+
     cost: int
     end: int
     obstacles: list[int]
 
 
 class ObstacleSurvey:
+    """Finds what blocks each sub-goal in one situation."""
+
     def __init__(self, state: Situation, names: ObjectNames) -> None:
         self._state, self._names = state, names
         self._unlockable = sum(1 << door for door in members(state.locked) if self.keys(door))
@@ -29,11 +33,11 @@ class ObstacleSurvey:
         alike = (thing for thing, colour in enumerate(colours) if colour == colours[door])
         return sum(1 << thing for thing in alike if kinds[thing] == KEY)
 
-    def way(self, goal: Subgoal) -> Way:
+    def way(self, goal: Subgoal) -> Approach:
         if goal.verb == OPEN and goal.targets & ~self._state.locked:
             goal = goal._replace(targets=goal.targets & ~self._state.locked)
         cost, end, obstacles = in_the_way(self._state.world, *goal, self._unlockable)
-        return Way(cost, end, obstacles.tolist()[::-1])
+        return Approach(cost, end, obstacles.tolist()[::-1])
 
     def obstruction(self, goal: Subgoal) -> str:
         """Why the agent cannot simply walk to `goal`, or "" if it can."""

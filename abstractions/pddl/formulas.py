@@ -43,6 +43,8 @@ def typed_list(tree: Tree) -> Iterator[tuple[Tree, list[Tree]]]:
 
 @dataclass
 class FormulaReader:
+    """Reads the parts of one file, against the domain and the objects declared so far."""
+
     source: PddlSource
     domain: Domain
     objects: dict[str, set[str]]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 Types = frozenset[str]
-"""Any one of these will do, as in `either`."""
+"""One of these will do, as in `either`."""
 
 Variables = tuple[tuple[str, Types], ...]
 Binding = Mapping[str, str]

@@ -28,7 +28,12 @@ from llmguide.models.records import digest
 
 
 def read_pddl(domain: PathOrText, problem: PathOrText) -> PddlProblem:
-    """The `Problem` of a PDDL domain and problem, each a path or the text itself."""
+    """Read a PDDL domain and problem as a `Problem`, which planners and critics take.
+
+    Args:
+        domain: The path of the domain's file, or its text.
+        problem: The path of the problem's file, or its text.
+    """
     instance = read_instance(read_domain(domain), problem)
     return PddlProblem(GroundTask(instance), instance.facts)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
+
 from llmguide.abstractions.observed import (
     MAX_PROBLEMS,
     ObservedAbstraction,
@@ -14,6 +16,7 @@ from llmguide.abstractions.observed import (
     Scale,
     call,
     check_functions,
+    with_scale_arguments,
 )
 from llmguide.abstractions.pddl.grounding import GroundTask
 from llmguide.abstractions.pddl.model import Atom, Domain, Instance, written_types
@@ -25,15 +28,18 @@ from llmguide.core import InputError
 Fact = str | Sequence[object]
 
 
+@with_scale_arguments
 @dataclass(frozen=True)
 class FromPddl(Scale):
-    """It also takes `Scale`'s keywords.
+    """An abstraction from a PDDL domain, a goal, and the facts that hold in an observation.
+
+    The keywords of `Scale` say how a PDDL action relates to the env's steps and rewards.
 
     Args:
-        domain: A path, or the text itself.
-        goal: A condition, such as "(and (open door) (not (holding key)))".
-        facts: From an observation, all that is true, each as "(holding key)" or ("holding", "key").
-            Facts that no action changes are read at the start of each episode only.
+        domain: The path of the domain's file, or its text.
+        goal: A PDDL condition, such as "(and (open door) (not (holding key)))".
+        facts: A function from an observation to all that is true in it, each as "(holding key)" or
+            ("holding", "key"). Facts that no action changes are read only as an episode starts.
         objects: The type of each object that the first facts of an episode may not mention.
     """
 
@@ -52,7 +58,13 @@ class FromPddl(Scale):
     def _domain(self) -> Domain:
         return read_domain(self.domain)
 
-    def bind(self, env: Any, seed: int) -> ObservedAbstraction:
+    def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
+        """Read the domain, and return the abstraction that it gives.
+
+        Args:
+            env: Unused, since `facts` reads only observations.
+            seed: Unused, since nothing is drawn.
+        """
         return _PddlAbstraction(self, self._domain)
 
 
@@ -66,10 +78,10 @@ class _PddlAbstraction(ObservedAbstraction):
             if str(kind).lower() not in domain.above:
                 raise unknown("type", kind, domain.above)
             self._objects[str(name).lower()] = domain.above[kind.lower()]
-        self._atoms: dict[Any, Atom] = {}
+        self._atoms: dict[Fact, Atom] = {}
         self._known: dict[frozenset[Atom], tuple[PddlProblem, dict[Atom, int]]] = {}
 
-    def ground(self, obs: Any = None) -> PddlProblem:
+    def ground(self, obs: object = None) -> PddlProblem:
         facts = frozenset(self._facts(obs))
         if facts not in self._known:
             if len(self._known) == MAX_PROBLEMS:
@@ -81,7 +93,7 @@ class _PddlAbstraction(ObservedAbstraction):
         self._current, self._bits = self._known[facts]
         return self._current
 
-    def observe(self, obs: Any = None) -> ObservedState:
+    def observe(self, obs: object = None) -> ObservedState:
         state, task = 0, self._current.task
         for fact in self._facts(obs):
             if fact not in self._bits:
@@ -90,8 +102,8 @@ class _PddlAbstraction(ObservedAbstraction):
             state |= self._bits[fact]
         return ObservedState(state, obs)
 
-    def _facts(self, obs: Any) -> list[Atom]:
-        def listed(obs: Any) -> list[Any]:
+    def _facts(self, obs: object) -> list[Atom]:
+        def listed(obs: object) -> list[Fact]:
             found = self._route.facts(obs)
             if isinstance(found, str):
                 raise TypeError("it gave one text, and not a list of facts")
@@ -99,7 +111,7 @@ class _PddlAbstraction(ObservedAbstraction):
 
         return [self._atoms.get(fact) or self._read(fact) for fact in call("facts", listed, obs)]
 
-    def _read(self, fact: Any) -> Atom:
+    def _read(self, fact: Fact) -> Atom:
         text = fact if isinstance(fact, str) else " ".join(map(str, fact))
         name, *terms = text.lower().strip("() ").split() or [""]
         if name not in self._domain.predicates:

@@ -6,11 +6,12 @@ import heapq
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llmguide.core import Costed, Estimating, Problem, State
 
-_BOOST = 1000
+_HELPFUL_TURNS = 1000
+"""The turns that the queue of helpful actions gains whenever the estimate reaches a new low."""
 
 
 class SearchResult(NamedTuple):
@@ -21,7 +22,10 @@ class SearchResult(NamedTuple):
     complete: bool = True
 
 
-Parents = dict[State, tuple[State, str] | None]
+Parent = tuple[State, str] | None
+"""The state and the action that a state was reached by. The start has none."""
+
+Parents = dict[State, Parent]
 
 
 def cost_function(problem: Problem) -> Callable[[State, str], float]:
@@ -37,7 +41,7 @@ def cheapest(
 ) -> SearchResult:
     """Dijkstra's search. Among states that cost the same, the lowest `prefer` goes first."""
     cost_of, ticket = cost_function(problem), count()
-    frontier: list[tuple[float, float, int, State, Any]] = [(0.0, 0, next(ticket), start, None)]
+    frontier: list[tuple[float, float, int, State, Parent]] = [(0.0, 0, next(ticket), start, None)]
     parents: Parents = {}
     while frontier:
         spent, _, _, state, parent = heapq.heappop(frontier)
@@ -63,7 +67,7 @@ def greedy(
     """Lazy greedy search, with a second queue for helpful actions (Richter and Helmert, 2009)."""
     assert isinstance(problem, Estimating)
     ticket, parents = count(), Parents()
-    queues: tuple[list[Any], list[Any]] = ([(0.0, next(ticket), None)], [])
+    queues: list[list[tuple[float, int, Parent]]] = [[(0.0, next(ticket), None)], []]
     best, credit = math.inf, 0
     while queues[0]:
         helped = bool(queues[1]) and credit > 0
@@ -79,7 +83,7 @@ def greedy(
             return SearchResult(None, max_nodes, False)
         estimate, helpful = problem.estimate(state)
         if estimate < best:
-            best, credit = estimate, credit + _BOOST
+            best, credit = estimate, credit + _HELPFUL_TURNS
         for action in problem.actions(state) if estimate < math.inf else ():
             for queue in queues[: 1 + (action in helpful)]:
                 heapq.heappush(queue, (estimate, next(ticket), (state, action)))

@@ -31,6 +31,8 @@ class PlanningModel:
 
 
 class Dialogue:
+    """Asks the model for a planner, and keeps the transcript and the cost for its result."""
+
     def __init__(self, planning_model: PlanningModel) -> None:
         self.model, self._reply_tokens = planning_model.model, planning_model.reply_tokens
         self.nodes = 0

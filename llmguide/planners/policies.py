@@ -41,7 +41,7 @@ class ModelPolicy:
 
     def __init__(self, problem: Problem, dialogue: Dialogue) -> None:
         self._problem, self._dialogue = problem, dialogue
-        self._heard = False
+        self._has_answered = False
 
     def __call__(self, state: State) -> Mapping[str, float]:
         self._dialogue.nodes += 1
@@ -49,7 +49,7 @@ class ModelPolicy:
         if not legal:
             return {}
         policy = (self._score if self._dialogue.model.can_score else self._chat)(state, legal)
-        self._heard = True
+        self._has_answered = True
         return policy
 
     def _score(self, state: State, legal: Sequence[str]) -> Mapping[str, float]:
@@ -76,6 +76,6 @@ class ModelPolicy:
             "step_choices", situation=self._problem.describe(state), legal=legal
         )
         step = ask_for_step(self._dialogue, self._problem, state, question, _CHAT_TRIES)
-        if step is None and not self._heard:
+        if step is None and not self._has_answered:
             raise NoUsableStepError(f"the model named no legal step in {_CHAT_TRIES} tries")
         return favour([step] if step else [], legal, _CHAT_SHARE)

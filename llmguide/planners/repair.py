@@ -20,6 +20,8 @@ def first_request(problem: Problem) -> list[Message]:
 
 @dataclass(frozen=True)
 class Repair:
+    """Plans in one chat, which grows by a plan and an objection with each try."""
+
     planning_model: PlanningModel
     max_tries: int = ROUNDS
 

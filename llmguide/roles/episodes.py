@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from llmguide.abstractions.episodes import FIRST_TRAINING_SEED
 from llmguide.roles.skills import Skills
 
 
 class Try(NamedTuple):
+    """One try at a skill: the situation in words, the skill's name, and whether it worked."""
+
     situation: str
     skill: str
     worked: bool
 
 
 class Episode(NamedTuple):
+    """The env's seed, the tries in order, and whether the episode ended in success."""
+
     seed: int
     tries: list[Try]
     success: bool
@@ -36,9 +37,3 @@ def play(skills: Skills, seed: int, choose: Chooser, most: int) -> Episode:
             break
         tries.append(Try(situation, name, skills.attempt(name)))
     return Episode(seed, tries, skills.success)
-
-
-def training_seeds(rng: np.random.Generator) -> Iterator[int]:
-    """Any seed under 2**32 is held out from these."""
-    while True:
-        yield int(rng.integers(FIRST_TRAINING_SEED, 2**63))

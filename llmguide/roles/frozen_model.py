@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from transformers import DynamicCache
@@ -37,11 +35,11 @@ class FrozenModel:
         sample = self.raw(self.embeddings[tokens])[:, 1:].flatten(0, 1)
         self._mean, self._spread = sample.mean(0), sample.std(0) + 1e-6
 
-    def raw(self, inputs: torch.Tensor, **more: Any) -> torch.Tensor:
+    def raw(self, inputs: torch.Tensor, **more: object) -> torch.Tensor:
         with torch.no_grad():
             return self.body(inputs_embeds=inputs, **more).last_hidden_state
 
-    def last(self, inputs: torch.Tensor, **more: Any) -> np.ndarray:
+    def last(self, inputs: torch.Tensor, **more: object) -> np.ndarray:
         """For each sequence of embeddings, the standardised state after its last."""
         states = (self.raw(inputs, **more)[:, -1] - self._mean) / self._spread
         return states.clamp(-LIMIT, LIMIT).cpu().numpy()
@@ -55,7 +53,7 @@ class SlidingContexts:
         self._ages = np.zeros(count, np.int64)
         self._argument = cache_argument(frozen.body)
 
-    def clear(self, rows: Any = slice(None)) -> None:
+    def clear(self, rows: np.ndarray | slice = slice(None)) -> None:
         self._ages[rows] = 0
 
     def push(self, inputs: torch.Tensor) -> np.ndarray:
@@ -64,7 +62,6 @@ class SlidingContexts:
         kept = min(int(self._ages.max()), frozen.window - 1)
         if not kept:
             self._cache = DynamicCache()
-        layer: Any
         for layer in self._cache.layers:
             layer.keys, layer.values = layer.keys[:, :, -kept:], layer.values[:, :, -kept:]
         ages = torch.as_tensor(self._ages, device=frozen.device)[:, None]

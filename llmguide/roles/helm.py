@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, SupportsFloat
+from typing import SupportsFloat, overload
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector.utils import iterate
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from llmguide.arguments import number
 from llmguide.core import InputError
@@ -30,10 +31,11 @@ class HELM(MemoryRole):
 
     Args:
         model: `hf:<model or folder>`. A server has no states to give.
-        beta: A large one gives the nearest token, and 0 gives the mean of all.
-        window: The observations that the model attends to.
+        beta: β above. A large one gives the nearest token, and 0 gives the mean of all.
+        window: How many of the latest observations the model attends to.
         pretrained: False draws the weights at random, as a control.
-        seed: Of R, and of random weights. A saved policy needs the same one.
+        seed: The seed of R, and of random weights. A saved policy needs the same one.
+        device: Where the model runs: "auto", or a torch device such as "cpu" or "cuda:1".
     """
 
     def __init__(
@@ -51,8 +53,18 @@ class HELM(MemoryRole):
         self._projections: dict[int, torch.Tensor] = {}
         self._known: dict[bytes, torch.Tensor] = {}
 
-    def wrap(self, env: Any) -> Any:
-        """A gymnasium env or an SB3 `VecEnv`, with flat observations. The latter is far quicker."""
+    @overload
+    def wrap(self, env: gym.Env) -> gym.Env: ...
+
+    @overload
+    def wrap(self, env: VecEnv) -> VecEnv: ...
+
+    def wrap(self, env: gym.Env | VecEnv) -> gym.Env | VecEnv:
+        """`env`, with flat observations that end in the model's state.
+
+        Args:
+            env: A gymnasium env, or an SB3 `VecEnv`, which is far quicker.
+        """
         if isinstance(env, gym.Env):
             return _MemoryEnv(env, self)
         if not isinstance(env, VecEnv):
@@ -60,7 +72,11 @@ class HELM(MemoryRole):
         return _MemoryVecEnv(env, self)
 
     def embed(self, rows: np.ndarray) -> torch.Tensor:
-        """The embedding that stands for each flat observation."""
+        """The embedding that stands for each observation.
+
+        Args:
+            rows: Flat observations, one in each row.
+        """
         if len(self._known) > MAX_REMEMBERED:
             self._known.clear()
         keys, frozen = [row.tobytes() for row in rows], self.frozen
@@ -94,18 +110,20 @@ class _MemoryEnv(gym.Wrapper, RecordConstructorArgs):
         self.observation_space = self._joiner.space
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._contexts.clear()
         self._last = self._joiner.flat(obs)
         return self._joiner.joined(self._last, self._joiner.blank), info
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        obs, *rest = self.env.step(action)
+    def step(
+        self, action: object
+    ) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, object]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
         (state,) = self._contexts.push(self.role.embed(self._last[None]))
         self._last = self._joiner.flat(obs)
-        return self._joiner.joined(self._last, state), *rest  # type: ignore[return-value]
+        return self._joiner.joined(self._last, state), reward, terminated, truncated, info
 
 
 class _MemoryVecEnv(VecEnvWrapper):
@@ -120,7 +138,7 @@ class _MemoryVecEnv(VecEnvWrapper):
         self._last = self._flat(self.venv.reset())
         return self._joiner.joined(self._last, np.tile(self._joiner.blank, (self.num_envs, 1)))
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
         joiner, states = self._joiner, self._contexts.push(self.role.embed(self._last))
         for env in dones.nonzero()[0].tolist():
@@ -130,9 +148,9 @@ class _MemoryVecEnv(VecEnvWrapper):
         self._last, states[dones] = self._flat(obs), 0
         return joiner.joined(self._last, states), rewards, dones, infos
 
-    def step_arrays(self, actions: np.ndarray, only: object = None) -> Any:
+    def step_arrays(self, actions: np.ndarray, only: object = None) -> VecEnvStepReturn:
         """For llmguide's evaluations. One pass of the model serves all the envs."""
         return self.step(actions)
 
-    def _flat(self, obs: Any) -> np.ndarray:
+    def _flat(self, obs: object) -> np.ndarray:
         return np.stack([self._joiner.flat(each) for each in iterate(self._batched, obs)])

@@ -32,12 +32,19 @@ class Judge(RewardRole):
     Args:
         objective: What a good episode does, in words.
         examples: Episodes in words, each with whether it meets the objective.
-        model: A model, an oracle from an episode's text to a bool, or None for a coin.
+        model: A model, a function from an episode's text to a bool, or None for a coin.
         method: "ask" puts a yes-or-no question. "compare" is a yes if the events are likelier after
             the good examples than after the bad, which suits small models. It needs scores, and two
             examples of each kind. "auto" compares where it can.
-        caption: As in `ELLM`, like `event`, `scale`, `task_weight` and `model_options`.
-        seed: Of the coin, which gives each text one lasting verdict.
+        caption: A function from `(obs, info)` to the situation in words. Grids and Crafter have
+            their own.
+        event: A function from `(before, action, after)` to what happened, in words. `before` and
+            `after` each have `obs` and `info`. Left out beside a `caption`, each new caption is an
+            event.
+        scale: The weight of this reward.
+        task_weight: The weight of the env's reward. 0 leaves it out.
+        seed: The seed of the coin, which gives each text one lasting verdict.
+        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
     """
 
     def __init__(
@@ -56,7 +63,7 @@ class Judge(RewardRole):
     ) -> None:
         if not (isinstance(objective, str) and objective.strip()):
             raise InputError(f"objective must be some words, not {objective!r}.")
-        self._objective, self._examples = objective.strip(), _checked(examples)
+        self._objective, self._examples = objective.strip(), _checked_examples(examples)
         super().__init__(Questioner(model, **model_options), caption, event, scale, task_weight)
         self._seed = whole("seed", seed, 0, 2**32)
         good = sum(met for _, met in self._examples)
@@ -69,14 +76,22 @@ class Judge(RewardRole):
                 'method="compare" needs an hf: model, two good examples and two bad ones. '
                 'Use method="ask".'
             )
-        self._given: list[int] = [0, 0]
+        self._verdict_counts: list[int] = [0, 0]
 
     def wrap(self, env: gym.Env) -> RewardedEnv:
-        """`env` with this reward. At the end, `info["llmguide"]` has "story" and "verdict"."""
+        """`env` with this reward. At the end, `info["llmguide"]` has "story" and "verdict".
+
+        Args:
+            env: One gymnasium env. For a vector env, wrap each of its envs.
+        """
         return _JudgedEnv(env, self)
 
     def verdicts(self, stories: Sequence[str]) -> list[bool | None]:
-        """Whether each episode meets the objective, or None after an unreadable reply."""
+        """Whether each episode meets the objective, or None after an unreadable reply.
+
+        Args:
+            stories: Each episode in words, as the examples are written.
+        """
         if isinstance(stories, str):
             raise InputError(f"verdicts takes a list of texts: try [{stories!r}].")
         questioner = self._questioner
@@ -93,9 +108,18 @@ class Judge(RewardRole):
         return [None if weights is None else bool(weights[0] > weights[1]) for weights in found]
 
     def payment(self, verdict: bool | None) -> float:
+        """Count a verdict, and return what it pays before `scale`.
+
+        Args:
+            verdict: One of those that `verdicts` gives. None pays the mean of those so far.
+        """
         if verdict is None:
-            return self._given[True] / sum(self._given) if any(self._given) else 0.5
-        self._given[verdict] += 1
+            return (
+                self._verdict_counts[True] / sum(self._verdict_counts)
+                if any(self._verdict_counts)
+                else 0.5
+            )
+        self._verdict_counts[verdict] += 1
         return float(verdict)
 
     @cached_property
@@ -111,8 +135,10 @@ class Judge(RewardRole):
         def logprob(story: str, side: bool) -> float:
             rules = fill("judge_good" if side else "judge_bad", objective=self._objective)
             alike = (text for text, met in self._examples if met == side)
-            shown = tuple(_parts(text) for text in alike if not (leave_out and text == story))
-            opening, events = _parts(story)
+            shown = tuple(
+                _opening_and_events(text) for text in alike if not (leave_out and text == story)
+            )
+            opening, events = _opening_and_events(story)
             question = Question(rules, shown, opening, fill("judge_events"), (events,))
             return np.nan if (found := self._questioner.logprobs(question)) is None else found[0]
 
@@ -122,12 +148,14 @@ class Judge(RewardRole):
 
 
 class _JudgedEnv(RewardedEnv):
+    role: Judge
+
     def _begin(self, events: list[str]) -> None:
         narrator = self.narrator
         self._opening = f"{narrator.situation}\n" if narrator.sets_scene and not events else ""
         self._events = dict.fromkeys(events)
 
-    def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, Any]]:
+    def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, object]]:
         self._events.update(dict.fromkeys(events))
         if len(self._events) > MAX_EVENTS:
             raise InputError(
@@ -142,12 +170,12 @@ class _JudgedEnv(RewardedEnv):
         return self.role.payment(verdict), {"story": story, "verdict": verdict}
 
 
-def _parts(story: str) -> tuple[str, str]:
+def _opening_and_events(story: str) -> tuple[str, str]:
     opening, _, events = story.strip().rpartition("\n")
     return opening, events
 
 
-def _checked(examples: Examples) -> list[tuple[str, bool]]:
+def _checked_examples(examples: Examples) -> list[tuple[str, bool]]:
     try:
         pairs = [
             (t, m) for t, m in (examples.items() if isinstance(examples, Mapping) else examples)

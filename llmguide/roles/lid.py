@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions import RouteSpec
+from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
@@ -19,7 +20,7 @@ from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
-from llmguide.roles.episodes import Episode, Try, play, training_seeds
+from llmguide.roles.episodes import Episode, Try, play
 from llmguide.roles.prompts import fill
 from llmguide.roles.skills import AbstractSkills, SkillTable, skills_of
 from llmguide.shaping.guide import Guide, PlanningStats
@@ -36,9 +37,18 @@ class LID:
     A situation states its goal as "You must ….", as the built-in ones do.
 
     Args:
-        env: As in `SayCan`, like `skills`, `caption`, `abstraction` and `max_skills`.
+        env: The env to act in. It needs `skills`, or an abstraction whose steps are tied to its
+            actions.
         model: `hf:<model or folder>`. A server has no weights to tune.
-        goals: From a goal's text, whether it may be trained on. The others are held out.
+        goals: A function that tells from a goal's text whether it may be trained on. The others
+            are held out.
+        skills: A dict from each skill's name to an action, a list of actions, or a function from
+            `(obs, info)` to the next action, or to None once it is done.
+        caption: A function from `(obs, info)` to the situation and the goal, in words.
+        abstraction: In place of `skills`, a route such as `FromFunctions(...)`, whose steps are
+            the skills. Left out, it is the env's own.
+        max_skills: The most tries in an episode.
+        seed: The seed of the training episodes, the order of the batches and any random weights.
         **tuning: `pretrained=False` for the control with random weights; `blocks`, the top ones
             that learn (2); `learning_rate` (2e-4); and `device`.
 
@@ -70,7 +80,12 @@ class LID:
         self._rng = np.random.default_rng(seed)
 
     def imitate(self, episodes: int, planner: PlannerSpec = "search") -> None:
-        """Add the steps of checked plans, one for each of `episodes` new training episodes."""
+        """Follow checked plans, and add their steps to the examples.
+
+        Args:
+            episodes: How many new training episodes to plan for.
+            planner: What makes the plans: "search", a model, or what `make_planner` gives.
+        """
         skills, built = self._skills, as_planner(planner)
         if not (built and isinstance(skills, AbstractSkills)):
             raise InputError("Plans need a planner and an abstraction. Without, use relabel().")
@@ -87,6 +102,9 @@ class LID:
         A success is added with its own goal. A failure is added as a success at each skill that
         worked, with that skill as its goal. Each is first replayed in the env, with needless steps
         left out. Returns those that the replay confirmed.
+
+        Args:
+            episodes: How many new training episodes to play.
         """
         confirmed = []
         for seed in self._episodes(episodes):
@@ -102,13 +120,17 @@ class LID:
                 if goal is not None and not self._allowed(goal):
                     continue
                 if tries := self._shortened(seed, steps[:end], played.success):
-                    tries = [t._replace(situation=_aimed(t.situation, goal)) for t in tries]
+                    tries = [t._replace(situation=_with_goal(t.situation, goal)) for t in tries]
                     confirmed.append(Episode(seed, tries, True))
                     self._add(tries)
         return confirmed
 
     def fit(self, epochs: int = 3) -> float:
-        """Fine-tune on all the examples, and return the last epoch's mean loss."""
+        """Fine-tune on all the examples, and return the last epoch's mean loss.
+
+        Args:
+            epochs: The passes over the examples.
+        """
         if not self.examples:
             raise InputError("There are no examples yet. Call imitate() or relabel() first.")
         self._questioner.forget()
@@ -116,11 +138,19 @@ class LID:
         return self._model.fit(pairs, epochs)
 
     def play(self, seed: int = 0) -> Episode:
-        """One episode, with the likeliest skill each time. No critic helps."""
+        """One episode, with the likeliest skill each time. No critic helps.
+
+        Args:
+            seed: The seed that the env is reset with.
+        """
         return play(self._skills, whole("seed", seed, 0, 2**32 - 1), self._choose, self._max_skills)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """`LID(env, "hf:<folder>")` then has this policy."""
+        """Save the tuned model. `LID(env, "hf:<folder>")` then has this policy.
+
+        Args:
+            folder: Where to write it. It is made if it is missing.
+        """
         self._model.save(writable_folder(folder))
 
     def _choose(self, situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
@@ -137,7 +167,7 @@ class LID:
 
     def _episodes(self, count: int) -> Iterator[int]:
         """Training seeds whose goals are not held out. The env is left at the start of each."""
-        seeds = training_seeds(self._rng)
+        seeds = fresh_seeds(self._rng)
         for _ in range(whole("episodes", count, 1, 10**6)):
             for seed in islice(seeds, _MOST_SKIPPED):
                 self._skills.reset(seed)
@@ -189,7 +219,7 @@ def _goal_of(situation: str) -> str:
     return found[0]
 
 
-def _aimed(situation: str, goal: str | None) -> str:
+def _with_goal(situation: str, goal: str | None) -> str:
     if goal is None:
         return situation
     return situation.replace(f"You must {_goal_of(situation)}", f"You must {goal}")

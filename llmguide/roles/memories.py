@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -16,23 +15,25 @@ from llmguide.roles.frozen_model import LIMIT, FrozenModel
 
 
 class MemoryRole:
+    """A role that adds a frozen model's state to the observation, and leaves the reward alone."""
+
     policy_invariant = True
 
     def __init__(self, model: str, pretrained: bool, window: int, seed: int, device: str) -> None:
         checkpoints.weights_of(model, "A memory")
         window, seed = whole("window", window, 1, 1024), whole("seed", seed, 0, 2**32)
-        self._frozen = model, flag("pretrained", pretrained), window, seed, device
+        self._model_arguments = model, flag("pretrained", pretrained), window, seed, device
 
     @cached_property
     def frozen(self) -> FrozenModel:
         """Loaded at first use, so that a study checks its arms quickly."""
-        return FrozenModel(*self._frozen)
+        return FrozenModel(*self._model_arguments)
 
 
 class ObservationJoiner:
     """Flattens observations, with discrete values one-hot and bytes scaled to end at 1."""
 
-    def __init__(self, inner: gym.Space[Any], width: int) -> None:
+    def __init__(self, inner: gym.Space[object], width: int) -> None:
         flat = spaces.flatten_space(inner) if inner.is_np_flattenable else None
         if not isinstance(flat, spaces.Box):
             raise InputError(
@@ -47,7 +48,7 @@ class ObservationJoiner:
         self.space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
         self.size, self.blank = flat.shape[0], np.zeros(width, np.float32)
 
-    def flat(self, obs: Any) -> np.ndarray:
+    def flat(self, obs: object) -> np.ndarray:
         return np.asarray(spaces.flatten(self._inner, obs), np.float32) / self._unit
 
     def joined(self, flat: np.ndarray, state: np.ndarray) -> np.ndarray:

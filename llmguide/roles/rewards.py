@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -16,6 +16,8 @@ from llmguide.shaping.wrapper import wrap
 
 
 class RewardRole(ABC):
+    """A role that adds a reward of its own, from an env's events in words."""
+
     policy_invariant = False
 
     def __init__(
@@ -40,7 +42,7 @@ class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
 
     policy_invariant = False
 
-    def __init__(self, env: gym.Env, role: Any) -> None:
+    def __init__(self, env: gym.Env, role: RewardRole) -> None:
         RecordConstructorArgs.__init__(self, role=role, _disable_deepcopy=True)
         check_env(env)
         gym.Wrapper.__init__(self, env if shaped_layer(env) else wrap(env, None))
@@ -51,17 +53,17 @@ class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
     def _begin(self, events: list[str]) -> None: ...
 
     @abstractmethod
-    def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, Any]]:
+    def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, object]]:
         """From the caption before a step and its events: the reward, and more for `info`."""
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[object, dict[str, object]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._begin(self.narrator.start(obs, info))
         return obs, info
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, dict[str, object]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         before = self.narrator.situation
         paid, more = self._pay(

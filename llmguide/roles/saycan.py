@@ -10,12 +10,13 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions import RouteSpec
+from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.models import DEFAULT_MODEL
 from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
-from llmguide.roles.episodes import Episode, Try, play, training_seeds
+from llmguide.roles.episodes import Episode, Try, play
 from llmguide.roles.prompts import fill
 from llmguide.roles.skills import AbstractSkills, SkillTable, skills_of
 from llmguide.roles.success_predictor import SuccessPredictor
@@ -31,15 +32,19 @@ class SayCan:
     gives 95% to the skill that it names. After an unreadable reply, the episode is given up.
 
     Args:
-        env: With an abstraction whose steps are tied to its actions, or with `skills`.
-        model: A model, an oracle from `(situation, skill)` to a weight, or None for equal weights.
-        can: "critic" is 1 for a legal skill and 0 for another. "learned" comes from `learn`.
-            None leaves this factor out.
-        skills: By name: an action, a list of actions, or a function from `(obs, info)` to the next
-            action, or to None once it is done. Such a skill has worked if the caption changed.
-        caption: From `(obs, info)`, the situation and the instruction.
+        env: The env to act in. It needs `skills`, or an abstraction whose steps are tied to its
+            actions.
+        model: A model, a function from `(situation, skill)` to a weight, or None for equal weights.
+        can: Where p(it works) comes from. "critic" is 1 for a legal skill and 0 for another.
+            "learned" comes from `learn`. None leaves this factor out.
+        skills: A dict from each skill's name to an action, a list of actions, or a function from
+            `(obs, info)` to the next action, or to None once it is done. Such a skill has worked
+            if the caption changed.
+        caption: A function from `(obs, info)` to the situation and the instruction, in words.
+        abstraction: In place of `skills`, a route such as `FromFunctions(...)`, whose steps are
+            the skills. Left out, it is the env's own.
         max_skills: The most tries in an episode.
-        seed: For ties, and for `learn`.
+        seed: The seed for breaking ties, and for `learn`.
         **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
     """
 
@@ -67,7 +72,11 @@ class SayCan:
         self._predictor: SuccessPredictor | None = None
 
     def learn(self, episodes: int = 300) -> None:
-        """Fit the chances, from random skills in episodes that `play` never has."""
+        """Fit each skill's chance of working, by trying random skills.
+
+        Args:
+            episodes: How many to play, 4 or more. `play` never meets their seeds.
+        """
         rng, tries = np.random.default_rng(self._seed), []
 
         def choose(situation: str, names: Sequence[str], _: object) -> str:
@@ -78,14 +87,18 @@ class SayCan:
 
         # Later rounds favour what seems to work, and so reach the states where other skills do.
         for seeds in np.array_split(
-            [*islice(training_seeds(rng), whole("episodes", episodes, 4, 10**6))], 4
+            [*islice(fresh_seeds(rng), whole("episodes", episodes, 4, 10**6))], 4
         ):
             for seed in seeds.tolist():
                 tries += play(self._skills, seed, choose, self._max_skills).tries
             self._predictor = SuccessPredictor(tries)
 
     def play(self, seed: int = 0) -> Episode:
-        """An episode: its `success`, and `tries`, each with `situation`, `skill` and `worked`."""
+        """Play an episode. It has `success`, and `tries` with `situation`, `skill` and `worked`.
+
+        Args:
+            seed: The seed that the env is reset with.
+        """
         if self._can == "learned" and self._predictor is None:
             raise InputError('With can="learned", call learn() before play().')
         rng = np.random.default_rng([self._seed, whole("seed", seed, 0, 2**32 - 1)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -29,13 +29,18 @@ class SemanticHELM(MemoryRole):
     takes the place of the paper's CLIP over an image.
 
     Args:
-        caption: From `(obs, info)`, the situation. Grids and Crafter have their own.
+        model: `hf:<model or folder>`. A server has no states to give.
+        caption: A function from `(obs, info)` to the situation in words. Grids and Crafter have
+            their own.
         words: The words or phrases to choose among. Left out, they are the caption's own.
-        count: How many stand for one caption.
+        count: How many of them stand for one caption.
         repeats: Note words whenever they change. False, which is quicker, notes each once.
         window: The most entries in the memory. The oldest go first.
         embedder: `hf:<encoder>`, or a function from a list of texts to their vectors.
-        pretrained: As in `HELM`, like `model`, `seed` and `device`.
+        pretrained: False draws the weights at random, as a control.
+        seed: The seed of random weights, and of the texts by which states are standardised. A
+            saved policy needs the same one.
+        device: Where the model runs: "auto", or a torch device such as "cpu" or "cuda:1".
     """
 
     def __init__(
@@ -62,7 +67,11 @@ class SemanticHELM(MemoryRole):
         self.state_of = lru_cache(MAX_REMEMBERED)(self._state_of)
 
     def wrap(self, env: gym.Env) -> gym.Env:
-        """`env`, with flat observations that end in the model's state."""
+        """`env`, with flat observations that end in the model's state.
+
+        Args:
+            env: One gymnasium env. For a vector env, wrap each of its envs.
+        """
         return _WordMemoryEnv(env, self)
 
     def _recall(self, caption: str) -> str:
@@ -87,17 +96,19 @@ class _WordMemoryEnv(gym.Wrapper, RecordConstructorArgs):
         self.observation_space = self._joiner.space
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         self._entries: list[str] = []
         return self._note(*self.env.reset(seed=seed, options=options))
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: object
+    ) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, object]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         obs, info = self._note(obs, info)
         return obs, reward, terminated, truncated, info
 
-    def _note(self, obs: Any, info: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
+    def _note(self, obs: object, info: dict[str, object]) -> tuple[np.ndarray, dict[str, object]]:
         role, entries = self.role, self._entries
         self._narrator.start(obs, info)
         if not self._narrator.situation:

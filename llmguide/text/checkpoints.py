@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from llmguide.core import InputError
 from llmguide.outputs import replacing, writable_folder
+from llmguide.text.methods.base import BC
 
 FORMAT, VERSION = "llmguide-text-checkpoint", 1
 NAME = "checkpoint.pt"
 
 
-def save(folder: Path, method: Any, identity: Mapping[str, Any], steps: int) -> None:
+def save(folder: Path, method: BC, identity: Mapping[str, object], steps: int) -> None:
     weights = method.state_dict(keep_vars=True).items()
     fixed = {
         name
@@ -35,7 +35,7 @@ def save(folder: Path, method: Any, identity: Mapping[str, Any], steps: int) -> 
         torch.save(record, file)
 
 
-def restore(folder: Path, method: Any, identity: Mapping[str, Any]) -> int:
+def restore(folder: Path, method: BC, identity: Mapping[str, object]) -> int:
     """Returns the steps so far. Nothing in the file is executed."""
     path = folder / NAME
     try:

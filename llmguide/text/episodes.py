@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import gymnasium as gym
 
@@ -16,7 +16,14 @@ MAX_TURNS = 10_000
 
 
 class Turn(NamedTuple):
-    """`actions` are those that the task listed, if it lists any."""
+    """One turn of a text task.
+
+    Args:
+        observation: The text that the agent read.
+        action: The text that it said.
+        reward: What the task paid for that.
+        actions: The actions that the task listed for this turn, if it lists any.
+    """
 
     observation: str
     action: str
@@ -26,7 +33,14 @@ class Turn(NamedTuple):
 
 @dataclass
 class Episode:
-    """`last` is the observation after the last turn. `terminated` is False at a time limit."""
+    """One episode of a text task.
+
+    Args:
+        turns: Its turns, in order.
+        last: The observation after the last turn.
+        terminated: False if a time limit cut the episode off.
+        success: Whether it ended in success.
+    """
 
     turns: list[Turn] = field(default_factory=list)
     last: str = ""
@@ -35,6 +49,7 @@ class Episode:
 
     @property
     def total(self) -> float:
+        """The sum of the rewards."""
         return sum(turn.reward for turn in self.turns)
 
 
@@ -56,7 +71,7 @@ class LiveEpisode:
         if len(episode.turns) >= MAX_TURNS and not self.over:
             raise InputError(f"An episode ran for {MAX_TURNS:,} turns. Give the task a time limit.")
 
-    def _see(self, obs: Any, info: Mapping[str, Any]) -> None:
+    def _see(self, obs: object, info: Mapping[str, Iterable[str]]) -> None:
         if not isinstance(obs, str):
             raise InputError(f"A text task's observations must be texts, not {obs!r:.80}.")
         if isinstance(listed := info.get("actions", ()), str):
@@ -93,25 +108,32 @@ def text_env(source: EnvSource) -> gym.Env:
 
 
 class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """For a task that shows only its latest message: the last `lines` messages and actions."""
+    """For a task that shows only its latest message: the last `lines` messages and actions.
+
+    Args:
+        env: The text task.
+        lines: How many messages and actions an observation holds. The oldest go first.
+    """
 
     def __init__(self, env: gym.Env, lines: int) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, lines=lines)
         gym.Wrapper.__init__(self, env)
-        self._most, inner = whole("lines", lines, 1, 1000), env.observation_space
-        if not is_text(env):
+        self._max_lines, inner = whole("lines", lines, 1, 1000), env.observation_space
+        both = [each for each in (inner, env.action_space) if isinstance(each, gym.spaces.Text)]
+        if len(both) < 2:
             raise InputError(f"History takes a text task, and this one gives {inner}.")
-        both: Any = inner, env.action_space
         letters = frozenset("\n> ").union(*(space.character_set for space in both))
         longest = lines * (max(space.max_length for space in both) + 3)
         self.observation_space = gym.spaces.Text(longest, min_length=0, charset=letters)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[str, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[str, dict[str, object]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._lines = [obs]
         return obs, info
 
-    def step(self, action: str) -> Any:
-        obs, *rest = self.env.step(action)
-        self._lines = [*self._lines, f"> {action}", obs][-self._most :]
-        return "\n".join(self._lines), *rest
+    def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, object]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._lines = [*self._lines, f"> {action}", obs][-self._max_lines :]
+        return "\n".join(self._lines), reward, terminated, truncated, info

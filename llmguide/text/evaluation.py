@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -60,7 +59,9 @@ class Evaluator:
         return found
 
     @torch.no_grad()
-    def exactly(self, logits: Callable[..., Any]) -> dict[str, float]:
+    def exactly(
+        self, logits: Callable[[list[str], list[tuple[str, ...]]], torch.Tensor]
+    ) -> dict[str, float]:
         """Where all conversations can be listed: from the logits for observations and actions."""
         if not (self.game and self.anchors):
             return {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import combinations
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -49,17 +48,14 @@ class PreferenceGame:
         self._actions: dict[str, tuple[str, ...]] = {}
         with closing(text_env(env)) as task:
             count = getattr(task.unwrapped, "contexts", None) or 1 if contexts is None else contexts
-            count, groups, room = (
-                whole("contexts", count, 1, MAX_CONVERSATIONS),
-                [],
-                MAX_CONVERSATIONS,
-            )
+            count = whole("contexts", count, 1, MAX_CONVERSATIONS)
+            groups, room = [], MAX_CONVERSATIONS
             for seed in range(count):
                 groups.append(list(self._conversations(task, seed, room)))
                 room -= len(groups[-1])
             prefer = PreferenceJudge(task.unwrapped, judge)
             self.account = prefer.account
-            blocks = [_matrix(group, prefer) for group in groups]
+            blocks = [_preference_matrix(group, prefer) for group in groups]
         self._weight, self._blocks = 1 / count, blocks
         self._index([episode for group in groups for episode in group])
         weigh = reference or (lambda _, actions: [1] * len(actions))
@@ -77,6 +73,7 @@ class PreferenceGame:
                 "rlhf" maximises a Bradley-Terry reward that is fitted to μ's pairs, and "win_rate"
                 its wins over μ. "single_turn_rlhf" takes each turn as if μ played the rest.
             alpha: The weight of the KL term to μ.
+            updates: How many times to apply the update. "single_turn_rlhf" needs only one.
         """
         method = one_of("method", str(method).replace("-", "_"), METHODS)
         alpha, start = number("alpha", alpha, 1e-6, 1e6), self._array(self.reference)
@@ -99,16 +96,29 @@ class PreferenceGame:
         return self._table(np.exp(logs))
 
     def win_rate(self, policy: Table, other: Table | None = None) -> float:
-        """P(policy ≻ other), where `other` is μ if it is left out."""
+        """The chance that a conversation by one policy is preferred to one by another.
+
+        Args:
+            policy: The policy whose wins are counted, as `solve` gives it.
+            other: Its rival. Left out, it is μ, the reference.
+        """
         gains = self._gains(self._array(self.reference if other is None else other))
         return float(self._weight * self._reach(self._array(policy)) @ gains)
 
     def exploitability(self, policy: Table) -> float:
-        """The best reply's win rate, less a half. It is 0 at an equilibrium."""
+        """The best reply's win rate, less a half. It is 0 at an equilibrium.
+
+        Args:
+            policy: The policy to reply to, as `solve` gives it.
+        """
         return self.win_rates_against(policy)[1] - 0.5
 
     def win_rates_against(self, policy: Table) -> tuple[float, float]:
-        """The least and the most that any policy has."""
+        """The lowest and the highest win rate that any policy has against this one.
+
+        Args:
+            policy: The policy to play against, as `solve` gives it.
+        """
         gains = self._gains(self._array(policy))
         least, most = (
             self._backup(sign * gains, lambda q: np.where(self._listed, q, -np.inf).max(1))[1]
@@ -160,7 +170,9 @@ class PreferenceGame:
         }
         self._masses = np.bincount([row for row, _ in pairs if row >= 0]) * self._weight
 
-    def _backup(self, gains: np.ndarray, value_of: Callable[..., Any]) -> tuple[np.ndarray, float]:
+    def _backup(
+        self, gains: np.ndarray, value_of: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, float]:
         """Q, and the value at the start, by backward induction."""
         size = self._listed.size + 1
         direct = below = np.bincount(self._ends, self._weight * gains, size)
@@ -201,7 +213,7 @@ class PreferenceGame:
         return {s: dict(zip(actions, row, strict=False)) for (s, actions), row in rows}
 
 
-def _matrix(episodes: Sequence[Episode], prefer: PreferenceJudge) -> np.ndarray:
+def _preference_matrix(episodes: Sequence[Episode], prefer: PreferenceJudge) -> np.ndarray:
     matrix = np.full((len(episodes),) * 2, 0.5)
     for row, column in combinations(range(len(episodes)), 2):
         if (chance := prefer(episodes[row], episodes[column])) is None:

@@ -10,11 +10,11 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions import abstraction_of
+from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import whole
 from llmguide.core import InputError, Refinable
 from llmguide.envs.registry import EnvSource
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.roles.episodes import training_seeds
 from llmguide.shaping.guide import Guide
 from llmguide.text.episodes import Episode, LiveEpisode, Policy, play, text_env
 
@@ -22,11 +22,12 @@ from llmguide.text.episodes import Episode, LiveEpisode, Policy, play, text_env
 def generate(
     env: EnvSource, episodes: int | None = None, *, seed: int = 0, planner: PlannerSpec = None
 ) -> list[Episode]:
-    """Offline data. A seed always gives the same.
+    """Play episodes of a text task, as offline data to learn from.
 
     Args:
         env: An id, or a function that builds a text task.
-        episodes: Left out, the task's own `data_episodes`, or 1,000.
+        episodes: How many to play. Left out, it is the task's own `data_episodes`, or else 1,000.
+        seed: The same seed always gives the same data.
         planner: Follow its checked plans, in a task with an abstraction. Left out, follow the
             task's `behaviour(rng)`, or else draw from `info["actions"]`.
     """
@@ -38,7 +39,7 @@ def generated(env: EnvSource, count: int | None, seed: int, guide: Guide | None)
     rng = np.random.default_rng(whole("seed", seed, 0, 2**32))
     with closing(text_env(env)) as task:
         count = getattr(task.unwrapped, "data_episodes", 1000) if count is None else count
-        seeds = list(islice(training_seeds(rng), whole("episodes", count, 1, 10**7)))
+        seeds = list(islice(fresh_seeds(rng), whole("episodes", count, 1, 10**7)))
         if guide is None:
             return play([task], seeds, behaviour(rng))
         return [_followed(task, each, guide) for each in seeds]

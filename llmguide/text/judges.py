@@ -15,7 +15,7 @@ _PAIR = "Conversation A:\n{}\n\nConversation B:\n{}\n"
 class PreferenceJudge:
     """A model, a function of two last observations, the task's `prefer`, or else the returns."""
 
-    def __init__(self, task: Any, judge: ModelSpec = None, **model_options: Any) -> None:
+    def __init__(self, task: object, judge: ModelSpec = None, **model_options: Any) -> None:
         self._questioner = questioner = Questioner(judge, **model_options)
         self._function = questioner.oracle or getattr(task, "prefer", None)
         self._rules = f"{getattr(task, 'rules', '')} Say which conversation does that better."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,9 @@ class Anchors(NamedTuple):
         return 50 + 50 * (value - self.data) / span
 
 
-def anchors_of(task: Any, data: Sequence[Episode], game: PreferenceGame | None) -> Anchors | None:
+def anchors_of(
+    task: object, data: Sequence[Episode], game: PreferenceGame | None
+) -> Anchors | None:
     """With preferences alone, they are win rates against a player who draws evenly."""
     worst, best = getattr(task, "worst", None), getattr(task, "best", None)
     if worst is not None and best is not None and best > worst:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -15,21 +15,39 @@ from llmguide.core import State
 from llmguide.models.tuning import TunableModel
 from llmguide.outputs import writable_folder
 from llmguide.roles.asking import Question, Questioner, best_of
-from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, number_text
-from llmguide.roles.nlrl.worlds import Step, rollout
+from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
+from llmguide.roles.nlrl.worlds import Step, World, rollout
 from llmguide.roles.prompts import fill
-
-if TYPE_CHECKING:
-    from llmguide.roles.nlrl.learner import NLRL
 
 BUFFERS = 3
 _EXPLORATION = 0.3
 
 
-class ActorCritic:
-    """What `NLRL.actor_critic` returns."""
+class Teacher(Protocol):
+    """What gives the targets, as `NLRL` does."""
 
-    def __init__(self, learner: NLRL, model: str, **tuning: Any) -> None:
+    world: World
+    operators: ExactOperators
+    horizon: int
+    rng: np.random.Generator
+
+    def judge_rollouts(
+        self, state: State, rollouts: Sequence[Sequence[Step]]
+    ) -> Evaluation | None: ...
+
+
+class ActorCritic:
+    """One small model that learns to be both critic and policy. `NLRL.actor_critic` builds it.
+
+    Args:
+        learner: The `NLRL` whose operators give the targets.
+        model: `hf:<model or folder>`. A server has no weights to tune.
+        seed: The seed of the order of the batches, and of any random weights. Left out, it is
+            drawn from the learner's generator.
+        **tuning: How the model is fine-tuned.
+    """
+
+    def __init__(self, learner: Teacher, model: str, **tuning: Any) -> None:
         self._learner, self._world, self._rng = learner, learner.world, learner.rng
         self._model = TunableModel(model, **{"seed": int(self._rng.integers(2**32)), **tuning})
         self._questioner = Questioner(self._model, max_calls=None)
@@ -42,6 +60,9 @@ class ActorCritic:
 
         The critic learns from the last three rounds. Returns the mean return of this round's play,
         in which 30% of the moves are random.
+
+        Args:
+            episodes: How many to play in this round.
         """
         world, rng, learner = self._world, self._rng, self._learner
         tails: dict[tuple[State, str], list[Sequence[Step]]] = defaultdict(list)
@@ -64,13 +85,21 @@ class ActorCritic:
         return total / episodes
 
     def act(self, state: State) -> str:
-        """The policy's likeliest move."""
+        """The policy's likeliest move.
+
+        Args:
+            state: The world's state to move from.
+        """
         moves = self._world.moves(state)
         scores = self._questioner.logprobs(self._question(state, "move_lead", moves))
         return best_of(moves, np.zeros(len(moves)) if scores is None else scores, self._rng)
 
     def evaluate(self, state: State) -> dict[str, Evaluation]:
-        """The critic's evaluation of each move, with the mean of its verdicts."""
+        """The critic's evaluation of each move, with the mean of its verdicts.
+
+        Args:
+            state: The world's state to move from.
+        """
         moves = self._world.moves(state)
         options = [_judged(move, verdict) for move in moves for verdict in self._scale]
         scores = self._questioner.logprobs(self._question(state, "critic_lead", options))
@@ -83,7 +112,11 @@ class ActorCritic:
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """`actor_critic("hf:<folder>")` then has this critic and this policy."""
+        """Save the tuned model. `actor_critic("hf:<folder>")` then has this critic and policy.
+
+        Args:
+            folder: Where to write it. It is made if it is missing.
+        """
         self._model.save(writable_folder(folder))
 
     def _explore(self, state: State) -> str:

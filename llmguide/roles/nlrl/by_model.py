@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from llmguide.core import Completion
 from llmguide.planners.replies import without_thoughts
 from llmguide.roles.answers import option_in
-from llmguide.roles.asking import Question, Questioner, best_of
+from llmguide.roles.asking import Question, Questioner
 from llmguide.roles.nlrl.operators import (
     Evaluation,
     ExactOperators,
-    WeightedEvaluations,
+    WeightedValues,
     number_text,
 )
 from llmguide.roles.nlrl.worlds import World
@@ -36,32 +35,17 @@ def operators_for(world: World, questioner: Questioner, rng: np.random.Generator
 
 
 class RandomOperators(ExactOperators):
-    """The control. An ending, or a single outcome, is passed on as it is, here as in the others."""
+    """The control, whose verdicts and choices are drawn at random."""
 
     def __init__(self, world: World, questioner: Questioner, rng: np.random.Generator) -> None:
         self._world, self._questioner, self._rng = world, questioner, rng
         self._scale = np.array(sorted(world.verdicts), float)
 
-    def combine(self, move: str, reward: float, later: Evaluation | None) -> Evaluation | None:
-        ruled: Any = super().combine(move, reward, later)
-        return ruled if later is None else self._sum(ruled, move, reward, later)
+    def _sum(self, reason: str, step: str, reward: float, later: Evaluation) -> Evaluation | None:
+        return Evaluation.of(reason, self._rng.choice(self._scale))
 
-    def aggregate(self, situation: str, outcomes: WeightedEvaluations) -> Evaluation | None:
-        ruled: Any = super().aggregate(situation, outcomes)
-        return ruled if len(outcomes) == 1 else self._mean(ruled, situation, outcomes)
-
-    def improve(
-        self, situation: str, moves: Mapping[str, Evaluation], rng: np.random.Generator
-    ) -> str | None:
-        alike = len({each.verdict for each in moves.values()}) == 1
-        weights = np.ones(len(moves)) if alike else self._best(situation, moves)
-        return None if weights is None else best_of(list(moves), weights, rng)
-
-    def _sum(self, ruled: Evaluation, move: str, reward: float, later: Evaluation) -> Any:
-        return Evaluation.of(ruled.reason, self._rng.choice(self._scale))
-
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
-        return Evaluation.of(ruled.reason, self._rng.choice(self._scale))
+    def _mean(self, reason: str, situation: str, outcomes: WeightedValues) -> Evaluation | None:
+        return Evaluation.of(reason, self._rng.choice(self._scale))
 
     def _best(self, situation: str, moves: Mapping[str, Evaluation]) -> np.ndarray | None:
         return np.ones(len(moves))
@@ -70,11 +54,10 @@ class RandomOperators(ExactOperators):
 class ChatOperators(RandomOperators):
     """The model reads the situation and the evaluations, and writes its own reasons."""
 
-    def _sum(self, ruled: Evaluation, move: str, reward: float, later: Evaluation) -> Any:
-        step = fill("value_step", move=move, reward=number_text(reward))
+    def _sum(self, reason: str, step: str, reward: float, later: Evaluation) -> Evaluation | None:
         return self._judge(fill("combine_chat", step=step, later=later), "combine_lead")
 
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
+    def _mean(self, reason: str, situation: str, outcomes: WeightedValues) -> Evaluation | None:
         lines = (fill("aggregate_chat", chance=chance, value=value) for chance, value in outcomes)
         return self._judge("\n".join([situation, *lines]), "aggregate_lead")
 
@@ -88,7 +71,7 @@ class ChatOperators(RandomOperators):
         question = self._question(text, lead, map(number_text, self._scale))
         return self._questioner.chat(question, fill("value_manner"), self._read)
 
-    def _question(self, text: str, lead: str, options: Any) -> Question:
+    def _question(self, text: str, lead: str, options: Iterable[str]) -> Question:
         rules = fill("value_rules", task=self._world.rules).strip()
         return Question(rules, (), text, fill(lead), tuple(options))
 
@@ -129,12 +112,12 @@ class ScoringOperators(RandomOperators):
             for name, pairs in cases.items()
         }
 
-    def _sum(self, ruled: Evaluation, move: str, reward: float, later: Evaluation) -> Any:
+    def _sum(self, reason: str, step: str, reward: float, later: Evaluation) -> Evaluation | None:
         if (weights := self._ask("", [reward, later.verdict], self._scale)) is None:
             return None
-        return Evaluation.of(ruled.reason, self._scale[weights.argmax()])
+        return Evaluation.of(reason, self._scale[weights.argmax()])
 
-    def _mean(self, ruled: Evaluation, situation: str, outcomes: WeightedEvaluations) -> Any:
+    def _mean(self, reason: str, situation: str, outcomes: WeightedValues) -> Evaluation | None:
         """Unequal chances are shown as twelve draws at even quantiles."""
         verdicts, chances = np.array(sorted((each.verdict, p) for p, each in outcomes)).T
         if np.ptp(chances) > 1e-9:
@@ -142,7 +125,7 @@ class ScoringOperators(RandomOperators):
             verdicts = verdicts[np.searchsorted(chances.cumsum(), quantiles)]
         if (weights := self._ask("mean", verdicts, self._scale)) is None:
             return None
-        return Evaluation.of(ruled.reason, self._nearest(weights @ self._scale))
+        return Evaluation.of(reason, self._nearest(weights @ self._scale))
 
     def _best(self, situation: str, moves: Mapping[str, Evaluation]) -> np.ndarray | None:
         """Two at a time, and in both orders, as a small model favours a place in the list."""
@@ -155,12 +138,14 @@ class ScoringOperators(RandomOperators):
             best = pair[(first + second).argmax()]
         return np.array([each.verdict == best for each in moves.values()])
 
-    def _ask(self, name: str, numbers: Any, options: Any) -> np.ndarray | None:
+    def _ask(
+        self, name: str, numbers: Iterable[float], options: Iterable[float]
+    ) -> np.ndarray | None:
         shown = tuple(number_text(self._sign * each) for each in options)
         question = Question("", self._examples[name], self._formula(name, numbers), "", shown)
         return self._questioner.weigh(question)
 
-    def _formula(self, name: str, numbers: Sequence[float]) -> str:
+    def _formula(self, name: str, numbers: Iterable[float]) -> str:
         shown = [number_text(self._sign * each) for each in numbers]
         return f"{name}({', '.join(shown)}) =" if name else f"{' + '.join(shown)} ="
 

@@ -15,7 +15,7 @@ from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
 from llmguide.roles.captions import Caption
 from llmguide.roles.nlrl.by_model import operators_for
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
-from llmguide.roles.nlrl.worlds import Outcome, World, draw, reachable, rollout, world_of
+from llmguide.roles.nlrl.worlds import Outcome, Step, World, draw, reachable, rollout, world_of
 from llmguide.roles.prompts import fill
 
 if TYPE_CHECKING:
@@ -30,13 +30,18 @@ class NLRL:
     An evaluation has a `text`, and the `verdict` that ends it. Returns are not discounted. Where a
     reply is unreadable, a method gives None, and the table stays as it was.
 
+    Three operators take the place of arithmetic: G1 of an expectation, G2 of a reward plus the
+    next state's value, and I of an argmax.
+
     Args:
         task: A `World`, or an env with discrete actions. That is read from its table `P`, or else
             counted from `steps` of random play, with each caption as a state.
         model: A model, "rules" for exact arithmetic, or None for random verdicts.
-        caption: From `(obs, info)`, the situation.
+        caption: A function from `(obs, info)` to the situation in words.
         moves: A name for each of the env's actions.
+        steps: The steps of random play, for an env that has no table.
         horizon: The most moves in a rollout.
+        seed: The seed of the random play, the rollouts and the breaking of ties.
         **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
 
     Attributes:
@@ -74,18 +79,35 @@ class NLRL:
         self.policy: dict[State, str] = {}
 
     def act(self, state: State) -> str:
+        """The policy's move, or a random one where it has none.
+
+        Args:
+            state: The world's state to move from.
+        """
         moves = self.world.moves(state)
         return self.policy.get(state) or moves[int(self.rng.integers(len(moves)))]
 
     def monte_carlo(self, state: State, move: str, samples: int = 4) -> Evaluation | None:
-        """Q(s, a) = G1(whole rollouts of the policy)."""
+        """Evaluate a move by playing on to the end: Q(s, a) = G1(whole rollouts of the policy).
+
+        Args:
+            state: The world's state to move from.
+            move: The first move of each rollout.
+            samples: How many rollouts to play.
+        """
         played = (
             rollout(self.world, state, self.act, self.horizon, self.rng, move)
             for _ in range(whole("samples", samples, 1, 10**6))
         )
         return self.judge_rollouts(state, list(played))
 
-    def judge_rollouts(self, state: State, rollouts: Sequence[Sequence[Any]]) -> Evaluation | None:
+    def judge_rollouts(self, state: State, rollouts: Sequence[Sequence[Step]]) -> Evaluation | None:
+        """One evaluation from several rollouts, by G1.
+
+        Args:
+            state: The state that they all start in.
+            rollouts: The steps of each. A step has a `move` and a `reward`.
+        """
         told = []
         for steps in rollouts:
             moves = ", ".join(s.move for s in steps[:_MOVES_TOLD]) + " and so on" * (
@@ -97,7 +119,13 @@ class NLRL:
         return self.operators.aggregate(self.world.describe(state), told)
 
     def td(self, state: State, move: str, samples: int | None = None) -> Evaluation | None:
-        """Q(s, a) = G1(G2(step, V(s′))), over `samples` outcomes, or over all by their chances."""
+        """Evaluate a move by looking one step ahead: Q(s, a) = G1(G2(step, V(s′))).
+
+        Args:
+            state: The world's state to move from.
+            move: The move to evaluate.
+            samples: How many of its outcomes to draw. Left out, all count, by their chances.
+        """
         outcomes = self.world.outcomes(state, move)
         if samples is not None and len(outcomes) > 1:
             drawn = (draw(outcomes, self.rng) for _ in range(whole("samples", samples, 1, 10**6)))
@@ -111,7 +139,12 @@ class NLRL:
         return self.operators.aggregate(self.world.describe(state), parts)
 
     def improve(self, state: State, moves: Mapping[str, Evaluation | None]) -> str | None:
-        """π(s) = I(s, each move's evaluation). The chosen one becomes V(s)."""
+        """Choose the policy's move: π(s) = I(s, each move's evaluation). Its own becomes V(s).
+
+        Args:
+            state: The world's state to move from.
+            moves: Each move's evaluation, as `td` or `monte_carlo` gives it.
+        """
         known = {move: value for move, value in moves.items() if value is not None}
         if len(known) < len(moves):
             return None
@@ -127,11 +160,16 @@ class NLRL:
         samples: int | None = None,
         states: Sequence[State] | None = None,
     ) -> None:
-        """Evaluate every move by "td" or "monte_carlo", and improve, in each state of each sweep.
+        """Evaluate every move and improve the policy, in one state after another.
 
-        `states` are all that can be reached, up to 100,000, and the farthest go first.
+        Args:
+            sweeps: The passes over the states.
+            method: How a move is evaluated: "td" or "monte_carlo".
+            samples: That method's `samples`. Left out, it has its own default.
+            states: The states to visit, in order. Left out, they are all that can be reached, up
+                to 100,000, and the farthest go first.
         """
-        evaluate: Callable[..., Any] = getattr(
+        evaluate: Callable[..., Evaluation | None] = getattr(
             self, one_of("method", method, ("td", "monte_carlo"))
         )
         more = {} if samples is None else {"samples": samples}
@@ -143,7 +181,11 @@ class NLRL:
                 )
 
     def ask_directly(self, state: State) -> str | None:
-        """The model's own choice, with no evaluations. This is the baseline."""
+        """The model's own choice, with no evaluations. This is the baseline.
+
+        Args:
+            state: The world's state to move from.
+        """
         if self._questioner.model is None:
             raise InputError("There is no model to ask. Name one, such as hf:<model or folder>.")
         world, moves = self.world, self.world.moves(state)

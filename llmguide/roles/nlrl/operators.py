@@ -41,11 +41,11 @@ class Evaluation:
 
 
 UNKNOWN = Evaluation.of(fill("value_unknown"), 0)
-WeightedEvaluations = Sequence[tuple[float, Evaluation]]
+WeightedValues = Sequence[tuple[float, Evaluation]]
 
 
 class ExactOperators:
-    """Exact arithmetic, which is the oracle. `None` stands for an unreadable reply, in a model."""
+    """Exact arithmetic, which is the oracle. A model's operators give None after a bad reply."""
 
     def combine(self, move: str, reward: float, later: Evaluation | None) -> Evaluation | None:
         """G2, in place of r + V(s′). There is no `later` if the episode ends."""
@@ -53,19 +53,32 @@ class ExactOperators:
             return Evaluation.of(fill("value_ends", move=move, reward=number_text(reward)), reward)
         step = fill("value_step", move=move, reward=number_text(reward))
         reason = fill("value_later", step=step, later=number_text(later.verdict))
-        return Evaluation.of(reason, reward + later.verdict)
+        return self._sum(reason, step, reward, later)
 
-    def aggregate(self, situation: str, outcomes: WeightedEvaluations) -> Evaluation | None:
+    def aggregate(self, situation: str, outcomes: WeightedValues) -> Evaluation | None:
         """G1, in place of an expectation."""
         if len(outcomes) == 1:
             return outcomes[0][1]
         verdicts = [each.verdict for _, each in outcomes]
         span = {"low": f"{min(verdicts):.3g}", "high": f"{max(verdicts):.3g}"}
-        mean = np.average(verdicts, weights=[chance for chance, _ in outcomes])
-        return Evaluation.of(fill("value_spread", count=len(outcomes), **span), mean)
+        return self._mean(fill("value_spread", count=len(outcomes), **span), situation, outcomes)
 
     def improve(
         self, situation: str, moves: Mapping[str, Evaluation], rng: np.random.Generator
     ) -> str | None:
         """I, in place of an argmax."""
-        return best_of(list(moves), np.array([each.verdict for each in moves.values()]), rng)
+        alike = len({each.verdict for each in moves.values()}) == 1
+        weights = np.ones(len(moves)) if alike else self._best(situation, moves)
+        return None if weights is None else best_of(list(moves), weights, rng)
+
+    # A model replaces these three. An ending, a single outcome and a tie never come to them.
+
+    def _sum(self, reason: str, step: str, reward: float, later: Evaluation) -> Evaluation | None:
+        return Evaluation.of(reason, reward + later.verdict)
+
+    def _mean(self, reason: str, situation: str, outcomes: WeightedValues) -> Evaluation | None:
+        verdicts = [each.verdict for _, each in outcomes]
+        return Evaluation.of(reason, np.average(verdicts, weights=[p for p, _ in outcomes]))
+
+    def _best(self, situation: str, moves: Mapping[str, Evaluation]) -> np.ndarray | None:
+        return np.array([each.verdict for each in moves.values()])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -30,20 +30,39 @@ class Outcome(NamedTuple):
 
 @runtime_checkable
 class World(Protocol):
-    """A task with few enough states to list. `verdicts` are the returns that a model can name.
+    """A task with few enough states to list, which `NLRL` can look ahead in.
 
-    An outcome is a chance, the next state (None if the episode ends) and a reward.
+    Attributes:
+        rules: The task in words.
+        verdicts: The returns that a model can name.
+        starts: The states that an episode can start in.
     """
 
     rules: str
     verdicts: Sequence[float]
     starts: Sequence[State]
 
-    def moves(self, state: State) -> Sequence[str]: ...
+    def moves(self, state: State) -> Sequence[str]:
+        """The names of the possible moves.
 
-    def outcomes(self, state: State, move: str) -> Sequence[Outcome]: ...
+        Args:
+            state: The state to move from.
+        """
 
-    def describe(self, state: State) -> str: ...
+    def outcomes(self, state: State, move: str) -> Sequence[Outcome]:
+        """What a move can lead to: each a chance, the next state (None at the end) and a reward.
+
+        Args:
+            state: The state to move from.
+            move: One of the names that `moves` gives.
+        """
+
+    def describe(self, state: State) -> str:
+        """A state in words, for a model.
+
+        Args:
+            state: The state to describe.
+        """
 
 
 def draw(outcomes: Sequence[Outcome], rng: np.random.Generator) -> Outcome:
@@ -151,7 +170,9 @@ def _counted(
     env: gym.Env, narrator: Narrator, names: Mapping[int, str], steps: int, seed: int
 ) -> tuple[list[State], dict[State, dict[str, list[Outcome]]]]:
     rng, starts = np.random.default_rng(seed), []
-    counts: Any = defaultdict(lambda: defaultdict(Counter))
+    counts: dict[State, dict[int, Counter[tuple[str | None, float]]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
     age = LONGEST_EPISODE
     for action in rng.choice(list(names), steps).tolist():
         if age == LONGEST_EPISODE:

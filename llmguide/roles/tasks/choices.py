@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from llmguide.arguments import one_of, whole
+from llmguide.roles.captions import Moment
 
 
 class Case(NamedTuple):
@@ -27,20 +28,35 @@ class _OneMoveGame(gym.Env):
         self.action_space = spaces.Discrete(len(cases[0].met))
         self.observation_space = spaces.Box(-1, 1, (len(cases[0].obs),), np.float32)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[np.ndarray, dict[str, bool]]:
         super().reset(seed=seed)
         self._case = self._cases[self.np_random.integers(len(self._cases))]
         return np.array(self._case.obs, np.float32), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, bool]]:
         case, action = self._case, whole("An action", int(action), 0, len(self._case.met) - 1)
         info = {"is_success": case.met[action]}
         return np.array(case.obs, np.float32), float(case.met[action]), True, False, info
 
-    def caption(self, obs: Any, info: Any) -> str:
+    def caption(self, obs: np.ndarray, info: object) -> str:
+        """The case in words, for a role.
+
+        Args:
+            obs: Unused, since the env knows its case.
+            info: Unused.
+        """
         return self._case.opening
 
-    def event(self, before: Any, action: Any, after: Any) -> str:
+    def event(self, before: Moment, action: int, after: Moment) -> str:
+        """What the agent did, in words, for a role.
+
+        Args:
+            before: Unused, since the env knows its case.
+            action: The action that was taken.
+            after: Unused.
+        """
         return self._case.deeds[int(action)]
 
 
@@ -55,7 +71,12 @@ _TOTALS = (20, 40, 60, 80, 100, 120, 160, 200, 300, 400)
 
 
 class Ultimatum(_OneMoveGame):
-    """Reject (0) or accept (1) a share of a sum. Ten of its 20 offers should be rejected."""
+    """Reject (0) or accept (1) a share of a sum. Ten of its 20 offers should be rejected.
+
+    Args:
+        objective: Which offers to reject: those under "30%" or "60%" of the sum, those under "$10"
+            or "$100", or all that are "unequal".
+    """
 
     OBJECTIVES = tuple(_REFUSALS)
 
@@ -95,7 +116,12 @@ _IDEALS: dict[str, tuple[str, Callable[[tuple[int, int], Payoffs], bool]]] = {
 
 
 class MatrixGame(_OneMoveGame):
-    """Choose one of the four outcomes of a two-player game. Each game comes at five stakes."""
+    """Choose one of the four outcomes of a two-player game. Each game comes at five stakes.
+
+    Args:
+        objective: Which outcome is right: one with the largest "sum", with "equal" payoffs, with
+            the largest "minimum", or one that is "pareto" optimal.
+    """
 
     OBJECTIVES = tuple(_IDEALS)
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from llmguide.arguments import one_of, whole
+from llmguide.roles.captions import Moment
 
 # What the agent asks to keep, and the points that it and the partner then get.
 _PROPOSALS = (
@@ -31,7 +30,11 @@ _STYLES = {
 
 
 class Deal(gym.Env):
-    """Split a book, a hat and a ball in up to three proposals, with a partner who gives way."""
+    """Split a book, a hat and a ball in up to three proposals, with a partner who gives way.
+
+    Args:
+        objective: The style that pays: "versatile", "stubborn", "competitive" or "push-over".
+    """
 
     OBJECTIVES = tuple(_STYLES)
 
@@ -41,12 +44,14 @@ class Deal(gym.Env):
         self.action_space = spaces.Discrete(len(_PROPOSALS))
         self.observation_space = spaces.MultiDiscrete([len(_PROPOSALS) + 1] * len(_DEMANDS))
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         super().reset(seed=seed)
         self._asked: list[int] = []
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, object]]:
         asked = self._asked
         asked.append(whole("An action", int(action), 0, len(_PROPOSALS) - 1))
         _, own, other = _PROPOSALS[asked[-1]]
@@ -65,7 +70,14 @@ class Deal(gym.Env):
         text = f"You ask for {asks}. You score {own}, and the partner {other}."
         return self._observe(), float(met), True, False, {"is_success": met, "text": text}
 
-    def event(self, before: Any, action: Any, after: Any) -> str | None:
+    def event(self, before: Moment, action: int, after: Moment) -> str | None:
+        """The whole negotiation in words once it ends, for a role.
+
+        Args:
+            before: Unused.
+            action: Unused.
+            after: The observation and the `info` after the step.
+        """
         return after.info.get("text")
 
     def _observe(self) -> np.ndarray:

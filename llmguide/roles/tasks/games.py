@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from llmguide.envs.worlds.double_t import GOAL, MOVES, STARTS, Cell, moved, walls
-from llmguide.roles.nlrl.worlds import Outcome
+from llmguide.roles.nlrl.worlds import Outcome, World
 
 
-class Maze:
+class Maze(World):
     """Each move costs 1, but for the one that arrives. The best mean return is −6.84."""
 
     rules = "You walk through a maze to its goal, and each move on the way costs 1."
@@ -29,7 +29,7 @@ class Maze:
         )
 
 
-class _Board(ABC):
+class _Board(World, ABC):
     """The agent is X and moves first. A win pays 10, and nothing else pays."""
 
     verdicts: Sequence[float] = range(11)

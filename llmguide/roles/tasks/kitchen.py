@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -33,7 +33,7 @@ class State(NamedTuple):
     things: tuple[int, ...]
 
 
-def _state(obs: Any) -> State:
+def _state(obs: np.ndarray) -> State:
     at, thing, place, *things = map(int, obs)
     return State(at, thing, place, tuple(things))
 
@@ -79,7 +79,11 @@ _EXAMPLES = (
 
 
 class Kitchen(gym.Env):
-    """Put a thing on a place, in ten skills. One that is possible fails with the chance `slip`."""
+    """Put a thing on a place, within ten tries at skills such as "pick up the cup".
+
+    Args:
+        slip: The chance that a skill fails although it is possible.
+    """
 
     abstraction = FromFunctions(
         _state,
@@ -100,7 +104,9 @@ class Kitchen(gym.Env):
         sizes = [HAND, len(THINGS), HAND, *[HAND + 1] * len(THINGS)]
         self.observation_space = spaces.MultiDiscrete(sizes)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[np.ndarray, dict[str, object]]:
         super().reset(seed=seed)
         at, *things = self.np_random.integers(HAND, size=1 + len(THINGS)).tolist()
         thing = int(self.np_random.integers(len(THINGS)))
@@ -108,7 +114,7 @@ class Kitchen(gym.Env):
         self._now, self._steps = State(at, thing, place, tuple(things)), 0
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, object]]:
         skill = SKILLS[whole("An action", int(action), 0, len(SKILLS) - 1)]
         if self.np_random.random() >= self._slip:
             self._now = _moves(self._now).get(skill, self._now)
@@ -116,7 +122,13 @@ class Kitchen(gym.Env):
         done = _done(self._now)
         return self._observe(), float(done), done, not done and self._steps >= MAX_STEPS, {}
 
-    def caption(self, obs: Any, info: Any) -> str:
+    def caption(self, obs: np.ndarray, info: object) -> str:
+        """The situation and the goal in words, for a role.
+
+        Args:
+            obs: An observation of this env.
+            info: Unused.
+        """
         return _describe(_state(obs))
 
     def _observe(self) -> np.ndarray:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from minigrid.core.grid import Grid
 from minigrid.core.mission import MissionSpace
 from minigrid.core.world_object import Ball, Goal, Key, Lava
@@ -13,7 +11,11 @@ _LAVA = (3, 1)
 
 
 class LavaRoom(MiniGridEnv):
-    """The straight way to the goal leads past the lava, and a longer one does not."""
+    """The straight way to the goal leads past the lava, and a longer one does not.
+
+    Args:
+        render_mode: As in any minigrid level: "rgb_array", "human", or None.
+    """
 
     objective = "Reach the goal, and keep away from the lava."
 
@@ -29,7 +31,7 @@ class LavaRoom(MiniGridEnv):
             self.put_obj(thing, *cell)
         self.agent_pos, self.agent_dir, self._near = (1, 2), 0, False
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[dict[str, object], float, bool, bool, dict[str, bool]]:
         obs, reward, terminated, truncated, _ = super().step(action)
         x, y = self.agent_pos
         self._near |= bool(abs(x - _LAVA[0]) + abs(y - _LAVA[1]) <= 1)

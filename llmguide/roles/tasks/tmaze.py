@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import gymnasium as gym
 from gymnasium import spaces
 
@@ -19,18 +17,23 @@ class TMaze(gym.Env):
 
     The first action enters the corridor, whatever it is. So with no memory, the best success is
     exactly a half.
+
+    Args:
+        length: The steps from the sign to the junction.
     """
 
     def __init__(self, length: int = 8) -> None:
         self._length = whole("length", length, 2, 1000)
         self.action_space, self.observation_space = spaces.Discrete(3), spaces.Discrete(4)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[int, dict[str, object]]:
         super().reset(seed=seed)
         self._cue, self._place, self._steps = int(self.np_random.integers(2)), 0, 0
         return self._cue, {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, object]]:
         action = whole("An action", int(action), 0, 2)
         turned = self._place == self._length and action != _FORWARD
         self._steps += 1
@@ -39,5 +42,11 @@ class TMaze(gym.Env):
         late = not turned and self._steps >= 5 * self._length
         return obs, float(turned and action == self._cue), turned, late, {}
 
-    def caption(self, obs: Any, info: Any) -> str:
+    def caption(self, obs: int, info: object) -> str:
+        """What the agent sees, in words, for a role.
+
+        Args:
+            obs: An observation of this env.
+            info: Unused.
+        """
         return _SIGHTS[obs]

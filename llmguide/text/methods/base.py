@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from llmguide.text.settings import Settings
 
 @dataclass(frozen=True)
 class TrainingSetup:
-    """`play` runs a policy in the training envs, from some seeds."""
+    """What a method learns from. `play` runs a policy in the training envs, from some seeds."""
 
     settings: Settings
     data: Sequence[Episode]
@@ -95,7 +94,7 @@ class BC(nn.Module):
     def imitate(self, turns: Sequence[Turn]) -> None:
         descend(self.optimiser, losses.imitation(self.network.decide(turns)))
 
-    def batches(self, count: int, epochs: int = 1) -> Iterator[Any]:
+    def batches(self, count: int, epochs: int = 1) -> Iterator[np.ndarray]:
         """Shuffled rows, in parts of about the batch size."""
         for _ in range(epochs if count else 0):
             parts = -(-count // self.settings.batch_size)

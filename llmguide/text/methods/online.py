@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from llmguide.roles.episodes import training_seeds
+from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.text import losses
 from llmguide.text.episodes import Episode, Turn
 from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
@@ -24,7 +24,7 @@ class Online(BC):
         self.optimiser.param_groups[0]["lr"] *= self.settings.online_rate
 
     def seeds(self, count: int) -> list[int]:
-        return list(islice(training_seeds(self.rng), count))
+        return list(islice(fresh_seeds(self.rng), count))
 
     def rollouts(self) -> list[Episode]:
         return self.setup.play(self.seeds(self.settings.rollouts), self.policy(self.rng))

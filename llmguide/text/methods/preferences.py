@@ -14,7 +14,7 @@ from llmguide.text import losses
 from llmguide.text.episodes import Episode, LiveEpisode, Policy
 from llmguide.text.methods.base import TrainingSetup, adam, descend, turns_of
 from llmguide.text.methods.online import Anchored
-from llmguide.text.networks.base import Network
+from llmguide.text.networks.base import Choices, Network
 
 REWARD_EPOCHS = 10
 
@@ -74,7 +74,7 @@ class MTPOTau(MTPO):
     """Both are played by the geometric mixture of the policy and μ."""
 
     def player(self) -> Policy:
-        def mixed(each: Any) -> Tensor:
+        def mixed(each: Sequence[Choices]) -> Tensor:
             return torch.lerp(each[0].logits, each[1].logits, self.settings.mixing)
 
         return self.network.policy(mixed, self.rng, [self.reference])
@@ -95,8 +95,8 @@ class RLHF(MTPO):
         optimiser = adam(self.rewarder, self.settings.learning_rate)
         for rows in self.batches(len(judged), REWARD_EPOCHS):
             firsts, seconds, chances = zip(*(judged[row] for row in rows), strict=True)
-            rewards = map(self.reward, (firsts, seconds))
-            descend(optimiser, losses.bradley_terry(*rewards, self.rewarder.tensor(chances)))  # type: ignore[call-arg]
+            first, second = self.reward(firsts), self.reward(seconds)
+            descend(optimiser, losses.bradley_terry(first, second, self.rewarder.tensor(chances)))
 
     def comparisons(self) -> Sequence[tuple[Any, Any, float]]:
         return self.judged(self.pairs(self.settings.comparisons))

@@ -6,7 +6,7 @@ import copy
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -80,9 +80,9 @@ class Critic(nn.Module):
 
     @torch.no_grad()
     def start_at(self, value: float) -> None:
-        head: Any
         for head in self.heads:
-            head[-1].bias[0] = value
+            *_, output_bias = head.parameters()
+            output_bias[0] = value
 
     def v(self, states: Tensor) -> Tensor:
         return self.heads[0](states)[:, 0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,21 +12,26 @@ from transformers import DynamicCache
 
 from llmguide.models.scoring import cache_argument
 from llmguide.text.episodes import LiveEpisode
-from llmguide.text.networks.base import SamplingLogits, sample_softmax
-from llmguide.text.networks.trunk import Tokens
+from llmguide.text.networks.action_tokens import ActionTokenizer
+from llmguide.text.networks.base import Choices, SamplingLogits, sample_softmax
+from llmguide.text.networks.trunk import Tokens, Trunk
 
 
-class SampledAction(str):
-    """An action with the tokens that were sampled for it, as a text can be spelled in many ways."""
+class Decoder(Protocol):
+    """What sampling needs of a network."""
 
-    tokens: Tokens
+    action_tokenizer: ActionTokenizer
+    trunk: Trunk
+    device: torch.device
+
+    def choices(self, states: torch.Tensor, observations: Sequence[str]) -> Choices: ...
 
 
 class ActionSampler:
     """It keeps the logits after each text, so a situation that recurs costs no pass."""
 
     def __init__(
-        self, networks: Sequence[Any], weigh: SamplingLogits, rng: np.random.Generator
+        self, networks: Sequence[Decoder], weigh: SamplingLogits, rng: np.random.Generator
     ) -> None:
         self._networks, self._weigh, self._rng = networks, weigh, rng
         self._action_tokenizer = networks[0].action_tokenizer
@@ -71,7 +76,7 @@ class _DecodingState:
 
     _states: torch.Tensor
 
-    def __init__(self, network: Any, texts: Sequence[Tokens]) -> None:
+    def __init__(self, network: Decoder, texts: Sequence[Tokens]) -> None:
         self._network, self._cache = network, DynamicCache(config=network.trunk.body.config)
         distinct = {text: place for place, text in enumerate(dict.fromkeys(texts))}
         tokens = pad_sequence(list(map(torch.tensor, distinct)), True, -1, "left").to(
@@ -81,7 +86,7 @@ class _DecodingState:
         self._run(tokens.clamp(min=0))
         self._select([distinct[text] for text in texts])
 
-    def choices(self, observations: Sequence[str]) -> Any:
+    def choices(self, observations: Sequence[str]) -> Choices:
         return self._network.choices(self._states, observations)
 
     def push(self, rows: list[int], tokens: list[int]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
 from llmguide.models import tuning
 
@@ -21,7 +22,7 @@ class _StopForwardPass(Exception):
 
 
 class Trunk(nn.Module):
-    def __init__(self, network: Any, blocks: int) -> None:
+    def __init__(self, network: PreTrainedModel, blocks: int) -> None:
         super().__init__()
         tuning.train_top_blocks(network, blocks)
         self.body, stack = network.base_model, tuning.blocks_of(network)

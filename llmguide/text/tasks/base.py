@@ -7,7 +7,7 @@ import re
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,9 @@ from llmguide.core import InputError
 LONGEST_ACTION = 200
 HISTORY = 40
 """The lines that a partly observed task shows."""
+
+Case = TypeVar("Case")
+"""What an episode starts from, such as a cell or a secret word."""
 
 
 class TurnResult(NamedTuple):
@@ -30,14 +33,14 @@ def plain_command(text: str) -> str:
     return text.lower().rstrip(" .?!")
 
 
-class TextTask(gym.Env[str, str], ABC):
+class TextTask(gym.Env[str, str], ABC, Generic[Case]):
     """An observation is all that the agent reads, and `info["actions"]` lists what it may say.
 
     A seed picks a case by its remainder, so a run of seeds covers the cases evenly.
     """
 
     rules: str
-    cases: Sequence[Any]
+    cases: Sequence[Case]
     worst: float
     limit: int
     limit_ends = True
@@ -52,7 +55,7 @@ class TextTask(gym.Env[str, str], ABC):
         self._over = True
 
     @abstractmethod
-    def _start(self, case: Any) -> None: ...
+    def _start(self, case: Case) -> None: ...
 
     @abstractmethod
     def _act(self, text: str) -> TurnResult: ...
@@ -67,7 +70,11 @@ class TextTask(gym.Env[str, str], ABC):
         raise InputError(f"{type(self).__name__} has no best action, as it has no reward.")
 
     def behaviour(self, rng: np.random.Generator) -> str:
-        """The policy that makes the offline data."""
+        """The policy that makes the offline data.
+
+        Args:
+            rng: The source of its random choices.
+        """
         if rng.random() >= self.noise:
             return self.expert()
         actions = self.actions()
@@ -83,14 +90,16 @@ class TextTask(gym.Env[str, str], ABC):
                 total += env.step(env.expert())[1]
         return total / len(self.cases)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[str, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[str, dict[str, object]]:
         super().reset(seed=seed)
         place = int(self.np_random.integers(2**31)) if seed is None else seed
         self.turns, self._over = 0, False
         self._start(self.cases[place % len(self.cases)])
         return self._observe(), {"actions": self.actions()}
 
-    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, object]]:
         if not isinstance(action, str):
             raise InputError(
                 f'An action is a text, such as those in info["actions"], not {action!r}.'
@@ -102,5 +111,5 @@ class TextTask(gym.Env[str, str], ABC):
         reward, over, success = self._act(text)
         late = not over and self.turns >= self.limit
         self._over, ends = over or late, over or (late and self.limit_ends)
-        info = {"actions": self.actions(), "is_success": success}
+        info: dict[str, object] = {"actions": self.actions(), "is_success": success}
         return self._observe(), float(reward), ends, late and not ends, info

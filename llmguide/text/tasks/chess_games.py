@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from threading import Thread
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,39 +18,48 @@ from llmguide.inputs import extra
 from llmguide.text.tasks.base import TextTask, TurnResult
 from llmguide.text.tasks.queen import mate_tables
 
-chess: Any = extra("chess", "text")
-_uci: Any = extra("chess.engine", "text")
+if TYPE_CHECKING:
+    import chess
+    from chess import engine as uci
+else:
+    chess, uci = extra("chess", "text"), extra("chess.engine", "text")
+
 _SPACED = str.maketrans({"/": "\n", **{str(count): "." * count for count in range(1, 9)}})
 
 
-class Chess(TextTask):
+class Chess(TextTask[str]):
     """White sees a spaced-out FEN, a rank to a line, and answers in SAN.
 
     Mate pays 1. Being mated costs 1, and so does an illegal move, which changes nothing.
 
     Args:
         engine: A UCI program, such as "stockfish". Left out, Black moves at random.
-        options: The engine's own, such as `{"Skill Level": 0}`.
-        nodes: What the engine searches for each move.
+        options: The engine's own options, such as `{"Skill Level": 0}`.
+        nodes: How many positions the engine searches for each move.
+        max_moves: The turns after which an episode is cut off.
     """
 
     rules = "You play White at chess. Give your move in standard algebraic notation."
     cases: Sequence[str] = (chess.STARTING_FEN,)
     limit_ends, noise, data_episodes = False, 0.2, 100
-    _listed: Any
-    _engine: Any
+    _listed: dict[str, chess.Move]
+    _engine: uci.SimpleEngine | None
 
     def __init__(
         self,
         engine: str | os.PathLike[str] | None = None,
-        options: dict[str, Any] | None = None,
+        options: uci.ConfigMapping | None = None,
         nodes: int = 1000,
         max_moves: int = 60,
     ) -> None:
         super().__init__()
         self.limit = whole("max_moves", max_moves, 1, 10_000)
         self.worst, self._nodes = -float(self.limit), whole("nodes", nodes, 1, 10**10)
-        self._program, self._options, self._engine = engine and _found(engine), options or {}, None
+        self._program, self._options, self._engine = (
+            _found(engine) if engine else None,
+            options or {},
+            None,
+        )
 
     @property
     def best(self) -> float:
@@ -59,7 +68,7 @@ class Chess(TextTask):
 
     def actions(self) -> Sequence[str]:
         """With no + or #, which would give a mate away."""
-        if self._listed is None:
+        if not self._listed:
             self._listed = {self.board.san(m).rstrip("+#"): m for m in self.board.legal_moves}
         return tuple(self._listed)
 
@@ -67,12 +76,14 @@ class Chess(TextTask):
         """Not the best: a mate in one, or else the most material, or else a check."""
         board, values = self.board, (0, 1, 3, 3, 5, 9, 0)
 
-        def merit(move: Any) -> float:
-            gain = values[board.piece_type_at(move.to_square) or 0] + values[move.promotion or 0]
+        def merit(move: chess.Move) -> float:
+            gain: float = (
+                values[board.piece_type_at(move.to_square) or 0] + values[move.promotion or 0]
+            )
             board.push(move)
             check, risk = board.is_check(), board.is_attacked_by(chess.BLACK, move.to_square)
             gain += 100 * (check and board.is_checkmate()) + check / 2
-            gain -= risk * values[board.piece_type_at(move.to_square)]
+            gain -= risk * values[board.piece_type_at(move.to_square) or 0]
             board.pop()
             return gain + self.np_random.random() / 4
 
@@ -83,12 +94,12 @@ class Chess(TextTask):
             self._engine.close()
             self._engine = None
 
-    def _choose(self, merit: Any) -> str:
+    def _choose(self, merit: Callable[[chess.Move], float]) -> str:
         return max(self.actions(), key=lambda name: merit(self._listed[name]))
 
     def _start(self, case: str) -> None:
         self.board, self._game = chess.Board(case), object()
-        self._listed = None
+        self._listed = {}
 
     def _act(self, text: str) -> TurnResult:
         board, move = self.board, None
@@ -97,28 +108,30 @@ class Chess(TextTask):
         if not move:  # A null move parses too.
             return TurnResult(-1)
         board.push(move)
-        self._listed = None
+        self._listed = {}
         if not board.is_game_over():
-            board.push(self._engine_move() if self._program else self._defend())
+            board.push(self._engine_move(self._program) if self._program else self._defend())
         outcome = board.outcome()
-        reward = {chess.WHITE: 1, chess.BLACK: -1, None: 0}[outcome and outcome.winner]
+        reward = {chess.WHITE: 1, chess.BLACK: -1, None: 0}[outcome.winner if outcome else None]
         return TurnResult(reward, outcome is not None, reward == 1)
 
-    def _defend(self) -> Any:
+    def _defend(self) -> chess.Move:
         moves = list(self.board.legal_moves)
         return moves[self.np_random.integers(len(moves))]
 
-    def _engine_move(self) -> Any:
+    def _engine_move(self, program: str) -> chess.Move:
         try:
             if self._engine is None:
-                self._engine = _started(self._program)
+                self._engine = _started(program)
                 self._engine.configure(self._options)
-            limit = _uci.Limit(nodes=self._nodes)
-            return self._engine.play(self.board, limit, game=self._game).move
-        except (_uci.EngineError, OSError, TimeoutError) as error:
+            limit = uci.Limit(nodes=self._nodes)
+            if move := self._engine.play(self.board, limit, game=self._game).move:
+                return move
+            raise uci.EngineError("it gave no move")
+        except (uci.EngineError, OSError, TimeoutError) as error:
             self.close()
             raise InputError(
-                f"The engine {self._program} failed ({error or 'no answer'}). Check that it speaks "
+                f"The engine {program} failed ({error or 'no answer'}). Check that it speaks "
                 "UCI, and check its options."
             ) from None
 
@@ -128,13 +141,13 @@ class Chess(TextTask):
         return "\n".join([*rows, f"w {castling} {passing}"])
 
 
-def _started(program: Any) -> Any:
+def _started(program: str) -> uci.SimpleEngine:
     """From a daemon thread, as its own thread then is one, and cannot keep Python from ending."""
-    found: list[Any] = []
+    found: list[uci.SimpleEngine | Exception] = []
 
     def start() -> None:
         try:
-            found.append(_uci.SimpleEngine.popen_uci(program))
+            found.append(uci.SimpleEngine.popen_uci(program))
         except Exception as error:
             found.append(error)
 
@@ -166,14 +179,21 @@ def _endgames() -> tuple[str, ...]:
 
 
 class Endgames(Chess):
-    """King and queen against king, from 100 positions. With no engine, Black defends perfectly."""
+    """King and queen against king, from 100 positions.
+
+    Args:
+        engine: A UCI program, such as "stockfish". Left out, Black defends perfectly.
+        options: The engine's own options, such as `{"Skill Level": 0}`.
+        nodes: How many positions the engine searches for each move.
+        max_moves: The turns after which an episode is cut off, 4 or more.
+    """
 
     noise, data_episodes = 0.4, 1000
 
     def __init__(
         self,
         engine: str | os.PathLike[str] | None = None,
-        options: dict[str, Any] | None = None,
+        options: uci.ConfigMapping | None = None,
         nodes: int = 1000,
         max_moves: int = 8,
     ) -> None:
@@ -183,10 +203,10 @@ class Endgames(Chess):
     def expert(self) -> str:
         return self._choose(lambda move: -self._left(move, 1))
 
-    def _defend(self) -> Any:
+    def _defend(self) -> chess.Move:
         return max(self.board.legal_moves, key=lambda move: self._left(move, 0))
 
-    def _left(self, move: Any, side: int) -> int:
+    def _left(self, move: chess.Move, side: int) -> int:
         board = self.board
         squares = board.king(chess.WHITE), chess.lsb(board.queens), board.king(chess.BLACK)
         after = tuple(move.to_square if each == move.from_square else each for each in squares)

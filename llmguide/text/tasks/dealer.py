@@ -71,7 +71,7 @@ def _solve(buyers: tuple[Buyer, ...], turn: int) -> tuple[float, str]:
     return max((revenue(text), text) for text in _ACTIONS)
 
 
-class CarDealer(DialogueTask):
+class CarDealer(DialogueTask[Buyer]):
     """The reward is the price of a sale, in thousands of dollars, within four messages.
 
     A message offers the first price that it names. One with no price uses a turn.

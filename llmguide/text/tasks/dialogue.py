@@ -8,13 +8,13 @@ from typing import Any
 from llmguide.core import Completion, InputError
 from llmguide.planners.replies import without_thoughts
 from llmguide.roles.asking import ModelSpec, Question, Questioner
-from llmguide.text.tasks.base import TextTask
+from llmguide.text.tasks.base import Case, TextTask
 
 PUZZLED = "I do not follow."
 _LONGEST_REPLY = 200
 
 
-class DialogueTask(TextTask):
+class DialogueTask(TextTask[Case]):
     """`partner` is a model in the script's place, and `model_options` are `load_model`'s.
 
     Where its reply is unreadable, it says that it does not follow, and `account` counts that.

@@ -16,7 +16,7 @@ from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
 _LISTS = tomllib.loads(Path(__file__).with_name("lists.toml").read_text("utf-8"))
 
 
-class _Guessing(DialogueTask):
+class _Guessing(DialogueTask[str]):
     opening: str
     limit, worst = 20, -20.0
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llmguide.abstractions import FromFunctions
 from llmguide.arguments import flag
@@ -48,7 +48,7 @@ def _moves(state: State) -> dict[str, State]:
     return moves
 
 
-def _done(state: Any) -> bool:
+def _done(state: State) -> bool:
     return (state.food, state.door) == ("fridge", "closed")
 
 
@@ -65,7 +65,7 @@ def _best_move(state: State) -> str:
     return first
 
 
-def _full(state: Any) -> str:
+def _full(state: State) -> str:
     return (
         f"You are in the {state.room}.\nExits: {', '.join(_EXITS[state.room])}.\n"
         f"The stale food is in the {state.food}.\nThe fridge is {state.door}."
@@ -104,10 +104,11 @@ _ABSTRACTION = FromFunctions(
 )
 
 
-class TextNav(TextTask):
+class TextNav(TextTask[str]):
     """The errand pays 1, within 30 commands. Eating the food loses. Other text uses a turn.
 
-    `partial` hides the room's name and all that is elsewhere, and shows the last 40 lines.
+    Args:
+        partial: Hide the room's name and all that is elsewhere, and show the last 40 lines.
     """
 
     rules, cases, worst, limit, limit_ends = _RULES, tuple(_EXITS), 0.0, 30, False

@@ -29,7 +29,7 @@ def _merits(transcript: str) -> tuple[int, int, bool]:
     return sum(reply == _GLAD for _, _, reply in turns), kept, active
 
 
-class EducationDialogue(DialogueTask):
+class EducationDialogue(DialogueTask[tuple[str, str]]):
     """Three turns with a student who likes one of four ways of teaching. Other text uses a turn."""
 
     rules = (
@@ -51,7 +51,12 @@ class EducationDialogue(DialogueTask):
         return _ACTIONS
 
     def prefer(self, first: str, second: str) -> float:
-        """A vote of three merits: turns enjoyed, ways kept to, and an active end. It cycles."""
+        """A vote of three merits: turns enjoyed, ways kept to, and an active end. It cycles.
+
+        Args:
+            first: The last observation of the lesson whose chance of being preferred is returned.
+            second: That of the other lesson.
+        """
         pairs = zip(_merits(first), _merits(second), strict=True)
         votes = sum((one > other) - (one < other) for one, other in pairs)
         return 0.9 if votes > 0 else 0.1 if votes < 0 else 0.5

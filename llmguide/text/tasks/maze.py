@@ -76,10 +76,13 @@ _ABSTRACTION = FromFunctions(
 )
 
 
-class Maze(TextTask):
+class Maze(TextTask[Cell]):
     """A move costs 1, but for the one that arrives. Text that is no move costs 4.
 
-    After 100 moves, 1 more is lost. `partial` shows only the walls, with the last 40 lines.
+    After 100 moves, 1 more is lost.
+
+    Args:
+        partial: Hide the agent's place. It then sees only the walls, with the last 40 lines.
     """
 
     rules = "You walk through a maze to its goal, in as few moves as you can."
@@ -102,7 +105,11 @@ class Maze(TextTask):
         return _best_moves(partial)[belief]
 
     def behaviour(self, rng: np.random.Generator) -> str:
-        """It keeps to the third of the maze that it starts in, so no episode has a whole path."""
+        """It keeps to the third of the maze that it starts in, so no episode has a whole path.
+
+        Args:
+            rng: The source of its random choices.
+        """
         cell, part = self._path[-1][1], next(p for p in _PARTS if self._path[0][1] in p)
         inside = [move for move in MOVES if moved(cell, move) in part]
         best = _best_moves(False)[(cell,)]
