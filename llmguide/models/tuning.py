@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from llmguide.arguments import flag, number, whole
+from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints, weights
 from llmguide.models.engine import Engine
 from llmguide.models.records import ModelLayer, Reply, Request
+from llmguide.models.tuning_options import TuningKeywords, TuningOptions
 
 SMALL_MODEL = "hf:distilbert/distilgpt2"
 
@@ -28,24 +30,16 @@ class TunableModel(ModelLayer):
     can_score = True
 
     def __init__(
-        self,
-        spec: str = SMALL_MODEL,
-        *,
-        pretrained: bool = True,
-        blocks: int = 2,
-        learning_rate: float = 2e-4,
-        seed: int = 0,
-        device: str = "auto",
+        self, spec: str = SMALL_MODEL, *, seed: int = 0, **tuning: Unpack[TuningKeywords]
     ) -> None:
         source, seed = checkpoints.weights_of(spec, "Fine-tuning"), whole("seed", seed, 0, 2**32)
-        rate, blocks = number("learning_rate", learning_rate, 0, 1), whole("blocks", blocks, 1, 999)
-        pretrained = flag("pretrained", pretrained)
-        self.name = f"{spec}, {'fine-tuned' if pretrained else 'from random weights'}"
+        chosen = TuningOptions.of(tuning)
+        self.name = f"{spec}, {'fine-tuned' if chosen.pretrained else 'from random weights'}"
         self.tokenizer, self.network = weights.own_copy(
-            source, device, None if pretrained else seed
+            source, chosen.device, None if chosen.pretrained else seed
         )
-        self.trained = train_top_blocks(self.network, blocks)
-        self.optimiser = torch.optim.Adam(self.trained, rate, fused=True)
+        self.trained = train_top_blocks(self.network, chosen.blocks)
+        self.optimiser = torch.optim.Adam(self.trained, chosen.learning_rate, fused=True)
         self._rng = np.random.default_rng(seed)
         self._engine = Engine(self.name, self.tokenizer, self.network)
 

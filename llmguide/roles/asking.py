@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 import numpy as np
+from pydantic import Field
 from scipy.special import softmax
 
+from llmguide.arguments import Whole
 from llmguide.core import Completion, Cost, LanguageModel, Message
 from llmguide.models.loading import model_with
-from llmguide.models.options import AskingOptions
+from llmguide.models.options import AskingKeywords, AskingOptions
 from llmguide.planners.prompts import exchange
 from llmguide.roles.answers import option_in
 from llmguide.roles.prompts import fill
@@ -20,20 +22,30 @@ from llmguide.roles.prompts import fill
 MAX_CALLS = 10_000
 MAX_REMEMBERED = 200_000
 
-ModelSpec = str | LanguageModel | Callable[..., Any] | None
+ModelSpec = str | LanguageModel | Callable[..., object] | None
 """A model, a function that stands in its place as an oracle, or None for the control."""
+
+Answer = TypeVar("Answer")
+
+
+class RoleOptions(AskingOptions):
+    """A role can ask at every step, so its calls have a cap by default."""
+
+    max_calls: Whole | None = Field(
+        default=MAX_CALLS, ge=0, description="A cap on the model's live calls."
+    )
 
 
 @dataclass
 class Account:
     """What a role has asked.
 
-    Attributes:
-        source: The model's name, "oracle", or "none" for the control.
+    Args:
+        source: The model's name, "oracle" for a function in its place, or "none" for the control.
         questions: The distinct questions put to the model.
         unreadable: The replies that held no answer.
         unanswered: How often the role went without an answer, as such a question can recur.
-        cost: As a planner's.
+        cost: The calls, tokens and seconds that were spent.
     """
 
     source: str
@@ -44,11 +56,20 @@ class Account:
 
     @classmethod
     def total(cls, accounts: Sequence[Account]) -> Account | None:
+        """The sum of several accounts, or None if there are none.
+
+        Args:
+            accounts: Those to add up.
+        """
         if not accounts:
             return None
-        sources, *counts, costs = zip(*(vars(each).values() for each in accounts), strict=True)
-        sums: list[Any] = [*map(sum, counts), sum(costs, Cost())]
-        return cls(", ".join(dict.fromkeys(sources)), *sums)
+        return cls(
+            ", ".join(dict.fromkeys(each.source for each in accounts)),
+            sum(each.questions for each in accounts),
+            sum(each.unreadable for each in accounts),
+            sum(each.unanswered for each in accounts),
+            sum((each.cost for each in accounts), Cost()),
+        )
 
 
 class Question(NamedTuple):
@@ -76,19 +97,21 @@ class Question(NamedTuple):
 
 
 class Questioner:
-    """`options` are `load_model`'s. With an oracle or the control, `model` is None."""
+    """Asks each question once, and keeps the `account`. An oracle or a control has no `model`."""
 
-    def __init__(self, spec: ModelSpec, **options: Any) -> None:
-        chosen = AskingOptions.of({"max_calls": MAX_CALLS, **options})
+    def __init__(self, spec: ModelSpec, **options: Unpack[AskingKeywords]) -> None:
+        chosen = RoleOptions.of(options)
         self._reply_tokens = chosen.reply_tokens
-        self.model: Any = None
-        self.oracle = spec if callable(spec) and not isinstance(spec, LanguageModel) else None
-        if not (self.oracle or spec is None or str(spec).strip().lower() == "none"):
-            self.model = model_with(spec, chosen)  # type: ignore[arg-type]
+        self.model: LanguageModel | None = None
+        self.oracle: Callable[..., object] | None = None
+        if callable(spec) and not isinstance(spec, LanguageModel):
+            self.oracle = spec
+        elif spec is not None and str(spec).strip().lower() != "none":
+            self.model = model_with(spec, chosen)
         self.account = Account(
             self.model.name if self.model else "oracle" if self.oracle else "none"
         )
-        self._known: dict[Any, Any] = {}
+        self._known: dict[Hashable, Any] = {}
 
     @property
     def scores(self) -> bool:
@@ -107,31 +130,34 @@ class Questioner:
         return None if named is None else np.array([float(o == named) for o in question.options])
 
     def logprobs(self, question: Question) -> np.ndarray | None:
-        def ask() -> np.ndarray | None:
+        def ask(model: LanguageModel) -> np.ndarray | None:
             options = [fill("option", answer=option) for option in question.options]
-            reply = self.model.score(question.prompt(), options)
+            reply = model.score(question.prompt(), options)
             self.account.cost += reply.cost
             values = np.array(reply.logprobs, float)
             return values if np.isfinite(values.max()) else None
 
         return self._once(question, ask)
 
-    def chat(self, question: Question, manner: str, read: Callable[[Completion], Any]) -> Any:
+    def chat(
+        self, question: Question, manner: str, read: Callable[[Completion], Answer | None]
+    ) -> Answer | None:
         """What `read` finds in the reply, which is None if that is unreadable."""
 
-        def ask() -> Any:
-            reply = self.model.complete(question.chat(manner), max_tokens=self._reply_tokens)
+        def ask(model: LanguageModel) -> Answer | None:
+            reply = model.complete(question.chat(manner), max_tokens=self._reply_tokens)
             self.account.cost += reply.cost
             return read(reply)
 
         return self._once((question, manner), ask)
 
-    def _once(self, key: Any, ask: Callable[[], Any]) -> Any:
+    def _once(self, key: Hashable, ask: Callable[[LanguageModel], Answer | None]) -> Answer | None:
+        assert self.model is not None
         account = self.account
         if key not in self._known:
             if len(self._known) == MAX_REMEMBERED:
                 self._known.clear()
-            self._known[key] = answer = ask()
+            self._known[key] = answer = ask(self.model)
             account.questions += 1
             account.unreadable += answer is None
             if answer is None and account.unreadable == 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -12,9 +12,11 @@ from llmguide.arguments import number, whole
 from llmguide.core import Completion, InputError
 from llmguide.models import DEFAULT_MODEL
 from llmguide.models.embedding import DEFAULT_EMBEDDER, Embedder, EmbedderSpec
+from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
+from llmguide.options import takes
 from llmguide.planners.replies import phrases
-from llmguide.roles.asking import ModelSpec, Question, Questioner
+from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions
 from llmguide.roles.captions import Caption, Event, call
 from llmguide.roles.prompts import TEXTS, fill
 from llmguide.roles.rewards import RewardedEnv, RewardRole
@@ -23,6 +25,7 @@ Goals = Sequence[str] | Callable[[str], Sequence[str]]
 _LONGEST_GOAL = 8
 
 
+@takes(RoleOptions)
 class ELLM(RewardRole):
     """A model suggests goals for the situation, and the agent is paid for reaching one.
 
@@ -47,7 +50,7 @@ class ELLM(RewardRole):
         scale: The weight of this reward.
         task_weight: The weight of the env's reward. 0 leaves it out.
         seed: The seed of the random goals.
-        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
+        **model_options: `load_model`'s options, and `reply_tokens`. `max_calls` is 10,000 here.
     """
 
     def __init__(
@@ -63,7 +66,7 @@ class ELLM(RewardRole):
         scale: float = 1.0,
         task_weight: float = 1.0,
         seed: int = 0,
-        **model_options: Any,
+        **model_options: Unpack[AskingKeywords],
     ) -> None:
         super().__init__(Questioner(model, **model_options), caption, event, scale, task_weight)
         self._goals = goals if goals is None or callable(goals) else _checked_goals("goals", goals)

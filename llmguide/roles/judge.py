@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +12,10 @@ import numpy as np
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.models import DEFAULT_MODEL
+from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
-from llmguide.roles.asking import ModelSpec, Question, Questioner
+from llmguide.options import takes
+from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions
 from llmguide.roles.captions import Caption, Event, call
 from llmguide.roles.prompts import fill
 from llmguide.roles.rewards import RewardedEnv, RewardRole
@@ -22,6 +24,7 @@ MAX_EXAMPLES, MAX_EVENTS = 100, 200
 Examples = Mapping[str, bool] | Sequence[tuple[str, bool]]
 
 
+@takes(RoleOptions)
 class Judge(RewardRole):
     """Pays 1 at the end of an episode if a model finds that it met an objective.
 
@@ -44,7 +47,7 @@ class Judge(RewardRole):
         scale: The weight of this reward.
         task_weight: The weight of the env's reward. 0 leaves it out.
         seed: The seed of the coin, which gives each text one lasting verdict.
-        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
+        **model_options: `load_model`'s options, and `reply_tokens`. `max_calls` is 10,000 here.
     """
 
     def __init__(
@@ -59,7 +62,7 @@ class Judge(RewardRole):
         scale: float = 1.0,
         task_weight: float = 0.0,
         seed: int = 0,
-        **model_options: Any,
+        **model_options: Unpack[AskingKeywords],
     ) -> None:
         if not (isinstance(objective, str) and objective.strip()):
             raise InputError(f"objective must be some words, not {objective!r}.")

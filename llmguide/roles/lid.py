@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +16,8 @@ from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
+from llmguide.models.tuning_options import TuningKeywords, TuningOptions
+from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.roles.asking import Question, Questioner, best_of
@@ -30,6 +32,7 @@ _EXPLORATION = 0.2
 _MOST_SKIPPED = 1000
 
 
+@takes(TuningOptions)
 class LID:
     """Picks the skill whose name is likeliest after the goal, the situation and the history.
 
@@ -68,7 +71,7 @@ class LID:
         abstraction: RouteSpec = None,
         max_skills: int = 10,
         seed: int = 0,
-        **tuning: Any,
+        **tuning: Unpack[TuningKeywords],
     ) -> None:
         self._skills, self._goals = skills_of(env, skills, caption, abstraction), goals
         self._max_skills = whole("max_skills", max_skills, 1, 10_000)

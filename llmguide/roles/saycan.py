@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,9 @@ from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.models import DEFAULT_MODEL
-from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
+from llmguide.models.options import AskingKeywords
+from llmguide.options import takes
+from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions, best_of
 from llmguide.roles.captions import Caption, call
 from llmguide.roles.episodes import Episode, Try, play
 from llmguide.roles.prompts import fill
@@ -25,6 +27,7 @@ REPEAT = 0.5
 _CHAT_SHARE = 0.95
 
 
+@takes(RoleOptions)
 class SayCan:
     """Takes the skill with the highest p(name | situation) · p(it works), and then chooses again.
 
@@ -45,7 +48,7 @@ class SayCan:
             the skills. Left out, it is the env's own.
         max_skills: The most tries in an episode.
         seed: The seed for breaking ties, and for `learn`.
-        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
+        **model_options: `load_model`'s options, and `reply_tokens`. `max_calls` is 10,000 here.
     """
 
     def __init__(
@@ -59,7 +62,7 @@ class SayCan:
         abstraction: RouteSpec = None,
         max_skills: int = 10,
         seed: int = 0,
-        **model_options: Any,
+        **model_options: Unpack[AskingKeywords],
     ) -> None:
         self._can = one_of("can", can, ("critic", "learned", "none"))
         self._skills = skills_of(env, skills, caption, abstraction)

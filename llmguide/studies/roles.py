@@ -15,6 +15,7 @@ from llmguide.core import InputError
 from llmguide.envs.registry import create
 from llmguide.inputs import attribute_of
 from llmguide.models import checkpoints, load_model
+from llmguide.models.options import AskingOptions
 from llmguide.models.records import digest
 from llmguide.roles.captions import Narrator
 
@@ -34,7 +35,9 @@ def read_role(table: Any, folder: Path) -> tuple[dict[str, Any], str]:
     name = one_of("role", str(given.pop("name", "")).replace("-", "_").replace(" ", "_"), _CLASSES)
     parameters = inspect.signature(getattr(roles, _CLASSES[name])).parameters
     own = {
-        k: p.default for k, p in parameters.items() if k not in ("seed", "device", "model_options")
+        k: p.default
+        for k, p in parameters.items()
+        if k not in ("seed", *AskingOptions.model_fields)
     }
     known = [*own, *(("oracle", *ASKING) if name in _REWARDS else ())]
     for key in given.keys() - known:

@@ -72,7 +72,7 @@ def _check_header(row: Mapping[str, object]) -> None:
     if row.get("version") != VERSION:
         raise InputError(
             f"The format version is {row.get('version')!r:.20}, and this llmguide reads version "
-            f"{VERSION}. Upgrade llmguide."
+            f"{VERSION}. Upgrade llmguide, or mend the header."
         )
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
 from llmguide.arguments import number
+from llmguide.models.options import AskingKeywords
 from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.roles.captions import call
 from llmguide.text.episodes import Episode
@@ -15,7 +16,9 @@ _PAIR = "Conversation A:\n{}\n\nConversation B:\n{}\n"
 class PreferenceJudge:
     """A model, a function of two last observations, the task's `prefer`, or else the returns."""
 
-    def __init__(self, task: object, judge: ModelSpec = None, **model_options: Any) -> None:
+    def __init__(
+        self, task: object, judge: ModelSpec = None, **model_options: Unpack[AskingKeywords]
+    ) -> None:
         self._questioner = questioner = Questioner(judge, **model_options)
         self._function = questioner.oracle or getattr(task, "prefer", None)
         self._rules = f"{getattr(task, 'rules', '')} Say which conversation does that better."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol, Unpack
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +13,8 @@ from scipy.special import softmax
 from llmguide.arguments import whole
 from llmguide.core import State
 from llmguide.models.tuning import TunableModel
+from llmguide.models.tuning_options import TuningKeywords, TuningOptions
+from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
@@ -36,6 +38,7 @@ class Teacher(Protocol):
     ) -> Evaluation | None: ...
 
 
+@takes(TuningOptions)
 class ActorCritic:
     """One small model that learns to be both critic and policy. `NLRL.actor_critic` builds it.
 
@@ -44,12 +47,20 @@ class ActorCritic:
         model: `hf:<model or folder>`. A server has no weights to tune.
         seed: The seed of the order of the batches, and of any random weights. Left out, it is
             drawn from the learner's generator.
-        **tuning: How the model is fine-tuned.
+        **tuning: `pretrained`, `blocks`, `learning_rate` and `device`, as in `LID`.
     """
 
-    def __init__(self, learner: Teacher, model: str, **tuning: Any) -> None:
+    def __init__(
+        self,
+        learner: Teacher,
+        model: str,
+        *,
+        seed: int | None = None,
+        **tuning: Unpack[TuningKeywords],
+    ) -> None:
         self._learner, self._world, self._rng = learner, learner.world, learner.rng
-        self._model = TunableModel(model, **{"seed": int(self._rng.integers(2**32)), **tuning})
+        drawn = int(self._rng.integers(2**32))
+        self._model = TunableModel(model, seed=drawn if seed is None else seed, **tuning)
         self._questioner = Questioner(self._model, max_calls=None)
         self.account = self._questioner.account
         self._scale = np.array(sorted(self._world.verdicts), float)

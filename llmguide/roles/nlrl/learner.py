@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,10 @@ import numpy as np
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError, State
 from llmguide.models import DEFAULT_MODEL
-from llmguide.roles.asking import ModelSpec, Question, Questioner, best_of
+from llmguide.models.options import AskingKeywords
+from llmguide.models.tuning_options import TuningKeywords, TuningOptions
+from llmguide.options import takes
+from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions, best_of
 from llmguide.roles.captions import Caption
 from llmguide.roles.nlrl.by_model import operators_for
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 _MOVES_TOLD = 6
 
 
+@takes(RoleOptions)
 class NLRL:
     """Natural Language RL: a table of evaluations in words, and the policy that they give.
 
@@ -42,7 +46,7 @@ class NLRL:
         steps: The steps of random play, for an env that has no table.
         horizon: The most moves in a rollout.
         seed: The seed of the random play, the rollouts and the breaking of ties.
-        **model_options: For `load_model`, and `reply_tokens`. `max_calls` is 10,000 here.
+        **model_options: `load_model`'s options, and `reply_tokens`. `max_calls` is 10,000 here.
 
     Attributes:
         values: The evaluation of each state that has one.
@@ -59,7 +63,7 @@ class NLRL:
         steps: int = 20_000,
         horizon: int = 100,
         seed: int = 0,
-        **model_options: Any,
+        **model_options: Unpack[AskingKeywords],
     ) -> None:
         seed, steps = whole("seed", seed, 0, 2**32), whole("steps", steps, 1, 10**8)
         self.world = (
@@ -193,8 +197,22 @@ class NLRL:
         weights = self._questioner.weigh(question)
         return None if weights is None else best_of(moves, weights, self.rng)
 
-    def actor_critic(self, model: str = "hf:distilbert/distilgpt2", **tuning: Any) -> ActorCritic:
-        """A small model to train on these operators' targets. `tuning` is as in `LID`."""
+    @takes(TuningOptions)
+    def actor_critic(
+        self,
+        model: str = "hf:distilbert/distilgpt2",
+        *,
+        seed: int | None = None,
+        **tuning: Unpack[TuningKeywords],
+    ) -> ActorCritic:
+        """A small model to train as critic and policy, on the targets that these operators give.
+
+        Args:
+            model: `hf:<model or folder>`. A server has no weights to tune.
+            seed: The seed of the order of the batches, and of any random weights. Left out, it is
+                drawn from this learner's generator.
+            **tuning: `pretrained`, `blocks`, `learning_rate` and `device`, as in `LID`.
+        """
         from llmguide.roles.nlrl.actor_critic import ActorCritic  # torch is slow to import.
 
-        return ActorCritic(self, model, **tuning)
+        return ActorCritic(self, model, seed=seed, **tuning)

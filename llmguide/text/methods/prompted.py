@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from llmguide.core import Completion
+from llmguide.models.options import AskingKeywords
 from llmguide.planners.replies import without_thoughts
 from llmguide.roles.asking import Question, Questioner
 from llmguide.text.episodes import LiveEpisode, Policy
@@ -20,8 +21,11 @@ EXAMPLES, _LONGEST_EXAMPLE = 4, 400
 class Prompted:
     """After an unreadable reply, it sends an empty text, which the task cannot parse."""
 
-    def __init__(self, rules: str, setup: TrainingSetup, **model_options: Any) -> None:
-        self._questioner = Questioner(setup.settings.model, **{"reply_tokens": 64, **model_options})
+    def __init__(
+        self, rules: str, setup: TrainingSetup, **model_options: Unpack[AskingKeywords]
+    ) -> None:
+        model_options.setdefault("reply_tokens", 64)
+        self._questioner = Questioner(setup.settings.model, **model_options)
         self._rules, self.account = rules, self._questioner.account
         best = turns_of(best_share(setup.data, setup.settings.keep))
         short = [turn for turn in best if len(turn.observation) <= _LONGEST_EXAMPLE]

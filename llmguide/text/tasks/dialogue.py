@@ -3,28 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
+from pydantic import Field
+
+from llmguide.arguments import Whole
 from llmguide.core import Completion, InputError
+from llmguide.models.options import AskingKeywords
+from llmguide.options import takes
 from llmguide.planners.replies import without_thoughts
-from llmguide.roles.asking import ModelSpec, Question, Questioner
+from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions
 from llmguide.text.tasks.base import Case, TextTask
 
 PUZZLED = "I do not follow."
 _LONGEST_REPLY = 200
+_REPLY_TOKENS = 40
+
+
+class PartnerOptions(RoleOptions):
+    reply_tokens: Whole = Field(
+        default=_REPLY_TOKENS,
+        ge=1,
+        le=10**6,
+        description="The length limit of one reply of the partner.",
+    )
 
 
 class DialogueTask(TextTask[Case]):
-    """`partner` is a model in the script's place, and `model_options` are `load_model`'s.
-
-    Where its reply is unreadable, it says that it does not follow, and `account` counts that.
-    """
+    """A conversation with a partner, who follows a script unless a model plays the part."""
 
     lines: list[str]
 
-    def __init__(self, partner: ModelSpec = None, **model_options: Any) -> None:
+    @takes(PartnerOptions)
+    def __init__(self, partner: ModelSpec = None, **model_options: Unpack[AskingKeywords]) -> None:
+        """Choose who plays the partner.
+
+        Args:
+            partner: A model in the script's place. Where its reply is unreadable, it says that it
+                does not follow, and `account` counts that.
+            **model_options: `load_model`'s options, and `reply_tokens`, which is 40 here.
+        """
         super().__init__()
-        self._partner = Questioner(partner, **{"reply_tokens": 40, **model_options})
+        model_options.setdefault("reply_tokens", _REPLY_TOKENS)
+        self._partner = Questioner(partner, **model_options)
         if self._partner.oracle:
             raise InputError(f"partner must be a model, such as hf:<model>, not {partner!r}.")
         self.account, self.scripted = self._partner.account, self._partner.model is None

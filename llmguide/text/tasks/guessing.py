@@ -84,6 +84,7 @@ class Wordle(_Guessing):
     noise, data_episodes = 0.6, 4000
 
     def __init__(self) -> None:
+        """The marks follow from the rules, so no model can play the partner."""
         super().__init__()
 
     @classmethod
