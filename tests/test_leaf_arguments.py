@@ -46,7 +46,7 @@ def test_each_argument_is_named_and_explained(public):
         f"{function.__qualname__}({parameter})"
         for function, doc in functions
         for name, parameter in inspect.signature(function).parameters.items()
-        if name != "self" and not re.search(rf"^    {name}: ", doc, re.MULTILINE)
+        if name != "self" and not re.search(rf"^    {name}( \(.*\))?: ", doc, re.MULTILINE)
     ]
 
 

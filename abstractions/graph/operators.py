@@ -98,8 +98,10 @@ class RecordedPlay:
         for before, after in self.changes:
             if not any(each.after(before) == after for each in sound):
                 wrong = (state for each, state in refuted.items() if each.after(before) == after)
-                lines = [f"It happened with: {_true(before)}"]
-                lines += dict.fromkeys(f"It never happened with: {_true(state)}" for state in wrong)
+                lines = [f"It happened with: {_facts_text(before)}"]
+                lines += dict.fromkeys(
+                    f"It never happened with: {_facts_text(state)}" for state in wrong
+                )
                 change = listed((fact, fact in after) for fact in before ^ after)
                 yield "\n".join([*lines, f"No operator makes: {change}"])
         for start in self.starts:
@@ -109,7 +111,7 @@ class RecordedPlay:
                 return
 
 
-def _true(state: Facts | None) -> str:
+def _facts_text(state: Facts | None) -> str:
     return listed((fact, True) for fact in state or ())
 
 

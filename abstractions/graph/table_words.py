@@ -24,13 +24,15 @@ class TableWording(NamedTuple):
 def words_for(env: Any) -> TableWording:
     """An env of another kind can offer `get_action_meanings()` and `describe_state(state)`."""
     if isinstance(env, TaxiEnv):
-        return _taxi(env)
+        return _taxi_wording(env)
     if isinstance(env, FrozenLakeEnv):
         kinds = np.ravel(env.desc).astype(str).tolist()
-        return _walk("on a frozen lake", "left down right up", kinds, env.ncol, "a hole")
+        return _walk_wording("on a frozen lake", "left down right up", kinds, env.ncol, "a hole")
     if isinstance(env, CliffWalkingEnv):
         kinds = [*("H" if cliff else "F" for cliff in env._cliff.ravel()[:-1]), "G"]
-        return _walk("beside a cliff", "up right down left", kinds, env.shape[1], "the cliff")
+        return _walk_wording(
+            "beside a cliff", "up right down left", kinds, env.shape[1], "the cliff"
+        )
     numbers = range(env.action_space.start, env.action_space.start + env.action_space.n)
     names = [f"take action {number}" for number in numbers]
     if hasattr(env, "get_action_meanings"):
@@ -39,19 +41,19 @@ def words_for(env: Any) -> TableWording:
     return TableWording("", dict(zip(map(int, numbers), names, strict=True)), describe)
 
 
-def _way(rows: int, columns: int, ways: tuple[str, str, str, str]) -> str:
+def _offset_text(rows: int, columns: int, ways: tuple[str, str, str, str]) -> str:
     """`ways` are the words for up, down, left and right."""
     parts = [f"{abs(n)} {ways[first + (n > 0)]}" for first, n in ((0, rows), (2, columns)) if n]
     return " and ".join(parts) or "here"
 
 
-def _taxi(env: TaxiEnv) -> TableWording:
+def _taxi_wording(env: TaxiEnv) -> TableWording:
     def describe(state: int) -> str:
         row, column, passenger, destination = map(int, env.decode(state))
 
         def stand(number: int) -> str:
             down, across = env.locs[number]
-            way = _way(down - row, across - column, ("north", "south", "west", "east"))
+            way = _offset_text(down - row, across - column, ("north", "south", "west", "east"))
             return f"the {_STANDS[number]} stand, which is {way}"
 
         where = "is in the taxi" if passenger == len(env.locs) else f"waits at {stand(passenger)}"
@@ -67,7 +69,7 @@ def _taxi(env: TaxiEnv) -> TableWording:
     )
 
 
-def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> TableWording:
+def _walk_wording(place: str, ways: str, kinds: list[str], width: int, danger: str) -> TableWording:
     cells = {divmod(index, width): kind for index, kind in enumerate(kinds)}
     goals = [cell for cell, kind in cells.items() if kind == "G"]
     sides = {"Above": (-1, 0), "Below": (1, 0), "To the left": (0, -1), "To the right": (0, 1)}
@@ -75,7 +77,7 @@ def _walk(place: str, ways: str, kinds: list[str], width: int, danger: str) -> T
     def describe(state: int) -> str:
         row, column = divmod(state, width)
         down, across = min(goals, key=lambda goal: abs(goal[0] - row) + abs(goal[1] - column))
-        way = _way(down - row, across - column, ("up", "down", "left", "right"))
+        way = _offset_text(down - row, across - column, ("up", "down", "left", "right"))
         near = (side for side, (r, c) in sides.items() if cells.get((row + r, column + c)) == "H")
         warnings = "".join(f" {side} is {danger}." for side in near)
         return f"You are in row {row}, column {column}.{warnings} The goal is {way}."

@@ -16,7 +16,7 @@ from llmguide.abstractions.pddl.model import (
     Quantified,
     Types,
     Variables,
-    written_types,
+    types_text,
 )
 from llmguide.abstractions.pddl.syntax import PddlSource, Tree, parts
 from llmguide.arguments import unknown
@@ -98,7 +98,7 @@ class FormulaReader:
             raise self.undeclared("object", term, self.objects)
         if not fits:
             raise self.source.error(
-                term, f"{term} has the wrong type: {user} needs {written_types(wanted)} there."
+                term, f"{term} has the wrong type: {user} needs {types_text(wanted)} there."
             )
         return name
 

@@ -96,21 +96,21 @@ def conjuncts(formula: Formula) -> list[Formula]:
     return [formula]
 
 
-def written(formula: Formula, binding: Binding) -> str:
+def formula_text(formula: Formula, binding: Binding) -> str:
     if isinstance(formula, Atom):
         return str(formula.bound(binding))
     if isinstance(formula, Not):
-        return f"(not {written(formula.body, binding)})"
+        return f"(not {formula_text(formula.body, binding)})"
     if isinstance(formula, Junction):
-        inner = (written(part, binding) for part in formula.parts)
+        inner = (formula_text(part, binding) for part in formula.parts)
         return f"({' '.join(('and' if formula.conjunction else 'or', *inner))})"
     word = "forall" if formula.universal else "exists"
-    return f"({word} ({written_variables(formula.variables)}) {written(formula.body, binding)})"
+    return f"({word} ({variables_text(formula.variables)}) {formula_text(formula.body, binding)})"
 
 
-def written_variables(variables: Variables) -> str:
-    return " ".join(f"{name} - {written_types(types)}" for name, types in variables)
+def variables_text(variables: Variables) -> str:
+    return " ".join(f"{name} - {types_text(types)}" for name, types in variables)
 
 
-def written_types(types: Types) -> str:
+def types_text(types: Types) -> str:
     return min(types) if len(types) == 1 else f"(either {' '.join(sorted(types))})"

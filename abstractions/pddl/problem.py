@@ -15,8 +15,8 @@ from llmguide.abstractions.pddl.model import (
     Formula,
     Not,
     conjuncts,
-    written,
-    written_types,
+    formula_text,
+    types_text,
 )
 from llmguide.abstractions.pddl.plans import steps_in
 from llmguide.abstractions.pddl.reader import PathOrText, read_domain, read_instance
@@ -61,7 +61,7 @@ class PddlProblem(Problem):
         instance = self.task.instance
         objects = {name: sorted(types) for name, types in instance.objects.items()}
         about = [self.wording.rules, objects, sorted(instance.values.items())]
-        return digest([*about, self.task.atoms(self.initial), written(instance.goal, {})])
+        return digest([*about, self.task.atoms(self.initial), formula_text(instance.goal, {})])
 
     @cached_property
     def wording(self) -> Wording:
@@ -112,7 +112,7 @@ class PddlProblem(Problem):
             if argument not in task.instance.objects:
                 return _unknown("object", argument, task.instance.objects)
             if not task.instance.objects[argument] & types:
-                return Violation(f"{argument} is not of the type {written_types(types)}")
+                return Violation(f"{argument} is not of the type {types_text(types)}")
             binding[variable] = argument
         if unmet := self._unmet(action.precondition, binding, state):
             return Violation(f"it needs {' and '.join(unmet)}")
@@ -122,7 +122,7 @@ class PddlProblem(Problem):
 
     def _unmet(self, formula: Formula, binding: Binding, state: int) -> list[str]:
         found = ((each, self.task.condition(each, binding)) for each in conjuncts(formula))
-        return [written(each, binding) for each, c in found if c is None or not c.holds(state)]
+        return [formula_text(each, binding) for each, c in found if c is None or not c.holds(state)]
 
     def cost(self, state: int, action: str) -> float:
         if action not in self._known:
@@ -166,10 +166,10 @@ def _unknown(kind: str, name: str, known: Iterable[str]) -> Violation:
 
 
 def _summary(action: Action) -> str:
-    needs = " ".join(written(each, {}) for each in conjuncts(action.precondition)) or "nothing"
+    needs = " ".join(formula_text(each, {}) for each in conjuncts(action.precondition)) or "nothing"
     gives = (
-        written(effect.atom if effect.value else Not(effect.atom), {})
-        + (f" if {written(effect.condition, {})}" if effect.condition is not TRUE else "")
+        formula_text(effect.atom if effect.value else Not(effect.atom), {})
+        + (f" if {formula_text(effect.condition, {})}" if effect.condition is not TRUE else "")
         for effect in action.effects
     )
     head = Atom(action.name, tuple(name for name, _ in action.parameters))

@@ -19,7 +19,7 @@ from llmguide.abstractions.observed import (
     with_scale_arguments,
 )
 from llmguide.abstractions.pddl.grounding import GroundTask
-from llmguide.abstractions.pddl.model import Atom, Domain, Instance, written_types
+from llmguide.abstractions.pddl.model import Atom, Domain, Instance, types_text
 from llmguide.abstractions.pddl.problem import PddlProblem
 from llmguide.abstractions.pddl.reader import PathOrText, read_domain, read_goal
 from llmguide.arguments import unknown
@@ -141,6 +141,6 @@ def _check_types(fact: Atom, domain: Domain, objects: Mapping[str, set[str]]) ->
     for term, types in zip(fact.terms, domain.predicates[fact.name], strict=True):
         if not objects.get(term, set()) & types:
             raise InputError(
-                f"In the fact {fact}, {term} is not a known {written_types(types)}. "
+                f"In the fact {fact}, {term} is not a known {types_text(types)}. "
                 f'Fix the fact, or pass objects={{"{term}": "{min(types)}"}}.'
             )

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class LocalModel:
+    """What `hf:<model or folder>` names."""
+
     can_score = True
 
     def __init__(self, source: str, *, device: str = "auto") -> None:

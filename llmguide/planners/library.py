@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from llmguide.core import CheckedPlan, Liftable, Planner, PlanResult, Problem, State, Violation
-from llmguide.planners.shortening import checked
+from llmguide.planners.shortening import checked_plan
 
 MAX_TEMPLATES = 256
 MAX_REPEATS = 10_000
@@ -31,7 +31,7 @@ class PlanLibrary:
         parts = {part for template in self._templates for part in template}
         bindings = {part: problem.bind(part) for part in parts}
         for template in self._templates:
-            if plan := _fit(problem, template, bindings):
+            if plan := _fit_template(problem, template, bindings):
                 return PlanResult(plan, "library")
         result = self.inner.plan(problem)
         if isinstance(result.plan, CheckedPlan) and len(self._templates) < MAX_TEMPLATES:
@@ -52,7 +52,7 @@ class PlanCache:
         if hasattr(problem, "lift"):
             return self.inner.plan(problem)
         steps = self._plans.get(problem.fingerprint)
-        if steps is not None and (plan := checked(problem, steps)):
+        if steps is not None and (plan := checked_plan(problem, steps)):
             return PlanResult(plan, self._source)
         result = self.inner.plan(problem)
         if result.plan and len(self._plans) < MAX_REPEATS:
@@ -60,7 +60,7 @@ class PlanCache:
         return result
 
 
-def _fit(
+def _fit_template(
     problem: Problem, template: Template, bindings: Mapping[Hashable, Sequence[str]]
 ) -> CheckedPlan | None:
     if not all(bindings[part] for part in template):
@@ -79,5 +79,5 @@ def _fit(
                 yield from paths(following, (*steps, action))
 
     return next(
-        filter(None, (checked(problem, steps) for steps in paths(problem.initial, ()))), None
+        filter(None, (checked_plan(problem, steps) for steps in paths(problem.initial, ()))), None
     )

@@ -24,7 +24,7 @@ from llmguide.core import (
 from llmguide.planners.best_first import cheapest, greedy
 from llmguide.planners.dialogue import Dialogue, PlanningModel
 from llmguide.planners.policies import ModelPolicy, NoUsableStepError, favour
-from llmguide.planners.shortening import checked, without_detours
+from llmguide.planners.shortening import checked_plan, without_detours
 
 Policy = Callable[[State], Mapping[str, float]]
 """A probability above zero for each action to try in a state."""
@@ -53,9 +53,11 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
         if isinstance(state, Violation) or state in expanded:
             continue
         if problem.is_goal(state):
-            return checked(problem, steps) or "the critic refused the path found", len(expanded)
+            return checked_plan(problem, steps) or "the critic refused the path found", len(
+                expanded
+            )
         if len(expanded) == max_nodes:
-            return _spent(max_nodes), max_nodes
+            return _out_of_nodes(max_nodes), max_nodes
         expanded.add(state)
         if stage(state) > stage(parent):
             surprise = 0.0
@@ -68,7 +70,7 @@ def levin_search(problem: Problem, policy: Policy, max_nodes: int) -> tuple[Chec
     return "no sequence of steps that it tried reaches the goal", len(expanded)
 
 
-def _spent(max_nodes: int) -> str:
+def _out_of_nodes(max_nodes: int) -> str:
     return f"the budget of {max_nodes} nodes ran out (raise max_nodes in make_planner)"
 
 
@@ -99,8 +101,10 @@ class ModelFreeSearch:
             problem, problem.initial, problem.is_goal, self.max_nodes or BEST_FIRST_NODES
         )
         if steps is None:
-            return "no sequence of steps reaches the goal" if complete else _spent(nodes), nodes
-        plan = checked(problem, steps)
+            return "no sequence of steps reaches the goal" if complete else _out_of_nodes(
+                nodes
+            ), nodes
+        plan = checked_plan(problem, steps)
         assert plan is not None
         return without_detours(problem, plan) if search is greedy else plan, nodes
 

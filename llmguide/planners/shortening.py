@@ -10,7 +10,7 @@ from llmguide.critics import PlanCritic
 _LONGEST_DETOUR = 3
 
 
-def checked(problem: Problem, steps: Sequence[str]) -> CheckedPlan | None:
+def checked_plan(problem: Problem, steps: Sequence[str]) -> CheckedPlan | None:
     """The critic's verdict, without the cost of wording an objection to an illegal step."""
     state = problem.initial
     for step in steps:
@@ -41,5 +41,5 @@ def without_detours(problem: Problem, plan: CheckedPlan) -> CheckedPlan:
     """`plan`, less each short run of steps that the critic does not miss."""
     for length in range(_LONGEST_DETOUR, 0, -1):
         for start in reversed(range(len(plan.steps) - length)):
-            plan = checked(problem, plan.steps[:start] + plan.steps[start + length :]) or plan
+            plan = checked_plan(problem, plan.steps[:start] + plan.steps[start + length :]) or plan
     return plan

@@ -129,11 +129,22 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, object] | None = None
     ) -> tuple[str, dict[str, object]]:
+        """Start an episode, with an empty history.
+
+        Args:
+            seed: Passed on to the task.
+            options: Passed on to the task.
+        """
         obs, info = self.env.reset(seed=seed, options=options)
         self._lines = [obs]
         return obs, info
 
     def step(self, action: str) -> tuple[str, SupportsFloat, bool, bool, dict[str, object]]:
+        """Take one turn, and add it to the history.
+
+        Args:
+            action: What the agent says.
+        """
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._lines = [*self._lines, f"> {action}", obs][-self._max_lines :]
         return "\n".join(self._lines), reward, terminated, truncated, info

@@ -119,7 +119,10 @@ def test_keeping_the_lower_blocks_changes_no_state_and_no_gradient(architecture)
     trunk, texts = Trunk(tiny_network(architecture), 1), [(5, 6, 7, 8), (9, 3)]
     assert trunk._lower == 1
     learning = [each for each in trunk.parameters() if each.requires_grad]
-    quick, plain = torch.cat(trunk(texts, [2, 1])), trunk._whole(texts)[[0, 0, 1], [2, 3, 1]]
+    quick, plain = (
+        torch.cat(trunk(texts, [2, 1])),
+        trunk._run_all_blocks(texts)[[0, 0, 1], [2, 3, 1]],
+    )
     assert torch.allclose(quick, plain, atol=1e-4)
     gradients = (torch.autograd.grad(each[:, 0].sum(), learning) for each in (quick, plain))
     assert all(torch.allclose(a, b, atol=1e-3) for a, b in zip(*gradients, strict=True))

@@ -18,7 +18,7 @@ from llmguide.envs.worlds.double_t import GOAL, MOVES, STARTS, moved
 from llmguide.text import History, generate
 from llmguide.text.tasks.deduction import WIN, Deduction
 from llmguide.text.tasks.guessing import marks
-from llmguide.text.tasks.queen import NEVER, mate_tables
+from llmguide.text.tasks.mate_tables import NEVER, mate_tables
 from tests.models.helpers import python
 from tests.support.fakes import Scripted
 from tests.text.support import Corridor

@@ -16,7 +16,7 @@ from llmguide.models.tuning_options import TuningKeywords, TuningOptions
 from llmguide.options import takes
 from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions, best_of
 from llmguide.roles.captions import Caption
-from llmguide.roles.nlrl.by_model import operators_for
+from llmguide.roles.nlrl.model_operators import operators_for
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
 from llmguide.roles.nlrl.worlds import Outcome, Step, World, draw, reachable, rollout, world_of
 from llmguide.roles.prompts import fill

@@ -29,7 +29,7 @@ class Maze(World):
         )
 
 
-class _Board(World, ABC):
+class _BoardGame(World, ABC):
     """The agent is X and moves first. A win pays 10, and nothing else pays."""
 
     verdicts: Sequence[float] = range(11)
@@ -57,7 +57,7 @@ class _Board(World, ABC):
         return "Board: " + " / ".join(" ".join(row) for row in rows)
 
 
-class TicTacToe(_Board):
+class TicTacToe(_BoardGame):
     """The best chance of a win is 0.9948, and a random player's is 0.5849."""
 
     rules = "You are X in tic-tac-toe. A free cell shows its number, and a win pays 10."
@@ -72,7 +72,7 @@ class TicTacToe(_Board):
         return 3 * side in (*lines, board[::4], board[2:7:2])
 
 
-class Breakthrough(_Board):
+class Breakthrough(_BoardGame):
     """Four rows of three, with one row of pawns each. A side that cannot move has lost."""
 
     rules = (

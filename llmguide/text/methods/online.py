@@ -50,7 +50,7 @@ class Anchored(Online):
         super().prepare()
         self.reference.load_state_dict(self.network.state_dict())
 
-    def reviewed(self, turns: Sequence[Turn]) -> Iterator[tuple[Decisions, Decisions]]:
+    def decided_by_both(self, turns: Sequence[Turn]) -> Iterator[tuple[Decisions, Decisions]]:
         """The turns in parts, as the policy and μ see them."""
         size = 4 * self.settings.batch_size
         for part in (turns[first : first + size] for first in range(0, len(turns), size)):
@@ -59,7 +59,7 @@ class Anchored(Online):
     def starting_values(self, decisions: Decisions) -> Tensor:
         return self.network.critic.v(decisions.choices.states[decisions.first])
 
-    def estimated(
+    def advantages(
         self, episodes: Sequence[Episode], rewards: np.ndarray, values: np.ndarray, gamma: float
     ) -> np.ndarray:
         """Each turn's advantage."""
@@ -84,13 +84,13 @@ class PPO(Anchored):
         old: list[Tensor] = []
         with torch.no_grad():
             parts = []
-            for own, start in self.reviewed(turns):
+            for own, start in self.decided_by_both(turns):
                 old += own.logprobs.split(own.turn.bincount().tolist())
                 drift = own.by_turn(own.logprobs - start.logprobs)
                 parts.append(torch.stack([drift, self.starting_values(own)]))
             drifts, values = torch.cat(parts, 1).cpu().numpy()
             rewards = np.array([turn.reward for turn in turns]) / self.scale - s.kl * drifts
-            gains = self.estimated(episodes, rewards, values, gamma)
+            gains = self.advantages(episodes, rewards, values, gamma)
         targets, gains = gains + values, (gains - gains.mean()) / (gains.std() + 1e-8)
         for rows in self.batches(len(turns), s.epochs):
             own = network.decide([turns[row] for row in rows])

@@ -25,15 +25,15 @@ class MTPO(Anchored):
     discount = 1.0
 
     def round(self, done: int) -> int:
-        episodes, rewards = self.rewarded()
+        episodes, rewards = self.rewarded_rollouts()
         if turns := turns_of(episodes):
             with torch.no_grad():
                 parts = [
                     torch.stack([d.by_turn(losses.divergence(d, start)), self.starting_values(d)])
-                    for d, start in self.reviewed(turns)
+                    for d, start in self.decided_by_both(turns)
                 ]
                 drifts, values = torch.cat(parts, 1).cpu().numpy()
-            gains = self.estimated(
+            gains = self.advantages(
                 episodes, rewards - self.settings.kl * drifts, values, self.discount
             )
         for rows in self.batches(len(turns)):
@@ -47,19 +47,19 @@ class MTPO(Anchored):
             descend(self.optimiser, loss + self.value_loss(own, (gains + values)[rows]))
         return self.settings.rollouts
 
-    def rewarded(self) -> tuple[list[Episode], np.ndarray]:
+    def rewarded_rollouts(self) -> tuple[list[Episode], np.ndarray]:
         """Some conversations, and the reward of each of their turns."""
-        judged = self.judged(self.pairs(self.settings.rollouts // 2))
+        judged = self.judge_pairs(self.play_pairs(self.settings.rollouts // 2))
         episodes = [episode for first, second, _ in judged for episode in (first, second)]
         return episodes, at_the_ends(episodes, [p for *_, c in judged for p in (c - 0.5, 0.5 - c)])
 
-    def pairs(self, count: int) -> list[Episode]:
+    def play_pairs(self, count: int) -> list[Episode]:
         return self.setup.play(np.repeat(self.seeds(count), 2).tolist(), self.player())
 
     def player(self) -> Policy:
         return self.policy(self.rng)
 
-    def judged(self, pairs: Sequence[Episode]) -> list[tuple[Episode, Episode, float]]:
+    def judge_pairs(self, pairs: Sequence[Episode]) -> list[tuple[Episode, Episode, float]]:
         """A pair with an unreadable verdict is left out."""
         found = (
             (*pair, self.setup.prefer(*pair)) for pair in zip(pairs[::2], pairs[1::2], strict=True)
@@ -99,13 +99,13 @@ class RLHF(MTPO):
             descend(optimiser, losses.bradley_terry(first, second, self.rewarder.tensor(chances)))
 
     def comparisons(self) -> Sequence[tuple[Any, Any, float]]:
-        return self.judged(self.pairs(self.settings.comparisons))
+        return self.judge_pairs(self.play_pairs(self.settings.comparisons))
 
     def reward(self, compared: Sequence[Any]) -> Tensor:
         return self.rewarder.values([episode.last for episode in compared])
 
     @torch.no_grad()
-    def rewarded(self) -> tuple[list[Episode], np.ndarray]:
+    def rewarded_rollouts(self) -> tuple[list[Episode], np.ndarray]:
         """A quarter of a Bradley-Terry reward is on the scale of a chance of being preferred."""
         episodes = self.rollouts()
         return episodes, at_the_ends(episodes, (self.reward(episodes) / 4).tolist())
@@ -146,7 +146,7 @@ class SingleTurnRLHF(RLHF):
         return decisions.taken(self.rewarder.critic.q(decisions.choices)[0])[decisions.last]
 
     @torch.no_grad()
-    def rewarded(self) -> tuple[list[Episode], np.ndarray]:
+    def rewarded_rollouts(self) -> tuple[list[Episode], np.ndarray]:
         episodes = self.rollouts()
         return episodes, self.reward(turns_of(episodes)).cpu().numpy() / 4
 

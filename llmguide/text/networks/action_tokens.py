@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerBase
 
 from llmguide.core import InputError
 from llmguide.text.networks.base import check_encodable
-from llmguide.text.networks.lines import MAX_REMEMBERED
+from llmguide.text.networks.line_features import MAX_REMEMBERED
 from llmguide.text.networks.trunk import Tokens
 
 

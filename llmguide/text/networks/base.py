@@ -104,6 +104,8 @@ SamplingLogits = Callable[[Sequence[Choices]], Tensor]
 
 
 class Network(nn.Module, ABC):
+    """A policy over texts, with a `critic` that values its choices."""
+
     critic: Critic
     device: torch.device
 

@@ -21,7 +21,7 @@ from llmguide.text.networks.base import (
     SamplingLogits,
     sample_softmax,
 )
-from llmguide.text.networks.lines import WIDTH, Pooler, Whitener, line_encoder
+from llmguide.text.networks.line_features import WIDTH, Pooler, Whitener, line_encoder
 from llmguide.text.settings import Settings
 
 MAX_ACTIONS, _HIDDEN = 2000, 256

@@ -20,7 +20,7 @@ from llmguide.text.networks.base import (
     Network,
     SamplingLogits,
 )
-from llmguide.text.networks.lines import (
+from llmguide.text.networks.line_features import (
     GAIN,
     LOW_BLOCKS,
     WIDTH,

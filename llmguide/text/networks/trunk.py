@@ -22,6 +22,8 @@ class _StopForwardPass(Exception):
 
 
 class Trunk(nn.Module):
+    """A causal model without its output layer. `kept` holds each text's states below the top."""
+
     def __init__(self, network: PreTrainedModel, blocks: int) -> None:
         super().__init__()
         tuning.train_top_blocks(network, blocks)
@@ -36,12 +38,12 @@ class Trunk(nn.Module):
     def forward(self, texts: Sequence[Tokens], starts: Sequence[int]) -> list[Tensor]:
         """Each text's last states, from its start on. Padding follows a text, so needs no mask."""
         spans = [slice(start, len(text)) for text, start in zip(texts, starts, strict=True)]
-        states = self._upper(texts, spans) if self._lower else self._whole(texts)
+        states = self._run_top_blocks(texts, spans) if self._lower else self._run_all_blocks(texts)
         return [row[span] for row, span in zip(states, spans, strict=True)]
 
-    def _upper(self, texts: Sequence[Tokens], spans: Sequence[slice]) -> Tensor:
+    def _run_top_blocks(self, texts: Sequence[Tokens], spans: Sequence[slice]) -> Tensor:
         """The last MLP is two thirds of its block, and runs only where a state is wanted."""
-        hidden = pad_sequence([self._below(text) for text in texts], batch_first=True)
+        hidden = pad_sequence([self._lower_states(text) for text in texts], batch_first=True)
         wanted = torch.zeros(hidden.shape[:2], dtype=torch.bool, device=hidden.device)
         for row, span in zip(wanted, spans, strict=True):
             row[span] = True
@@ -57,11 +59,11 @@ class Trunk(nn.Module):
             for module in (mlp, *skipped):
                 del module.forward
 
-    def _whole(self, texts: Sequence[Tokens]) -> Tensor:
+    def _run_all_blocks(self, texts: Sequence[Tokens]) -> Tensor:
         tokens = pad_sequence(list(map(torch.tensor, texts)), batch_first=True).to(self.body.device)
         return self.body(tokens, attention_mask=torch.ones_like(tokens), use_cache=False)[0]
 
-    def _below(self, text: Tokens) -> Tensor:
+    def _lower_states(self, text: Tokens) -> Tensor:
         def stop(_: object, arguments: Sequence[Tensor]) -> None:
             self.kept[text] = arguments[0][0]
             raise _StopForwardPass
@@ -72,7 +74,7 @@ class Trunk(nn.Module):
                 self._bytes = 0
             hook = self._stack[self._lower].register_forward_pre_hook(stop)
             with hook, torch.no_grad(), suppress(_StopForwardPass):
-                self._whole([text])
+                self._run_all_blocks([text])
             self._bytes += self.kept[text].nbytes
         return self.kept[text]
 
@@ -81,6 +83,6 @@ class Trunk(nn.Module):
         """Not where blocks hand on more than their states, or are laid out otherwise."""
         with suppress(Exception):
             return torch.allclose(
-                self([(1, 2, 3)], [1])[0], self._whole([(1, 2, 3)])[0, 1:], atol=1e-3
+                self([(1, 2, 3)], [1])[0], self._run_all_blocks([(1, 2, 3)])[0, 1:], atol=1e-3
             )
         return False

@@ -93,6 +93,12 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
     def reset(
         self, *, seed: int | None = None, options: object = None
     ) -> tuple[str, dict[str, object]]:
+        """Start an episode.
+
+        Args:
+            seed: Its remainder picks the case. Left out, the case is drawn.
+            options: Unused.
+        """
         super().reset(seed=seed)
         place = int(self.np_random.integers(2**31)) if seed is None else seed
         self.turns, self._over = 0, False
@@ -100,6 +106,11 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
         return self._observe(), {"actions": self.actions()}
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, object]]:
+        """Take one turn.
+
+        Args:
+            action: What the agent says: any text, of which the first 200 characters are read.
+        """
         if not isinstance(action, str):
             raise InputError(
                 f'An action is a text, such as those in info["actions"], not {action!r}.'

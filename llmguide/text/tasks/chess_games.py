@@ -16,7 +16,7 @@ from llmguide.arguments import whole
 from llmguide.core import InputError
 from llmguide.inputs import extra
 from llmguide.text.tasks.base import TextTask, TurnResult
-from llmguide.text.tasks.queen import mate_tables
+from llmguide.text.tasks.mate_tables import mate_tables
 
 if TYPE_CHECKING:
     import chess

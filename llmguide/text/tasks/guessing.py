@@ -16,7 +16,7 @@ from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
 _LISTS = tomllib.loads(Path(__file__).with_name("lists.toml").read_text("utf-8"))
 
 
-class _Guessing(DialogueTask[str]):
+class _GuessingGame(DialogueTask[str]):
     opening: str
     limit, worst = 20, -20.0
 
@@ -33,7 +33,7 @@ class _Guessing(DialogueTask[str]):
     @classmethod
     @cache
     def _listed(cls) -> dict[str, str]:
-        return {_key(question): question for question in cls.game().answers}
+        return {_question_key(question): question for question in cls.game().answers}
 
     @classmethod
     @cache
@@ -48,7 +48,7 @@ class _Guessing(DialogueTask[str]):
 
     def _act(self, text: str) -> TurnResult:
         answer = PUZZLED
-        if question := self._listed().get(_key(text)):
+        if question := self._listed().get(_question_key(text)):
             text, answer = question, self.game().answers[question][self.cases.index(self.secret)]
             self._left = self.game().narrowed(self._left, question, answer)
         if not self.scripted and answer != WIN:
@@ -61,7 +61,7 @@ class _Guessing(DialogueTask[str]):
         return self._reply(part, question, ("Yes.", "No."))
 
 
-def _key(question: str) -> str:
+def _question_key(question: str) -> str:
     return re.sub(r"\b(?:the|an?) (?=\w\w)| ", "", plain_command(question))
 
 
@@ -76,7 +76,7 @@ def marks(guess: str, secret: str) -> str:
     return " ".join(found)
 
 
-class Wordle(_Guessing):
+class Wordle(_GuessingGame):
     """Six tries at one of 50 words, as spaced letters. A word that is not listed uses a try."""
 
     rules = "Guess a word. A letter is marked g in its place, y elsewhere in the word, or else b."
@@ -95,7 +95,7 @@ class Wordle(_Guessing):
         }
 
 
-class TwentyQuestions(_Guessing):
+class TwentyQuestions(_GuessingGame):
     """Find one of 20 things. The script knows 12 questions, and "Is it the …?"."""
 
     rules = "Find the secret thing with as few yes-or-no questions as you can, and name it."
@@ -110,7 +110,7 @@ class TwentyQuestions(_Guessing):
         } | _guesses("Is it the {}?", cls.cases)
 
 
-class GuessMyCity(_Guessing):
+class GuessMyCity(_GuessingGame):
     """Find one of 20 cities, by open questions. No answer names the city or its country."""
 
     rules = "Find the secret city with as few questions as you can, and name it."

@@ -65,14 +65,14 @@ def _best_move(state: State) -> str:
     return first
 
 
-def _full(state: State) -> str:
+def _full_view(state: State) -> str:
     return (
         f"You are in the {state.room}.\nExits: {', '.join(_EXITS[state.room])}.\n"
         f"The stale food is in the {state.food}.\nThe fridge is {state.door}."
     )
 
 
-def _local(state: State) -> str:
+def _local_view(state: State) -> str:
     fridge = state.room == "kitchen"
     food = state.food in (state.room, "bag") or (fridge and state.food == "fridge")
     where = "here" if state.food == state.room else f"in the {state.food}"
@@ -93,7 +93,7 @@ _ABSTRACTION = FromFunctions(
     _state,
     _moves,
     _done,
-    describe=lambda state: _full(state).replace("\n", " "),
+    describe=lambda state: _full_view(state).replace("\n", " "),
     description=_RULES,
     actions={
         move: move
@@ -116,7 +116,7 @@ class TextNav(TextTask[str]):
 
     def __init__(self, partial: bool = False) -> None:
         super().__init__()
-        self._see = _local if flag("partial", partial) else _full
+        self._see = _local_view if flag("partial", partial) else _full_view
         self.abstraction = None if partial else _ABSTRACTION
 
     def actions(self) -> Sequence[str]:
@@ -137,4 +137,4 @@ class TextNav(TextTask[str]):
         return TurnResult(_done(self._now), eaten or _done(self._now), _done(self._now))
 
     def _observe(self) -> str:
-        return "\n".join(self._lines[-1 if self._see is _full else -HISTORY :])
+        return "\n".join(self._lines[-1 if self._see is _full_view else -HISTORY :])

@@ -17,7 +17,7 @@ MOST_LINES, GAIN, LOW_BLOCKS = 200, 4.0, 2
 LineEncoder = Callable[[str], np.ndarray]
 
 
-def signs(count: int, width: int) -> np.ndarray:
+def position_signs(count: int, width: int) -> np.ndarray:
     """A fixed row of ±1 for each place. Sums of vectors that are so marked keep their order."""
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, width))
 
@@ -37,7 +37,7 @@ def _cached_line_encoder(
     )
     del tuning.blocks_of(network)[blocks:]
     body, longest = network.base_model, min(MOST_TOKENS, network.config.max_position_embeddings)
-    marks = 1 + signs(longest, network.get_input_embeddings().weight.shape[1])
+    marks = 1 + position_signs(longest, network.get_input_embeddings().weight.shape[1])
 
     @lru_cache(MAX_REMEMBERED)
     def read(line: str) -> np.ndarray:
@@ -82,7 +82,7 @@ class Pooler(Whitener):
         distinct = dict.fromkeys(observations)
         super().__init__(read, (line for each in distinct for line in _lines(each)))
         decay = 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]
-        self._recency = signs(MOST_LINES, WIDTH) * decay
+        self._recency = position_signs(MOST_LINES, WIDTH) * decay
         self.observation = lru_cache(MAX_REMEMBERED)(self._pooled)
 
     def _pooled(self, observation: str) -> np.ndarray:
