@@ -25,6 +25,9 @@ plugins:
             show_bases: false
             separate_signature: true
             filters: ["!^_"]
+exclude_docs: |
+  *.py
+  __pycache__/
 nav:
   - Start: index.md
   - concepts.md

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from llmguide.core import succeeded
+from llmguide.family import family_of
 
 FIRST_TRAINING_SEED = 2**32
 """Training draws its episodes' seeds from here up, so any smaller seed is held out."""
@@ -55,6 +55,7 @@ def random_episodes(
     env: gym.Env, read: Callable[[object], Reading], seed: int
 ) -> Iterator[Episode[Reading]]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(5,)))
+    succeeded = family_of(env).succeeded
     for episode_seed in fresh_seeds(rng):
         episode = Episode([read(env.reset(seed=episode_seed)[0])])
         previous = 0.0

@@ -8,7 +8,7 @@ import llmguide
 from benchmarks.common import print_table, short_name
 from benchmarks.trials import GRID
 from benchmarks.tuning import TARGETS
-from llmguide.envs.registry import create
+from llmguide.envs.sources import create
 
 EPISODES = 200
 

@@ -17,7 +17,8 @@ from llmguide.abstractions.grid import dynamics
 from llmguide.abstractions.grid.world import WORLD
 from llmguide.core import Plan
 from llmguide.studies import stats
-from llmguide.training.discount import START, RisingDiscount
+from llmguide.training.discount import RisingDiscount
+from llmguide.training.recipes import START_DISCOUNT
 from llmguide.training.run import Run
 
 LEVELS = {  # The study's budget, how much of it is run, and its metric.
@@ -35,7 +36,7 @@ def follow_success(run: Run, callbacks: list[BaseCallback]) -> None:
     class Following(RisingDiscount):
         def _on_rollout_start(self) -> None:
             share = sum(run.episodes.successes[-100:]) / 100
-            self._set(START + share * (self._final - START))
+            self._set(START_DISCOUNT + share * (self._final - START_DISCOUNT))
 
     callbacks[0] = Following()
 

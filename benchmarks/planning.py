@@ -22,12 +22,12 @@ from minigrid.utils.baby_ai_bot import BabyAIBot
 import llmguide
 from benchmarks.common import RESULTS, Results, print_table, short_name
 from llmguide.abstractions import abstraction_of
-from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.survey import ObstacleSurvey
 from llmguide.abstractions.grid.world import members
+from llmguide.abstractions.quiet import quiet
 from llmguide.core import InputError, Planner, Rejection
 from llmguide.critics import replay
-from llmguide.envs.registry import create
+from llmguide.envs.sources import create
 from llmguide.models import DEFAULT_MODEL
 
 FIRST_SEED, NODES, BOT_SECONDS = 10_000, 100, 2.0

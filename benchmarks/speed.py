@@ -49,8 +49,8 @@ def compiled(name: str, n_envs: int, planner: str | None) -> Figures:
 
 def plain(name: str, n_envs: int, planner: str | None) -> Figures:
     """Bare minigrid in a loop, under `wrap` if there is a planner."""
-    from llmguide.abstractions.grid.quiet import quiet
-    from llmguide.envs.registry import create
+    from llmguide.abstractions.quiet import quiet
+    from llmguide.envs.sources import create
 
     envs = [
         llmguide.wrap(create(name), planner) if planner else create(name) for _ in range(n_envs)
@@ -106,8 +106,8 @@ def stock(name: str, n_envs: int) -> Figures:
 
 def wrap_cost(name: str) -> Figures:
     """Two envs take the same actions in turns, so that a noisy machine slows both alike."""
-    from llmguide.abstractions.grid.quiet import quiet
-    from llmguide.envs.registry import create
+    from llmguide.abstractions.quiet import quiet
+    from llmguide.envs.sources import create
 
     envs = [create(name), llmguide.wrap(create(name), "search")]
     seconds = np.zeros((2, 2))

@@ -8,13 +8,13 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.models import DEFAULT_MODEL
-from llmguide.studies.evaluations import Evaluations
-from llmguide.training.options import TRAIN_KEYS
+from llmguide.training.algorithm import algorithm_named
+from llmguide.training.curve import Curve
+from llmguide.training.on_policy import OnPolicyOptions
 from llmguide.training.run import Run
-from llmguide.training.trainer import learn, prepare
 
 GRID = {"slip": 0.1, "levels": 1000}
-_OWN = (*TRAIN_KEYS, "shaping", "subgoal_obs")
+_OWN = (*OnPolicyOptions.model_fields, "shaping", "subgoal_obs")
 
 Change = Callable[[Run, list[BaseCallback]], None]
 
@@ -43,10 +43,11 @@ def trial(
     planner = settings.pop("planner", DEFAULT_MODEL)
     own = {key: settings.pop(key) for key in _OWN if key in settings}
     own |= GRID if env.startswith(("BabyAI", "MiniGrid")) else {}
-    run, callbacks = prepare(env, algo, budget, planner, seed, settings=settings, **own)
+    algorithm = algorithm_named(algo)
+    own |= {"steps": budget, "planner": planner, "seed": seed, "settings": settings}
+    run, curve = algorithm.build(algorithm.spec(env, own)), Curve(marks, episodes)
     if change:
-        change(run, callbacks)
-    played = Evaluations(run, run.acting_envs(episodes, levels=episodes), list(marks))
-    until = _Until(lambda: played.metrics["step"][-1] >= marks[-1])
-    learn([run], [[*callbacks, played, until]], False)
-    return played.metrics
+        change(run, run.callbacks)
+    run.callbacks.append(_Until(lambda: curve.metrics["step"][-1] >= marks[-1]))
+    algorithm.learn([run], [curve])
+    return curve.metrics

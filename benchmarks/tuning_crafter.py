@@ -17,7 +17,7 @@ import torch
 import llmguide
 from benchmarks.common import RESULTS, Results
 from benchmarks.tuning import SEEDS
-from llmguide.training.options import TRAIN_KEYS
+from llmguide.training.on_policy import OnPolicyOptions
 
 ENV = "llmguide/CrafterSymbolic-v0"
 _NAMES = ("learning_rate", "gae_lambda", "ent_coef", "start_discount", "gamma")
@@ -46,7 +46,11 @@ TRIALS = (
 
 
 def measure(algo: str, arm: str, goal: str | None, steps: int, candidate: dict[str, Any]) -> float:
-    own = {key: value for key, value in candidate.items() if key in ("gamma", *TRAIN_KEYS)}
+    own = {
+        key: value
+        for key, value in candidate.items()
+        if key in ("gamma", *OnPolicyOptions.model_fields)
+    }
     own["settings"] = {key: value for key, value in candidate.items() if key not in own}
     run = llmguide.train(
         ENV, algo, steps, seed=SEEDS[0], goal=goal, rise_steps=steps, **own, **ARMS[arm]

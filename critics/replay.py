@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
-from llmguide.core import Rejection, succeeded
+from llmguide.core import Rejection
+from llmguide.family import family_of
 
 
 def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
@@ -26,7 +27,7 @@ def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
     for number, action in enumerate(actions, 1):
         _, reward, terminated, truncated, info = twin.step(action)
         rewards.append(float(reward))
-        if terminated and succeeded(terminated, rewards[-1], rewards[-2], info):
+        if terminated and family_of(env).succeeded(terminated, rewards[-1], rewards[-2], info):
             if number == len(actions):
                 return sum(rewards)
             reason = "the real env ends the episode before the plan ends"

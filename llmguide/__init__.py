@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium
 
+from llmguide import registry
 from llmguide.core import InputError, LLMGuideError, ModelError, NoPlanError
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from llmguide.envs.factory import make, make_vec
     from llmguide.envs.slip import Slip
     from llmguide.planners import make_planner
-    from llmguide.shaping import wrap
     from llmguide.shaping.audit import audit
+    from llmguide.shaping.wrapper import wrap
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
     from llmguide.training.discount import RisingDiscount
@@ -58,39 +58,19 @@ _HOMES = {
     "study": "studies.runner",
     "train": "training.trainer",
     "train_seeds": "training.trainer",
-    "wrap": "shaping",
+    "wrap": "shaping.wrapper",
 }
 
-for _world in ("Household", "Mario", "Minecraft"):
-    _entry = f"llmguide.envs.worlds.{_world.lower()}:{_world}"
-    gymnasium.register(f"llmguide/{_world}-v0", _entry, max_episode_steps=2000)
-gymnasium.register("llmguide/PDDL-v0", "llmguide.envs.pddl_env:PddlEnv", max_episode_steps=200)
-for _name, _observation in (("Crafter", "pixels"), ("CrafterSymbolic", "symbolic")):
-    _entry = "llmguide.envs.crafter.env:CrafterEnv"
-    gymnasium.register(f"llmguide/{_name}-v0", _entry, kwargs={"observation": _observation})
-for _name, _entry in {
-    "Maze": "maze:Maze",
-    "MazePartial": "maze:Maze",
-    "TextNav": "house:TextNav",
-    "TextNavPartial": "house:TextNav",
-    "Wordle": "guessing:Wordle",
-    "Chess": "chess_games:Chess",
-    "Endgames": "chess_games:Endgames",
-    "TwentyQuestions": "guessing:TwentyQuestions",
-    "GuessMyCity": "guessing:GuessMyCity",
-    "CarDealer": "dealer:CarDealer",
-    "EducationDialogue": "lesson:EducationDialogue",
-}.items():
-    _options = {"partial": True} if _name.endswith("Partial") else {}
-    gymnasium.register(f"llmguide/{_name}-v0", f"llmguide.text.tasks.{_entry}", kwargs=_options)
+for _name, (_entry, _limit, _arguments) in registry.ENVS.items():
+    gymnasium.register(f"llmguide/{_name}-v0", _entry, max_episode_steps=_limit, kwargs=_arguments)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "__version__":
-        return import_module("importlib.metadata").version("llmguide")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'llmguide' has no attribute {name!r}")
-    return getattr(import_module(f"llmguide.{_HOMES[name]}"), name)
+        from importlib.metadata import version
+
+        return version("llmguide")
+    return registry.public_name(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

@@ -32,6 +32,7 @@ Flag = StrictBool
 AnyCase = BeforeValidator(lambda value: str(value).strip().lower())
 
 MAX_SEED = 2**32 - 1
+_IN_WORDS: dict[object, str] = {bool: "true or false", Path: "a path", dict: "a table"}
 
 
 def kind_of(field: FieldInfo) -> object:
@@ -52,11 +53,11 @@ def allowed(field: FieldInfo) -> str:
     if names := choices(field):
         return f"one of {', '.join(names)}"
     if (kind := kind_of(field)) not in (int, float):
-        return "true or false" if kind is bool else "a path" if kind is Path else ""
-    noun, form = ("a whole number", ",") if kind is int else ("a number", "g")
+        return _IN_WORDS.get(get_origin(kind) or kind, "")
+    noun = "a whole number" if kind is int else "a number"
     words = {"ge": "from", "gt": "above", "le": "to"}
     limits = (
-        f"{word} {getattr(limit, name):{form}}"
+        f"{word} {getattr(limit, name):,.16g}"
         for name, word in words.items()
         for limit in field.metadata
         if hasattr(limit, name)
@@ -80,6 +81,11 @@ def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     if len(names) <= 10:
         message += f" Choose from: {', '.join(names.values())}."
     return InputError(message)
+
+
+def spelled_as_key(name: object) -> str:
+    """A name such as Filtered BC or filtered-bc, as filtered_bc."""
+    return re.sub(r"[- ]", "_", str(name).strip().lower()).replace("τ", "tau")
 
 
 def amount(value: T) -> T | float:
@@ -109,6 +115,12 @@ def one_of(kind: str, value: object, known: Iterable[str]) -> str:
     return _checked(kind, value, Annotated[Literal[tuple(known)], AnyCase])  # type: ignore[arg-type]
 
 
+def check_functions(**functions: object) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise InputError(f"{name} must be a function, not {function!r}.")
+
+
 def _checked(name: str, value: object, kind: type[T], *limits: float) -> T:
     adapter, field = _checker(kind, *limits)  # type: ignore[arg-type]
     try:
@@ -123,11 +135,3 @@ def _checker(
 ) -> tuple[TypeAdapter[T], FieldInfo]:
     limited = Annotated[kind, Field(ge=low, le=high)]  # type: ignore[valid-type]
     return TypeAdapter(limited), FieldInfo.from_annotation(limited)  # type: ignore[arg-type]
-
-
-def set_goal(env, goal: str | None) -> None:  # type: ignore[no-untyped-def]
-    """Give `env` its task, if one is named."""
-    if goal is not None:
-        if not hasattr(env.unwrapped, "choose_goal"):
-            raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
-        env.unwrapped.choose_goal(goal)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import astuple, dataclass, field
-from importlib import import_module
 from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide import registry
 
 # Errors
 
@@ -30,22 +35,26 @@ class NoPlanError(LLMGuideError):
     """The planner found no plan for a level."""
 
 
+Record = dict[str, Any]
+"""Plain values by name, as a JSON file holds them."""
+
+
 # Notebooks
 
 
-class Shown:
-    """It draws itself in a notebook. The code for that is loaded only then, as it lies above."""
+class NotebookDisplay:
+    """It draws itself in a notebook. The code for that is loaded only then."""
 
     def _repr_html_(self) -> str:
-        return import_module("llmguide.display.notebook").html(self)
+        return registry.load(registry.NOTEBOOK_HTML)(self)
 
 
-class Verdict(Shown):
+class Verdict(NotebookDisplay):
     """`about` is the problem and the plan that were checked. A pickle or a copy leaves it out."""
 
     about: tuple[Problem, Plan] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "about"}
 
 
@@ -54,7 +63,15 @@ class Verdict(Shown):
 
 @dataclass(frozen=True)
 class Cost:
-    """What was spent on a model. Replies from a cache or a transcript count only as `reused`."""
+    """What was spent on a model.
+
+    Attributes:
+        calls: The live calls.
+        prompt_tokens: The tokens that they read.
+        completion_tokens: The tokens that they wrote.
+        seconds: The time that they took.
+        reused: The replies from a cache or a transcript, which count nowhere else.
+    """
 
     calls: int = 0
     prompt_tokens: int = 0
@@ -84,7 +101,14 @@ ReplySource = Literal["model", "cache", "replay"]
 
 @dataclass(frozen=True)
 class Completion:
-    """A chat reply. `cut_off` says that it ran into the token limit."""
+    """A chat reply.
+
+    Attributes:
+        text: What the model wrote.
+        cut_off: Whether it ran into the token limit.
+        cost: What it took.
+        source: "model" for a live reply, or "cache" or "replay" for a stored one.
+    """
 
     text: str
     cut_off: bool = False
@@ -94,7 +118,13 @@ class Completion:
 
 @dataclass(frozen=True)
 class Scores:
-    """The log-probability of each option as the continuation of a prompt."""
+    """How well each of some options continues a prompt.
+
+    Attributes:
+        logprobs: The log-probability of each, in the options' order.
+        cost: What it took.
+        source: "model" for a live reply, or "cache" or "replay" for a stored one.
+    """
 
     logprobs: tuple[float, ...]
     cost: Cost = Cost(calls=1)
@@ -111,9 +141,21 @@ class LanguageModel(Protocol):
     @property
     def can_score(self) -> bool: ...
 
-    def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion: ...
+    def complete(self, messages: Sequence[Message], *, max_tokens: int) -> Completion:
+        """The next message of a chat.
 
-    def score(self, prompt: str, options: Sequence[str]) -> Scores: ...
+        Args:
+            messages: The chat so far, as dicts with a "role" and a "content".
+            max_tokens: The length limit of the reply.
+        """
+
+    def score(self, prompt: str, options: Sequence[str]) -> Scores:
+        """The log-probability of each option.
+
+        Args:
+            prompt: The text so far.
+            options: The texts that might follow it.
+        """
 
 
 # Problems and plans
@@ -127,7 +169,11 @@ Level = Literal["subgoals", "actions"]
 
 @dataclass(frozen=True)
 class Violation:
-    """Why an action cannot be taken, in words that a model can use."""
+    """What `Problem.apply` gives for an action that cannot be taken.
+
+    Attributes:
+        reason: Why not, in words that a model can use.
+    """
 
     reason: str
 
@@ -157,17 +203,41 @@ class Problem(Protocol):
     def wording(self) -> Wording: ...
 
     def actions(self, state: State) -> Sequence[str]:
-        """The legal actions that are worth trying, in a fixed order."""
+        """The legal actions that are worth trying, in a fixed order.
 
-    def apply(self, state: State, action: str) -> State | Violation: ...
+        Args:
+            state: `initial`, or a state that `apply` gave.
+        """
 
-    def is_goal(self, state: State) -> bool: ...
+    def apply(self, state: State, action: str) -> State | Violation:
+        """The state after an action, or why it is illegal.
+
+        Args:
+            state: `initial`, or a state that `apply` gave.
+            action: Any phrase, legal or not.
+        """
+
+    def is_goal(self, state: State) -> bool:
+        """Whether the task is done.
+
+        Args:
+            state: `initial`, or a state that `apply` gave.
+        """
 
     def describe(self, state: State) -> str:
-        """The goal and the state, in words."""
+        """The goal and the state, in words.
+
+        Args:
+            state: `initial`, or a state that `apply` gave.
+        """
 
     def read(self, state: State, text: str) -> str | None:
-        """The action, legal or not, that one lower-case phrase of a reply names, if any."""
+        """The action, legal or not, that a model's words name, if any.
+
+        Args:
+            state: `initial`, or a state that `apply` gave.
+            text: One phrase of a reply, in lower case.
+        """
 
 
 @runtime_checkable
@@ -224,7 +294,11 @@ class Refinable(Protocol):
         """The same level, with one step for each action of the env."""
 
     def refine(self, plan: Plan) -> Sequence[int]:
-        """The env actions that carry out a plan of either kind. Illegal sub-goals give none."""
+        """The env actions that carry out a plan. Illegal sub-goals give none.
+
+        Args:
+            plan: In sub-goals or in actions.
+        """
 
 
 @runtime_checkable
@@ -239,7 +313,12 @@ class Liftable(Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    """Steps that nobody has checked."""
+    """Steps that nobody has checked.
+
+    Attributes:
+        steps: The problem's actions, in order.
+        level: "subgoals", or "actions" if each is one action of the env.
+    """
 
     steps: tuple[str, ...]
     level: Level = "subgoals"
@@ -247,14 +326,29 @@ class Plan:
 
 @dataclass(frozen=True)
 class CheckedPlan(Plan, Verdict):
-    """Steps that a `PlanCritic` has taken to the goal of the problem with this fingerprint."""
+    """Steps that a `PlanCritic` has taken to a problem's goal.
+
+    Attributes:
+        steps: The problem's actions, in order.
+        level: "subgoals", or "actions" if each is one action of the env.
+        fingerprint: That of the problem.
+    """
 
     fingerprint: str = field(kw_only=True)
 
 
 @dataclass(frozen=True)
 class Rejection(Verdict):
-    """A critic's objection. `step` counts from 1; `action` is None where a step is missing."""
+    """A `PlanCritic`'s objection.
+
+    Attributes:
+        kind: A step is "illegal", or makes a "loop", or is "extra" after the goal. Or the plan is
+            "short" of the goal, or fails its "replay" in the real env.
+        step: Which one, from 1.
+        action: That step, or None where one is missing.
+        reason: What is wrong, in words.
+        legal: The steps that could be taken there.
+    """
 
     kind: Literal["illegal", "loop", "short", "extra", "replay"]
     step: int
@@ -279,12 +373,18 @@ class Event:
 
 
 @dataclass(frozen=True)
-class PlanResult(Shown):
+class PlanResult(NotebookDisplay):
     """A plan, or the reason that there is none, with where it came from and what it cost.
 
-    `source` is "model" if a live model answered, "cache" or "replay" if every reply was a stored
-    one, "library" for an earlier plan checked again, and "search" or "uniform" with no model.
-    `control` is "unchecked" or "shuffled" for a plan that is meant to skip the critic.
+    Attributes:
+        plan: None if there is none.
+        source: "model" if a live model answered, "cache" or "replay" if every reply was a stored
+            one, "library" for an earlier plan checked again, or "search" or "uniform".
+        failure: Why there is no plan.
+        nodes: The states that the search expanded.
+        cost: What was spent on the model.
+        transcript: What the model and the critic said.
+        control: "unchecked" or "shuffled" for a plan that is meant to skip the critic.
     """
 
     plan: Plan | None
@@ -308,39 +408,80 @@ class PlanResult(Shown):
 class Planner(Protocol):
     """Finds plans, within the budget that it was built with."""
 
-    def plan(self, problem: Problem) -> PlanResult: ...
+    def plan(self, problem: Problem) -> PlanResult:
+        """A plan, or the reason that there is none.
+
+        Args:
+            problem: As an abstraction's `ground` gives it.
+        """
+
+
+class CountingPlanner(Planner, Protocol):
+    """The planner of a run's envs, which keeps the account of their plans."""
+
+    @property
+    def stats(self) -> object: ...
+
+    def count(self, episodes: int, unplanned: int) -> None:
+        """Note episodes as they start. Raises `NoPlanError` once too many have had no plan."""
 
 
 # Envs and shaping
 
 
-def succeeded(terminated: bool, reward: float, previous: float, info: Mapping[str, Any]) -> bool:
-    """The env's own `is_success`, if it has one. Otherwise, a true ending that pays, or that costs
-    no more than the step before it did."""
-    if "is_success" in info:
-        return bool(info["is_success"])
-    return bool(terminated) and (reward > 0 or (previous < 0 and reward >= previous))
+EnvSource = str | Callable[[], gym.Env]
+"""A registered id, or a function that builds an env. "module:name" is either, in that module."""
+
+Observation = Any
+"""Whatever an env gives."""
+
+Action = Any
+"""Whatever an env takes."""
 
 
 class Abstraction(Protocol):
-    """Reads one live env, and never changes it."""
+    """Reads one live env, and never changes it. `family` names the one that shapes with it."""
 
-    def ground(self, obs: Any = None) -> Problem:
+    family: str
+
+    def ground(self, obs: Observation = None) -> Problem:
         """The problem of the episode that has just been reset. A grid needs no `obs`."""
 
-    def observe(self, obs: Any = None) -> Any:
+    def observe(self, obs: Observation = None) -> State:
         """The env's present state, in the form that its potentials read."""
 
 
 @runtime_checkable
 class Route(Protocol):
-    """A way to an abstraction, which any number of envs and runs can share."""
+    """A way to an abstraction, which any number of envs and runs can share.
 
-    def bind(self, env: Any, seed: int) -> Abstraction: ...
+    One whose `bind` plays the env or asks a model says so with `costly = True`.
+    """
+
+    def bind(self, env: gym.Env, seed: int) -> Abstraction: ...
 
 
-class Potential(Protocol):
+RouteSpec = Route | str | None
+"""What `abstraction=` takes: a route, "module:attribute", or None for the env's own."""
+
+
+class Potential(NotebookDisplay, ABC):
     """Φ for one episode. It sees each state of the episode once, in order."""
 
-    def measure(self, state: Any) -> tuple[float, str | None]:
+    family: str
+
+    @abstractmethod
+    def measure(self, state: State) -> tuple[float, str | None]:
         """Φ of `state`, and the first sub-goal that is still to do."""
+
+    @abstractmethod
+    def signal(self, state: State) -> np.ndarray:
+        """For `subgoal_obs`: the sub-goal of the state last measured, as `SIGNAL_SIZE` numbers."""
+
+    @abstractmethod
+    def landscape(self) -> np.ndarray | dict[State, tuple[float, str | None]]:
+        """For its picture: Φ by x and y, or else Φ and the next step of some states."""
+
+
+Bonus = Callable[[State, Action, float], float]
+"""From the state after a step (None after an ending), the action and the reward: what to add."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from llmguide import registry
 from llmguide.arguments import unknown
 from llmguide.core import InputError
 
@@ -49,7 +50,7 @@ def read_lines(path: Path, most_mib: int, kind: str) -> Iterator[tuple[int, str]
 def extra(module: str, name: str) -> ModuleType:
     """A module that comes with the extra `name`."""
     try:
-        return importlib.import_module(module)
+        return registry.load(module)
     except ImportError:
         raise InputError(
             f'{module} is an extra. In llmguide\'s folder, run: pip install ".[{name}]"'
@@ -72,7 +73,7 @@ def module_of(reference: str) -> tuple[ModuleType, str]:
     if name not in sys.modules:
         importlib.invalidate_caches()
     try:
-        return importlib.import_module(name), found[2]
+        return registry.load(name), found[2]
     except Exception as error:
         raise InputError(
             f"The module {name!r} cannot be imported ({type(error).__name__}: {error}). It must "

@@ -5,16 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
-from llmguide.arguments import allowed, invalid, kind_of, unknown
+from llmguide.arguments import allowed, choices, invalid, kind_of, unknown
 from llmguide.core import InputError
 
 Documented = TypeVar("Documented", bound=Callable[..., object])
+Declared = TypeVar("Declared", bound="type[Options]")
 
 
 class Options(BaseModel):
@@ -62,19 +63,24 @@ class Options(BaseModel):
 
 
 def fields_of(*models: type[Options]) -> dict[str, FieldInfo]:
-    return {name: field for model in models for name, field in model.model_fields.items()}
+    """Where two declare a name, the first holds."""
+    fields: dict[str, FieldInfo] = {}
+    for model in models:
+        fields |= {name: each for name, each in model.model_fields.items() if name not in fields}
+    return fields
 
 
-def takes(*models: type[Options]) -> Callable[[Documented], Documented]:
-    """For a function or a class whose `**options` are these models' fields.
+def takes(*models: type[Options], but: Collection[str] = ()) -> Callable[[Documented], Documented]:
+    """For a function or a class whose `**options` are these models' fields, `but` for some.
 
     `help()` and `inspect.signature` then show each by name, with its default. Their help takes the
     place of the docstring's `**options:` entry. An argument that has an entry already keeps it.
     """
 
     def decorate(target: Documented) -> Documented:
-        function = target.__init__ if isinstance(target, type) else target
-        signature, fields = inspect.signature(function), fields_of(*models)
+        function = vars(target)["__init__"] if isinstance(target, type) else target
+        signature = inspect.signature(function)
+        fields = {name: each for name, each in fields_of(*models).items() if name not in but}
         *named, rest = signature.parameters.values()
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
@@ -87,6 +93,14 @@ def takes(*models: type[Options]) -> Callable[[Documented], Documented]:
         return target
 
     return decorate
+
+
+def with_help(model: Declared) -> Declared:
+    """Ends the docstring of a public `Options` with the help of its fields."""
+    model.__doc__ = _with_entries(
+        f"{model.__doc__}\n\nArgs:\n    **rest: -", "rest", fields_of(model)
+    )
+    return model
 
 
 def _with_entries(docstring: str, rest: str, fields: Mapping[str, FieldInfo]) -> str:
@@ -102,5 +116,5 @@ def _with_entries(docstring: str, rest: str, fields: Mapping[str, FieldInfo]) ->
 
 
 def help_of(field: FieldInfo) -> str:
-    values = allowed(field) if kind_of(field) is not bool else ""
+    values = allowed(field) if kind_of(field) in (int, float) or choices(field) else ""
     return f"{field.description} It takes {values}." if values else str(field.description)

@@ -1,39 +1,14 @@
-"""The potentials of grid plans. `wrap` and the compiled env run the same kernels."""
+"""What the potentials of all families share."""
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
-from llmguide.abstractions.grid.dynamics import ahead, goal_reward, has
-from llmguide.abstractions.grid.routes import FAR
-from llmguide.abstractions.grid.subgoals import GridProblem
-from llmguide.abstractions.grid.world import COLOURS, DOOR, FLOOR, GO_TO, KINDS, OPENED, World
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential, Shown
-from llmguide.shaping.distances import chart
-from llmguide.shaping.legs import VISITED, compile_legs
 
 START_SHARE = 0.25
 LEAST_BASE = 0.9
 
-_VERBS, _LOOKS = 5, len(KINDS) + len(COLOURS)
-SIGNAL_SIZE = _VERBS + 2 * _LOOKS + 1
-
-PROGRESS = np.dtype(
-    [
-        ("visited", "i8"),  # A bit for each leg that only walks somewhere, and has got there.
-        ("base", "f8"),
-        ("edits", "i4"),  # The world's, when it was last charted.
-        ("extra", "i4"),
-        ("current", "i4"),  # The first leg left, or -1.
-        ("finished", "i4"),
-    ]
-)
-
-Progress = Any
-"""A `PROGRESS` record."""
+SIGNAL_SIZE = 28
+"""The numbers that `subgoal_obs` adds to an observation."""
 
 
 @kernel
@@ -46,115 +21,3 @@ def shaping_reward(gamma: float, credited: float, potential: float) -> float:
 def base_for(length: float, gamma: float) -> float:
     """It lets Φ start at START_SHARE of R or more, and stays under γ."""
     return min(max(START_SHARE ** (1 / length), LEAST_BASE), gamma**1.25)
-
-
-@kernel
-def begin(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray, gamma: float) -> None:
-    """Start an episode."""
-    p.visited = 0
-    _rechart(w, legs, p, distances)
-    p.base = base_for(float(max(1, min(distances[w.pose] + p.extra, w.max_steps))), gamma)
-
-
-@kernel
-def measure(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray, dense: bool) -> float:
-    """Φ of a state that is not terminal, after bringing `p` up to date.
-
-    Dense, Φ = R·base^d: d actions remain along the plan, and R is the reward for arriving after
-    them. Otherwise it is the reward for arriving now, times the share of the legs that are done.
-    """
-    if p.edits != w.edits:
-        _rechart(w, legs, p, distances)
-    while p.current >= 0 and legs[p.current].until == VISITED and _arrived(w, legs[p.current]):
-        p.visited |= 1 << p.current
-        _rechart(w, legs, p, distances)
-    if len(legs) == 0 or (dense and distances[w.pose] >= FAR):
-        return 0.0
-    if not dense:
-        return goal_reward(min(w.steps + 1, w.max_steps), w.max_steps) * p.finished / len(legs)
-    remaining = max(distances[w.pose] + p.extra, 1)
-    return goal_reward(min(w.steps + remaining, w.max_steps), w.max_steps) * p.base**remaining
-
-
-@kernel
-def _rechart(w: World, legs: np.ndarray, p: Progress, distances: np.ndarray) -> None:
-    left, p.extra = chart(w, legs, p.visited, distances)
-    p.edits, p.current, p.finished = w.edits, -1, 0
-    for index in range(len(legs) - 1, -1, -1):
-        if has(left, index):
-            p.current = index
-        else:
-            p.finished += 1
-
-
-@kernel
-def _arrived(w: World, leg: Any) -> bool:
-    if leg.verb == GO_TO:
-        return has(leg.targets, w.cells[ahead(w, w.pose)] - 1)
-    return w.kind[leg.thing] == DOOR and w.state[leg.thing] == OPENED
-
-
-@kernel
-def write_signal(w: World, legs: np.ndarray, p: Progress, signal: np.ndarray) -> None:
-    """The current leg's verb, the kind and colour of its target and place, and the share done."""
-    signal[:] = 0
-    if len(legs):
-        signal[-1] = p.finished / len(legs)
-    if p.current < 0:
-        return
-    leg = legs[p.current]
-    signal[leg.verb] = 1
-    for thing in range(w.objects):
-        for part in range(2):
-            if has(leg.others if part else leg.targets, thing):
-                start = _VERBS + part * _LOOKS
-                signal[start + w.kind[thing] - DOOR] = 1
-                signal[start + _LOOKS - len(COLOURS) + w.colour[thing]] = 1
-
-
-@kernel
-def _measure_one(
-    world: np.ndarray, legs: np.ndarray, progress: np.ndarray, distances: np.ndarray, dense: bool
-) -> tuple[float, int]:
-    return measure(world[0], legs, progress[0], distances, dense), progress[0].current
-
-
-class GridPotential(Potential, Shown):
-    """Φ of one plan on one level."""
-
-    def __init__(self, problem: GridProblem, plan: Plan, gamma: float, dense: bool = True) -> None:
-        world = problem.initial.world
-        self._legs, self._phrases = compile_legs(problem, plan)
-        self._dense, self.state = dense, np.array([world])
-        self._progress = np.zeros(1, PROGRESS)
-        self._distances = np.empty(4 * world["size"], np.int32)
-        begin(world, self._legs, self._progress[0], self._distances, gamma)
-
-    def landscape(self) -> np.ndarray:
-        """By x and y, Φ with the agent moved there and facing the best way. NaN if it cannot be."""
-        world = self.state[0]
-        values = np.full((world["width"], world["height"]), np.nan)
-        for x, y in np.ndindex(values.shape):
-            cell = (y + 1) * world["stride"] + x
-            code = world["cells"][cell]
-            is_open = code > 0 and world["kind"][code - 1] == DOOR and not world["state"][code - 1]
-            for direction in range(4 if code == 0 or is_open or -code // 8 == FLOOR else 0):
-                state, progress = self.state.copy(), self._progress.copy()
-                state["pose"] = 4 * cell + direction
-                value, _ = _measure_one(
-                    state, self._legs, progress, self._distances.copy(), self._dense
-                )
-                values[x, y] = np.fmax(values[x, y], value)
-        return values
-
-    def measure(self, state: np.ndarray) -> tuple[float, str | None]:
-        self.state = state
-        value, current = _measure_one(
-            state, self._legs, self._progress, self._distances, self._dense
-        )
-        return value, self._phrases[current] if current >= 0 else None
-
-    def signal(self, state: np.ndarray) -> np.ndarray:
-        signal = np.empty(SIGNAL_SIZE, np.float32)
-        write_signal(state[0], self._legs, self._progress[0], signal)
-        return signal

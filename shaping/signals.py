@@ -12,7 +12,7 @@ def step_signals(
     shaping: float,
     potential: float,
     subgoal: str | None,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     return {
         "task_reward": task_reward,
         "task_return": task_return,
@@ -25,7 +25,7 @@ def step_signals(
 
 def reset_signals(
     potential: float, subgoal: str | None, plan: tuple[str, ...] | None, source: str | None
-) -> dict[str, Any]:
+) -> dict[str, object]:
     return {
         **step_signals(0.0, 0.0, False, 0.0, potential, subgoal),
         "plan": plan,
@@ -33,18 +33,17 @@ def reset_signals(
     }
 
 
-class StepInfo(dict[str, Any]):
-    """An `info` that keeps logged returns the task's own.
+class InfoLoggingTaskReturn(dict[str, Any]):
+    """An `info` in which a monitor's `info["episode"]["r"]` becomes the task's own return.
 
-    A monitor outside the shaping sums shaped rewards, and files the sum as `info["episode"]["r"]`,
-    where loggers look for it. This dict puts the task's return there in its place.
+    A monitor outside the shaping sees only shaped rewards, and `info` is all that passes between
+    the two. A copy into a plain dict ends the effect, so llmguide's learners do not rely on it.
     """
 
-    def __setitem__(self, key: str, value: Any) -> None:
-        own = self.get("llmguide")
-        if key == "episode" and own and isinstance(value, dict) and "r" in value:
-            value = {**value, "r": own["task_return"]}
+    def __setitem__(self, key: str, value: object) -> None:
+        if key == "episode" and isinstance(value, dict) and "r" in value and "llmguide" in self:
+            value = {**value, "r": self["llmguide"]["task_return"]}
         super().__setitem__(key, value)
 
-    def copy(self) -> StepInfo:
-        return StepInfo(self)
+    def copy(self) -> InfoLoggingTaskReturn:
+        return InfoLoggingTaskReturn(self)

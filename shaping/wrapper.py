@@ -2,73 +2,73 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, Unpack
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from llmguide.abstractions import RouteSpec, abstraction_of
-from llmguide.abstractions.crafter.reader import CrafterAbstraction
-from llmguide.abstractions.grid.quiet import quiet
-from llmguide.arguments import number, one_of, set_goal
-from llmguide.core import InputError, PlanResult, Route, succeeded
+from llmguide.abstractions.binding import abstraction_of
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import Bonus, InputError, Observation, PlanResult, Potential, Route, State
+from llmguide.env_options import GAMMA, POTENTIALS, ShapingKeywords, ShapingOptions
+from llmguide.family import family_named, family_of
 from llmguide.models import DEFAULT_MODEL
-from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.shaping.guidance import Bonus, check_shaping
-from llmguide.shaping.guide import Guide
+from llmguide.options import takes
+from llmguide.planners.factory import PlannerSpec
+from llmguide.planners.guide import Guide, as_guide
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
-from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
-
-POTENTIALS = ("dense", "subgoals", "map")
-SHAPINGS = (*POTENTIALS, "medic", "none")
+from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
 
 
+@takes(ShapingOptions)
 def wrap(
     env: gym.Env,
     planner: PlannerSpec = DEFAULT_MODEL,
-    gamma: float = 0.99,
-    *,
-    abstraction: RouteSpec = None,
-    goal: str | None = None,
-    shaping: str = "dense",
-    subgoal_obs: bool = False,
-    max_unplanned: float = 0.0,
+    gamma: float = GAMMA,
+    **options: Unpack[ShapingKeywords],
 ) -> ShapedEnv:
     """`env`, with a plan made at each reset and γΦ(s′) − Φ(s) added to each reward.
 
     Args:
+        env: One gymnasium env.
         planner: `hf:<model or folder>`, `openai:<model>`, `replay:<file>`, `search`, `uniform`,
             an object from `make_planner`, or None for no shaping.
         gamma: The learner's final discount.
-        abstraction: For an env that llmguide cannot read by itself: a route from
-            `llmguide.abstractions`, or its name as "module:attribute".
-        goal: For Crafter: one achievement as a sparse goal, which becomes `env`'s task.
-        shaping: "dense" or "subgoals", which are potentials, or "medic", a bonus for matching the
-            plan that can change the optimal policy. "none" plans, and leaves the reward alone.
-            On Crafter, "dense" reads only what the agent has seen, and "map" the whole map.
-        subgoal_obs: Add the current sub-goal to the observation. The policy then needs a planner.
-        max_unplanned: The share of episodes that may run unshaped for want of a plan. Past it,
-            `reset` raises `NoPlanError`.
+        **options: The shaping options in the manual, which `help()` lists too.
     """
-    return ShapedEnv(env, planner, gamma, shaping, subgoal_obs, max_unplanned, abstraction, goal)
+    return ShapedEnv(env, planner, gamma=gamma, **options)
 
 
-def check_places(*arguments: Any) -> None:
+def check_places(*arguments: object) -> None:
     if any(isinstance(each, Route) for each in arguments):
         raise InputError("Pass the abstraction by name, as abstraction=...")
 
 
-def as_guide(planner: PlannerSpec | Guide, max_unplanned: float) -> Guide | None:
-    if isinstance(planner, Guide):
-        return planner
-    built = as_planner(planner)
-    return None if built is None else Guide(built, max_unplanned)
+def set_goal(env: gym.Env, goal: str | None) -> None:
+    """Give `env` its task, if one is named."""
+    if goal is not None:
+        if not hasattr(env.unwrapped, "choose_goal"):
+            raise InputError(f"This env sets its own goal, so leave out goal={goal!r}.")
+        env.unwrapped.choose_goal(goal)
 
 
+def shaped_layer(env: gym.Env) -> ShapedEnv | None:
+    """The outermost layer of `env` that `wrap` made."""
+    while isinstance(env, gym.Wrapper) and not isinstance(env, ShapedEnv):
+        env = env.env
+    return env if isinstance(env, ShapedEnv) else None
+
+
+@takes(ShapingOptions)
 class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
     """What `wrap` returns.
+
+    Args:
+        env: As in `wrap`.
+        planner: As in `wrap`.
+        **options: As in `wrap`.
 
     Attributes:
         last_plan: This episode's `PlanResult`.
@@ -77,56 +77,36 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             model's `cost`.
     """
 
-    def __init__(
-        self,
-        env: gym.Env,
-        planner: PlannerSpec | Guide,
-        gamma: float,
-        shaping: str,
-        subgoal_obs: bool,
-        max_unplanned: float,
-        abstraction: RouteSpec = None,
-        goal: str | None = None,
-    ) -> None:
-        RecordConstructorArgs.__init__(
-            self,
-            planner=planner,
-            gamma=gamma,
-            shaping=shaping,
-            subgoal_obs=subgoal_obs,
-            max_unplanned=max_unplanned,
-            abstraction=abstraction,
-            goal=goal,
-            _disable_deepcopy=True,
-        )
+    def __init__(self, env: gym.Env, planner: PlannerSpec | Guide, **options: object) -> None:
+        RecordConstructorArgs.__init__(self, planner=planner, **options, _disable_deepcopy=True)
         if not isinstance(env, gym.Env):
             raise InputError(
                 f"wrap takes one gymnasium env, as from gym.make(id), not {env!r}. For an id use "
                 "llmguide.make. For a vector env wrap each of its envs, as SB3's "
                 "make_vec_env(..., wrapper_class=llmguide.wrap, wrapper_kwargs=...) does."
             )
-        check_places(planner, gamma)
+        check_places(planner, options.get("gamma"))
         gym.Wrapper.__init__(self, env)
-        set_goal(env, goal)
-        self._guide = as_guide(planner, max_unplanned)
-        self._shaping = one_of("shaping", shaping, SHAPINGS)
-        self._gamma = number("gamma", gamma, 0.01, 1)
+        self._options = chosen = ShapingOptions.of(options)
+        set_goal(env, chosen.goal)
+        self._guide = as_guide(planner, chosen.max_unplanned)
+        self._succeeded = family_of(env).succeeded
         self.last_plan: PlanResult | None = None
-        self.state: Any = None
-        self.potential: Any = None
+        self.state: State = None
+        self.potential: Potential | None = None
         self._bonus: Bonus | None = None
         self._credited = self._task_return = self._task_reward = 0.0
-        self._subgoal_obs = subgoal_obs
         if self._guide is not None:
             if env.has_wrapper_attr("shaping_gamma"):
                 raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
-            self.abstraction = abstraction_of(env, abstraction)
-            check_shaping(self._shaping, isinstance(self.abstraction, CrafterAbstraction))
+            self.abstraction = abstraction_of(env, chosen.abstraction)
+            self._family = family_named(self.abstraction.family)
+            self._family.check_shaping(chosen.shaping)
             self._guide.charge(self.abstraction)
-            self.shaping_gamma, self.planning = self._gamma, self._guide.stats
-        elif subgoal_obs:
+            self.shaping_gamma, self.planning = chosen.gamma, self._guide.stats
+        elif chosen.subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
-        if subgoal_obs:
+        if chosen.subgoal_obs:
             inner = env.observation_space
             parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
             signal = spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)
@@ -146,9 +126,10 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             self._guide.count(1, result.plan is None)
             if result.plan is not None:
                 steps, source = result.plan.steps, result.origin
-                self.potential, self._bonus = self._guide.guidance.of(
-                    self.abstraction, problem, result.plan, self._gamma, self._shaping
-                )
+                episode = self.abstraction, problem, result.plan
+                self.potential = self._family.potential(*episode, self._options)
+                if self._options.shaping == "medic":
+                    self._bonus = self._family.bonus(*episode)
         obs, self._credited, subgoal = self._read(obs, False)
         return obs, {**info, "llmguide": reset_signals(self._credited, subgoal, steps, source)}
 
@@ -159,27 +140,33 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         if self._bonus is not None:
             shaping = self._bonus(self.state, action, reward)
         elif self.potential is not None:
-            shaping = shaping_reward(self._gamma, self._credited, potential)
+            shaping = shaping_reward(self._options.gamma, self._credited, potential)
         else:
             shaping = 0.0
-        success = succeeded(terminated, reward, self._task_reward, info)
+        success = self._succeeded(terminated, reward, self._task_reward, info)
         self._credited, self._task_reward = potential, reward
         self._task_return += reward
         own = step_signals(reward, self._task_return, success, shaping, potential, subgoal)
-        return obs, reward + shaping, terminated, truncated, StepInfo(info, llmguide=own)
+        return (
+            obs,
+            reward + shaping,
+            terminated,
+            truncated,
+            InfoLoggingTaskReturn(info, llmguide=own),
+        )
 
-    def _read(self, obs: Any, terminated: bool) -> tuple[Any, float, str | None]:
+    def _read(self, obs: Observation, terminated: bool) -> tuple[Observation, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
         value, subgoal, signal = 0.0, None, None
         self.state, self.inner_obs = None, obs
         if self.potential is not None and not terminated:
             self.state = self.abstraction.observe(obs)
             value, subgoal = self.potential.measure(self.state)
-            if self._shaping not in POTENTIALS:
+            if self._options.shaping not in POTENTIALS:
                 value = 0.0
-            if self._subgoal_obs:
+            if self._options.subgoal_obs:
                 signal = self.potential.signal(self.state)
-        if self._subgoal_obs:
+        if self._options.subgoal_obs:
             merged = isinstance(self.env.observation_space, spaces.Dict)
             signal = np.zeros(SIGNAL_SIZE, np.float32) if signal is None else signal
             obs = {**(obs if merged else {"observation": obs}), "subgoal": signal}

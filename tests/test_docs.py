@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from docs import refresh
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
@@ -31,3 +33,10 @@ def test_the_api_page_has_every_exported_name(package):
     listed = re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
     exported = {f"llmguide{package}.{name}" for name in import_module(f"llmguide{package}").__all__}
     assert exported <= {*listed}
+
+
+def test_the_tables_of_options_are_the_declared_ones():
+    pages = [path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md")]
+    marked = [found[2] for page in pages for found in refresh.MARKED.finditer(page)]
+    assert sorted(marked) == sorted(refresh.TABLES)
+    assert [*map(refresh.refreshed, pages)] == pages, "Run: python docs/refresh.py"

@@ -25,6 +25,7 @@ class CrafterProblem:
     """It knows the recipes and not the map, so every episode of a task has the same one."""
 
     level: Level = "subgoals"
+    family = "crafter"
     no_dead_ends = True
 
     def __init__(self, goal: str | None) -> None:

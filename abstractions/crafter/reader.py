@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions.crafter.problems import GoalProblem, OrderProblem
@@ -17,12 +16,9 @@ def problem_of(goal: str | None) -> GoalProblem | OrderProblem:
     return OrderProblem() if goal is None else GoalProblem(goal)
 
 
-class CrafterRoute:
-    def bind(self, env: gym.Env, seed: int) -> CrafterAbstraction:
-        return CrafterAbstraction(env.unwrapped)
-
-
 class CrafterAbstraction(Abstraction):
+    family = "crafter"
+
     def __init__(self, env: Any) -> None:
         self._env = env
 

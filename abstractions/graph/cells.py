@@ -9,8 +9,8 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from llmguide.abstractions.graph.observed import ObservedAbstraction, ObservedState, Scale
 from llmguide.abstractions.graph.problem import Graph
-from llmguide.abstractions.observed import ObservedAbstraction, ObservedState, Scale
 
 MAX_BLENDED = 4
 

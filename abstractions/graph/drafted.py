@@ -9,6 +9,12 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.episodes import random_episodes
+from llmguide.abstractions.graph.observed import (
+    ObservedAbstraction,
+    Scale,
+    call,
+    with_scale_arguments,
+)
 from llmguide.abstractions.graph.operators import (
     Facts,
     Operator,
@@ -17,15 +23,8 @@ from llmguide.abstractions.graph.operators import (
     read_operators,
 )
 from llmguide.abstractions.graph.problem import Graph, Move
-from llmguide.abstractions.observed import (
-    ObservedAbstraction,
-    Scale,
-    call,
-    check_functions,
-    with_scale_arguments,
-)
 from llmguide.abstractions.wording import load_wording
-from llmguide.arguments import unknown, whole
+from llmguide.arguments import check_functions, unknown, whole
 from llmguide.core import Cost, Event, InputError, LanguageModel, Message, NoPlanError
 from llmguide.models import DEFAULT_MODEL, load_model
 
@@ -78,6 +77,7 @@ class FromModel(Scale):
     rounds: int = field(default=16, kw_only=True)
     steps: int = field(default=2000, kw_only=True)
     reply_tokens: int = field(default=256, kw_only=True)
+    costly = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,16 +8,16 @@ from typing import Any
 
 import gymnasium as gym
 
-from llmguide.abstractions.graph.problem import Graph, Move
-from llmguide.abstractions.observed import (
+from llmguide.abstractions.graph.observed import (
     ObservedAbstraction,
     Scale,
     call,
-    check_functions,
     hashable_state,
     stable_repr,
     with_scale_arguments,
 )
+from llmguide.abstractions.graph.problem import Graph, Move
+from llmguide.arguments import check_functions
 from llmguide.core import InputError, State
 
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from llmguide.abstractions.episodes import Episode, random_episodes
 from llmguide.abstractions.graph.cells import Axis, Cell, CellAbstraction
+from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, call
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
-from llmguide.abstractions.observed import ObservedAbstraction, Scale, call
 from llmguide.arguments import whole
 from llmguide.core import InputError, NoPlanError
 
@@ -53,6 +53,7 @@ class FromRollouts:
     bins: int = field(default=20, kw_only=True)
     steps: int = field(default=5000, kw_only=True)
     max_steps: int = field(default=100_000, kw_only=True)
+    costly = True
 
     def __post_init__(self) -> None:
         listed = isinstance(self.features, Mapping | list | tuple)

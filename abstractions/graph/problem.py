@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from llmguide.abstractions.observed import stable_repr
+from llmguide.abstractions.graph.observed import stable_repr
 from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Problem, State, Violation, Wording
 from llmguide.models.records import digest

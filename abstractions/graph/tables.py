@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
 
+from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, hashable_state
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
 from llmguide.abstractions.graph.table_words import words_for
-from llmguide.abstractions.observed import ObservedAbstraction, Scale, hashable_state
 from llmguide.core import InputError, State, Violation
 
 FAILED = "a failed episode"

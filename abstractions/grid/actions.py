@@ -48,6 +48,7 @@ class ActionProblem:
     """An action is legal if it changes something and does not fail the mission."""
 
     level: Level = "actions"
+    family = "grid"
 
     def __init__(
         self, world: World, fingerprint: str, names: ObjectNames, task: Callable[[Situation], str]

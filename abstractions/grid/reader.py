@@ -38,6 +38,8 @@ _Snapshot = tuple[list[WorldObj | None], WorldObj | None, list[tuple[bool, bool]
 class GridAbstraction(Abstraction):
     """For MiniGrid and BabyAI levels. It never calls the verifier, which changes when called."""
 
+    family = "grid"
+
     def __init__(self, env: MiniGridEnv) -> None:
         check_supported(env)
         self._env = env

@@ -24,6 +24,7 @@ from llmguide.abstractions.grid.world import (
     GOAL_RULES,
     KEY,
     LET_GO,
+    MAX_CLAUSES,
     OPEN,
     OPENED,
     PICK_UP,
@@ -44,6 +45,8 @@ class GridProblem:
     """
 
     level: Level = "subgoals"
+    family = "grid"
+    most_subgoals = 62 - MAX_CLAUSES  # A potential has a bit for each, and for each clause.
 
     def __init__(self, world: World, phrases: Mapping[int, str]) -> None:
         self.initial = Situation(world)

@@ -9,9 +9,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from llmguide.cli import options as o
+from llmguide.cli.options import EnvId, Json, flags, step_count
 from llmguide.cli.text import say
 from llmguide.core import Rejection
+from llmguide.env_options import ShapingOptions
+from llmguide.training.on_policy import OnPolicyOptions
+from llmguide.training.spec import RunOptions
 
 _LEGAL_SHOWN = 10
 
@@ -20,11 +23,11 @@ def check(
     domain: Annotated[Path, Argument(metavar="DOMAIN.pddl")],
     problem: Annotated[Path, Argument(metavar="PROBLEM.pddl")],
     plan: Annotated[Path, Argument(metavar="PLAN.txt")],
-    as_json: o.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Check a plan for a PDDL problem."""
     from llmguide.abstractions import read_pddl
-    from llmguide.abstractions.pddl.plans import read_plan_file
+    from llmguide.abstractions.graph.pddl.plans import read_plan_file
     from llmguide.critics import PlanCritic
 
     task = read_pddl(domain, problem)
@@ -48,24 +51,25 @@ def check(
     raise Exit(1)
 
 
+@flags(
+    RunOptions,
+    ShapingOptions,
+    OnPolicyOptions,
+    only=("abstraction", "gamma", "shaping", "start_discount", "seed"),
+)
 def audit(
-    env_id: o.EnvId,
-    abstraction: o.Abstraction = None,
+    env_id: EnvId,
     planner: Annotated[str, Option(metavar="SPEC", help="As in `plan`.")] = "search",
-    gamma: float = 0.99,
-    shaping: o.Shaping = "dense",
-    start_discount: float = 0.5,
-    steps: Annotated[int, Option(parser=o.count, metavar="N", help="Of random play.")] = 10_000,
+    steps: Annotated[int, Option(parser=step_count, metavar="N", help="Of random play.")] = 10_000,
     plans: Annotated[int, Option(help="Plans to try in the real env.")] = 3,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
+    as_json: Json = False,
+    **options: object,
 ) -> None:
     """Look for faults in an env's abstraction and shaping. It exits with 1 if it finds any."""
-    given = {name: value for name, value in locals().items() if name not in ("env_id", "as_json")}
-    from llmguide.envs.registry import create
+    from llmguide.envs.sources import create
     from llmguide.shaping.audit import audit as run_audit
 
-    result = run_audit(create(env_id), **given)
+    result = run_audit(create(env_id), planner, steps=steps, plans=plans, **options)  # type: ignore[arg-type]
     say(json.dumps({"ok": result.ok, **asdict(result)}) if as_json else str(result))
     if not result.ok:
         raise Exit(1)

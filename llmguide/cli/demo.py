@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from llmguide.cli import options as o
-from llmguide.cli.text import level_text, note, say, steps_text, transcript_lines
+from llmguide.cli.options import flags, step_count
+from llmguide.cli.text import note, say, steps_text, transcript_lines
 from llmguide.core import InputError, NoPlanError
 from llmguide.outputs import replacing, writable_folder
+from llmguide.planners.factory import as_planner, name_of
+from llmguide.training.spec import RunOptions
+from llmguide.training.trainer import train_seeds
 
 LEVEL = "MiniGrid-DoorKey-8x8-v0"
 SLIP = 0.1
+_SYMBOLS = {"wall": "#", "key": "K", "door": "D", "goal": "G"}
 
 
+@flags(RunOptions, only=["planner"])
 def demo(
     out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("llmguide-demo"),
-    planner: o.PlannerName = None,
     seeds: Annotated[int, Option(min=1, max=100, help="Runs in each arm.")] = 5,
-    steps: o.Steps = 100_000,
+    steps: Annotated[int, Option(parser=step_count, metavar="N", help="Of each run.")] = 100_000,
+    **options: object,
 ) -> None:
     """Plan a level with a key and a locked door, then train with and without the plan."""
-    folder, built = writable_folder(out), o.planner_from({"planner": planner})
+    planner = RunOptions.of(options).planner
+    folder, built = writable_folder(out), as_planner(planner)
     if built is None:
         raise InputError("The demo needs a planner. Leave out --planner, or use 'search'.")
     note("A first run compiles kernels, and downloads the model if it needs one.")
@@ -31,18 +37,15 @@ def demo(
     from llmguide.display.animation import record
     from llmguide.display.curves import curves_figure
     from llmguide.envs.factory import make
-    from llmguide.models import DEFAULT_MODEL
-    from llmguide.planners.factory import name_of
-    from llmguide.training.trainer import train_seeds
 
     planned = plan_level(LEVEL, 0, built)
-    say(f"{LEVEL}, seed 0\n\n{level_text(planned.level)}\n\nPlanner: {name_of(built)}")
+    say(f"{LEVEL}, seed 0\n\n{_level_text(planned.env)}\n\nPlanner: {name_of(built)}")
     say("\n".join([*transcript_lines(planned.result), "", *planned.lines(), ""]))
     if planned.failure:
         raise NoPlanError(f"No valid plan: {planned.failure.rstrip('.')}. Try another --planner.")
 
     arms = {}
-    for arm, spec in (("guided", planner or DEFAULT_MODEL), ("unguided", None)):
+    for arm, spec in (("guided", planner), ("unguided", None)):
         note(f"Training {arm} PPO")
         arms[arm] = train_seeds(
             LEVEL, "ppo", steps, seeds=seeds, planner=spec, slip=SLIP, progress=True
@@ -62,3 +65,13 @@ def demo(
     env = make(LEVEL, planner=built, max_unplanned=1.0)  # The plan only supplies the captions.
     record(env, arms["guided"][0].model, episodes=3, max_steps=60).save(agent)
     say(f"Wrote {curves} and {agent}.")
+
+
+def _level_text(level: Any) -> str:
+    rows = [
+        [_SYMBOLS.get(getattr(level.grid.get(x, y), "type", ""), ".") for x in range(level.width)]
+        for y in range(level.height)
+    ]
+    rows[level.agent_pos[1]][level.agent_pos[0]] = ">v<^"[level.agent_dir]
+    legend = "  K key, D locked door, G goal, and the agent as an arrow"
+    return "\n".join([*("  " + " ".join(row) for row in rows), legend])

@@ -1,77 +1,72 @@
-"""The options that several commands share."""
+"""Flags, which derive from the declared options."""
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Collection
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 from typer import Argument, BadParameter, Option
 
-from llmguide.arguments import amount
-from llmguide.core import Planner
-
-
-def count(text: str | int) -> int:
-    value = amount(text)
-    if isinstance(value, str) or value < 1 or value % 1:
-        raise BadParameter(f"{text!r} is not a whole number above 0, such as 200000, 200k or 1e6.")
-    return int(value)
-
+from llmguide.arguments import allowed, amount, choices, kind_of
+from llmguide.options import Options, fields_of, help_of
+from llmguide.training.spec import RunOptions
 
 EnvId = Annotated[
     str, Argument(metavar="ENV_ID", help="Such as MiniGrid-DoorKey-8x8-v0, or module:function.")
 ]
-Abstraction = Annotated[
-    str | None,
-    Option(metavar="MODULE:NAME", help="For an env that llmguide cannot read by itself."),
-]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Shaping = Annotated[
-    str, Option(help="dense, subgoals, map (Crafter), none, or medic (not policy-invariant).")
-]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N")]
-Steps = Annotated[int, Option(parser=count, metavar="N", help="Env steps, such as 200k.")]
-Goal = Annotated[str | None, Option(help="For Crafter: one achievement as a sparse goal.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-PlannerName = Annotated[
-    str | None,
-    Option(
-        metavar="SPEC",
-        help="hf:<model or folder>, openai:<model>, replay:<file>, search or uniform. Left out, a "
-        "small local model.",
-    ),
-]
-Strategy = Annotated[str, Option(help="guided, stepwise, repair, unchecked or shuffled.")]
-Level = Annotated[str, Option(help="Plan in subgoals or actions.")]
-MaxNodes = Annotated[int | None, Option(help="The search's budget for one level.")]
-ReplyTokens = Annotated[int, Option(help="The length limit of one chat reply.")]
-Cache = Annotated[bool, Option(help="Keep the model's replies on disk, and reuse them.")]
-Transcript = Annotated[Path | None, Option(help="Record the replies here, for replay:<file>.")]
-Timeout = Annotated[float, Option(help="Seconds for one call to a server.")]
-MaxCalls = Annotated[int | None, Option(help="A cap on live model calls.")]
-MaxTokens = Annotated[int | None, Option(help="A cap on live model tokens.")]
-MaxSeconds = Annotated[float | None, Option(help="A cap on the live model's time.")]
 
-PLANNER_ONLY = (
-    "strategy",
-    "level",
-    "max_nodes",
-    "reply_tokens",
-    "cache",
-    "transcript",
-    "timeout",
-    "max_calls",
-    "max_tokens",
-    "max_seconds",
-)
+Command = Callable[..., None]
 
 
-def planner_from(given: dict[str, Any]) -> Planner | None:
-    """The planner that a command's arguments ask for."""
-    from llmguide.models import DEFAULT_MODEL
-    from llmguide.planners.factory import as_planner
-    from llmguide.planners.options import PlannerOptions
+def flags(*models: type[Options], only: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command a flag for each option. Its `**options` gets those that the user passed."""
+    fields = {
+        name: field
+        for name, field in fields_of(*models).items()
+        if (name in only or not only) and kind_of(field) != dict[str, object]
+    }
 
-    spec = DEFAULT_MODEL if given["planner"] is None else given["planner"]
-    names = (*PLANNER_ONLY, "device", "seed")
-    return as_planner(spec, PlannerOptions.among({n: given[n] for n in names if n in given}))
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_flags(**given: object) -> None:
+            command(**{k: v for k, v in given.items() if v is not None or k not in fields})
+
+        *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [*own, *(_flag(name, field) for name, field in fields.items())]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    kind, text = kind_of(field), help_of(field).replace("`", "")
+    if field.default is not None:
+        text += f" [default: {str(field.default).lower() if kind is bool else field.default}]"
+    if kind is int:
+        option = Option(help=text, parser=partial(count, field), metavar="N")
+    else:
+        option = Option(help=text, metavar="NAME" if choices(field) else None)
+    plain = kind if kind in (bool, int, float, Path) else str
+    annotation = Annotated[plain | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def count(field: FieldInfo, text: str) -> int:
+    """It can be written as 200000, 200k or 2e5."""
+    try:
+        return TypeAdapter(Annotated[int, *field.metadata]).validate_python(amount(text))
+    except ValidationError:
+        raise BadParameter(f"{text!r} is not {allowed(field)}.") from None
+
+
+step_count = partial(count, RunOptions.model_fields["steps"])

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from llmguide.abstractions import abstraction_of, read_pddl
-from llmguide.abstractions.crafter.problems import CrafterProblem
-from llmguide.arguments import set_goal
-from llmguide.core import Planner, PlanResult, Problem, Refinable, Rejection
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import Action, Planner, PlanResult, Problem, Refinable, Rejection, RouteSpec
 from llmguide.critics import PlanCritic, replay
+from llmguide.envs.sources import create
 from llmguide.planners.prompts import numbered
 
 
@@ -21,13 +20,13 @@ class Planned:
     result: PlanResult
     failure: str = ""
     subgoals: tuple[str, ...] = ()
-    actions: tuple[Any, ...] = ()
+    actions: tuple[Action, ...] = ()
     reward: float | None = None
     verdict: str = ""
-    level: Any = None
+    env: object = None
     seed: int | None = None
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         result, cost = self.result, self.result.cost
         return {
             "valid": not self.failure,
@@ -78,32 +77,22 @@ def plan_pddl(domain: str, problem_file: str, planner: Planner) -> Planned:
 
 
 def plan_level(
-    env_id: str, seed: int, planner: Planner, route: str | None = None, goal: str | None = None
+    env_id: str, seed: int, planner: Planner, route: RouteSpec = None, goal: str | None = None
 ) -> Planned:
-    from llmguide.abstractions.grid.quiet import quiet  # PDDL needs none of these slow imports.
-    from llmguide.abstractions.grid.subgoals import GridProblem
-    from llmguide.envs.registry import create
-    from llmguide.shaping.legs import compile_legs
+    from llmguide.display.pictures import pictures_of  # PDDL needs no matplotlib.
 
-    env = create(env_id)
-    set_goal(env, goal)
+    env = create(env_id, goal)
     abstraction = abstraction_of(env, route, seed)
     with quiet():
         problem = abstraction.ground(env.reset(seed=seed)[0])
-    level: Any = env.unwrapped
-    is_grid = isinstance(problem, GridProblem)
-    if isinstance(problem, CrafterProblem):
-        mission = (problem.goal or "every achievement").replace("_", " ")
-    else:
-        mission = level.mission if is_grid else problem.describe(problem.initial)
-    planned = _checked(problem, mission, planner)
-    planned.level, planned.seed, plan = level, seed, planned.result.plan
+    pictures = pictures_of(abstraction.family)
+    planned = _checked(problem, pictures.mission(env, problem), planner)
+    planned.env, planned.seed, plan = env.unwrapped, seed, planned.result.plan
     planned.verdict = "Valid in the model. `llmguide audit` tries plans in the real env."
     if plan is None or not isinstance(problem, Refinable):
         return planned
     planned.actions = tuple(getattr(a, "tolist", lambda a=a: a)() for a in problem.refine(plan))
-    if isinstance(problem, GridProblem) and plan.level == "actions":
-        planned.subgoals = compile_legs(problem, plan)[1]
+    planned.subgoals = pictures.subgoals(problem, plan)
     if getattr(problem, "stochastic", False):
         planned.verdict = "Valid in the model. Chance is at work in the env, so it is not replayed."
     elif not planned.failure:

@@ -51,7 +51,7 @@ def _show(summary: Summary, folder: Path) -> None:
     say(aligned(results_table(summary)))
     if summary.scored:
         say("\n" + aligned(scores_table(summary)))
-    if summary.of_text:
+    if summary.has_own_unit:
         say("\n" + aligned(learners_table(summary, summary.view["metric"])))
     say(f"Wrote {folder / 'report.html'}.")
     for problem in summary.problems[:5]:

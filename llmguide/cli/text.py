@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, TextIO
+from typing import TextIO
 
 from llmguide.core import PlanResult
-
-_SYMBOLS = {"wall": "#", "key": "K", "door": "D", "goal": "G"}
 
 
 def say(text: str = "") -> None:
@@ -32,16 +30,6 @@ def transcript_lines(result: PlanResult) -> list[str]:
         first, *rest = event.text.strip().splitlines() or [""]
         lines += [f"  {event.speaker + ':':<8}{first}", *(" " * 10 + line for line in rest)]
     return lines
-
-
-def level_text(level: Any) -> str:
-    rows = [
-        [_SYMBOLS.get(getattr(level.grid.get(x, y), "type", ""), ".") for x in range(level.width)]
-        for y in range(level.height)
-    ]
-    rows[level.agent_pos[1]][level.agent_pos[0]] = ">v<^"[level.agent_dir]
-    legend = "  K key, D locked door, G goal, and the agent as an arrow"
-    return "\n".join([*("  " + " ".join(row) for row in rows), legend])
 
 
 def steps_text(steps: int | None, budget: int) -> str:

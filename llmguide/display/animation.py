@@ -15,12 +15,13 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from llmguide.abstractions.crafter.reader import CrafterRoute
 from llmguide.arguments import whole
-from llmguide.core import InputError, Shown
+from llmguide.core import Action, InputError, NotebookDisplay, Observation
+from llmguide.display.pictures import FRAME_SIDE, pictures_of
+from llmguide.family import family_of
 from llmguide.outputs import replacing, writable_folder
 
-_SIDE, _PANEL, _LIST, _MOST_LINES = 324, 210, 264, 22
+_PANEL, _LIST, _MOST_LINES = 210, 264, 22
 _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
 
 Rows = Sequence[tuple[str, int]]
@@ -28,7 +29,7 @@ Rows = Sequence[tuple[str, int]]
 
 
 @dataclass(frozen=True)
-class Recording(Shown):
+class Recording(NotebookDisplay):
     """Episodes as an animation.
 
     Attributes:
@@ -40,14 +41,18 @@ class Recording(Shown):
     gif: bytes = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the animation as a GIF file."""
+        """Write the animation as a GIF file.
+
+        Args:
+            path: The file. Its folder is made if need be.
+        """
         file = Path(path).expanduser()
         with replacing(writable_folder(file.parent) / file.name) as partial:
             partial.write_bytes(self.gif)
 
 
 def record(
-    env: gym.Env, policy: Any, *, episodes: int = 1, seed: int = 0, max_steps: int = 300
+    env: gym.Env, policy: object, *, episodes: int = 1, seed: int = 0, max_steps: int = 300
 ) -> Recording:
     """Play `policy` in `env`, and draw it. The same seed gives the same animation.
 
@@ -65,11 +70,12 @@ def record(
             f"record takes one env, as from llmguide.make, not {env!r}. A model that was trained "
             "or loaded with a VecNormalize gets its observations normalised here too."
         )
-    act: Any = _acting(policy) if hasattr(policy, "predict") else policy
+    act = _acting(policy) if hasattr(policy, "predict") else policy
     if not callable(act):
         raise InputError(f"policy must be a model, such as run.model, or a function, not {act!r}.")
     seed, most = whole("seed", seed, 0, 2**32 - 1), whole("max_steps", max_steps, 1, 2000)
-    camera, frames, delays, returns = _camera(env), list[Image.Image](), list[int](), []
+    camera = pictures_of(family_of(env.unwrapped).name).camera(env)
+    frames, delays, returns = list[Image.Image](), list[int](), []
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         for episode in range(whole("episodes", episodes, 1, 20)):
@@ -87,24 +93,17 @@ def record(
     return Recording(tuple(returns), gif.getvalue())
 
 
-def _acting(model: Any) -> Callable[[Any], Any]:
+def _acting(model: Any) -> Callable[[Observation], Action]:
     scaler = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     return lambda obs: model.predict(scaler.normalize_obs(obs) if scaler else obs)[0]
 
 
-def _camera(env: gym.Env) -> Callable[[], Any]:
-    bare: Any = env.unwrapped
-    if hasattr(bare, "get_frame"):
-        return bare.get_frame
-    if isinstance(getattr(bare, "abstraction", None), CrafterRoute):
-        return lambda: bare.picture(_SIDE // 3)
-    if env.render_mode != "rgb_array":
-        raise InputError('This env gives no pictures. Build it with render_mode="rgb_array".')
-    return env.render
-
-
 def _play(
-    env: gym.Env, act: Callable[[Any], Any], camera: Callable[[], Any], seed: int, most: int
+    env: gym.Env,
+    act: Callable[[Observation], Action],
+    camera: Callable[[], np.ndarray],
+    seed: int,
+    most: int,
 ) -> Iterator[tuple[Image.Image, float]]:
     obs, info = env.reset(seed=seed)
     own = info.get("llmguide", {})
@@ -116,7 +115,7 @@ def _play(
         yield _frame(camera(), rows, now, heading, f"step {step}, task return {total:.2f}"), total
         if ended or step == most:
             return
-        action: Any = np.asarray(act(obs))
+        action: Action = np.asarray(act(obs))
         action = action if action.ndim else action.item()
         obs, reward, terminated, truncated, info = env.step(action)
         own, ended = info.get("llmguide", {}), terminated or truncated
@@ -130,10 +129,10 @@ def _row_of(subgoal: str, rows: Rows, before: int) -> int:
 
 
 def _frame(picture: np.ndarray, steps: Rows, now: int, subgoal: str, status: str) -> Image.Image:
-    scale, image = _SIDE / picture.shape[0], Image.fromarray(picture)
+    scale, image = FRAME_SIDE / picture.shape[0], Image.fromarray(picture)
     resampling = Image.Resampling.NEAREST if scale % 1 == 0 else Image.Resampling.LANCZOS
-    image = image.resize((round(image.width * scale), _SIDE), resampling)
-    frame = Image.new("RGB", (image.width + _PANEL, _SIDE), "white")
+    image = image.resize((round(image.width * scale), FRAME_SIDE), resampling)
+    frame = Image.new("RGB", (image.width + _PANEL, FRAME_SIDE), "white")
     frame.paste(image)
     pen, left = ImageDraw.Draw(frame), image.width + 10
 

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from matplotlib.figure import Figure
 
-from llmguide.core import CheckedPlan, PlanResult, Rejection
+from llmguide.core import CheckedPlan, Plan, PlanResult, Potential, Rejection
+from llmguide.display.pictures import pictures_of
+
+if TYPE_CHECKING:
+    from llmguide.display.animation import Recording
+    from llmguide.studies.summary import Summary
+    from llmguide.training.run import Run
 
 
 @cache
@@ -25,23 +32,24 @@ def _png(figure: Figure) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def html(thing: Any) -> str:
+def html(thing: object) -> str:
     """Each kind imports what it needs, so that showing a plan loads no torch."""
-    return str(_VIEWS.get(type(thing).__name__, _potential)(thing))
+    if isinstance(thing, Potential):
+        figure = pictures_of(getattr(thing, "family", None)).heat_figure(thing)
+        return str(_macros().picture("png", _png(figure), "The potential, as a heat map"))
+    return str(_VIEWS[type(thing).__name__](thing))
 
 
 def _verdict(verdict: CheckedPlan | Rejection) -> str:
     rejection = verdict if isinstance(verdict, Rejection) else None
-    about: Any = verdict.about or (None, None if rejection else verdict)
-    problem, plan = about
-    steps, picture = plan.steps if plan else (), None
-    if type(problem).__module__.startswith("llmguide.abstractions.grid."):
-        from llmguide.display.levels import plan_figure
-
+    problem, plan = verdict.about or (None, verdict if isinstance(verdict, Plan) else None)
+    steps, figure = plan.steps if plan else (), None
+    if problem and plan:
         legal = steps[: rejection.step - 1] if rejection else steps
-        picture = _png(plan_figure(problem, legal, plan.level, bool(rejection)))
+        pictures = pictures_of(getattr(problem, "family", None))
+        figure = pictures.plan_figure(problem, legal, plan.level, bool(rejection))
     situation = problem.describe(problem.initial) if problem else ""
-    return _macros().plan(situation, steps, picture, rejection)
+    return _macros().plan(situation, steps, figure and _png(figure), rejection)
 
 
 def _result(result: PlanResult) -> str:
@@ -52,31 +60,25 @@ def _result(result: PlanResult) -> str:
     return _macros().result(result, plan)
 
 
-def _potential(potential: Any) -> str:
-    from llmguide.display.heat import heat_figure
-
-    return _macros().picture("png", _png(heat_figure(potential)), "The potential, as a heat map")
-
-
-def _run(run: Any) -> str:
+def _run(run: Run) -> str:
     from llmguide.display.curves import curves_figure
 
     title = "{} on {env}".format(run.settings["algo"].upper(), **run.settings)
     return _macros().run(run, _png(curves_figure({"": [run]}, title)))
 
 
-def _summary(summary: Any) -> str:
+def _summary(summary: Summary) -> str:
     from llmguide.studies.tables import learners_table, results_table, scores_table
 
     finals = learners_table(summary, summary.view["metric"])
     return _macros().study(summary, results_table(summary), scores_table(summary), finals)
 
 
-def _recording(recording: Any) -> str:
+def _recording(recording: Recording) -> str:
     return _macros().picture("gif", base64.b64encode(recording.gif).decode(), "The agent at play")
 
 
-_VIEWS: dict[str, Any] = {
+_VIEWS: dict[str, Callable[..., str]] = {
     "Audit": lambda audit: _macros().text(audit),
     "CheckedPlan": _verdict,
     "PlanResult": _result,

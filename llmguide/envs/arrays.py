@@ -8,12 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from llmguide.core import InputError
-from llmguide.envs.options import chosen_seed
+from llmguide.envs.seeds import chosen_seed
 
 _NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
 
@@ -48,7 +49,7 @@ class ArrayVecEnv(VecEnv):
 
     @abstractmethod
     def step_arrays(
-        self, actions: Any, only: Sequence[int] | None = None
+        self, actions: ArrayLike, only: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sequence[dict[str, Any]]]:
         """`step` for learners that read arrays. The next call overwrites the observations."""
 
@@ -60,15 +61,15 @@ class ArrayVecEnv(VecEnv):
         self._write_reset_infos(dones.nonzero()[0].tolist())
         return obs.copy(), rewards, dones, list(infos)
 
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[object]:
         if attr_name.startswith("_") or attr_name not in vars(self):
             raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
 
-    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+    def env_method(self, method_name: str, *args: object, **kwargs: object) -> list[object]:
         raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
 
     def env_is_wrapped(

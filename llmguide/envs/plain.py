@@ -9,8 +9,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from llmguide.envs.options import chosen_seed
-from llmguide.envs.pool import training_seeds
+from llmguide.envs.seeds import chosen_seed, training_seeds
 
 
 class PlainVecEnv(DummyVecEnv):
@@ -23,6 +22,8 @@ class PlainVecEnv(DummyVecEnv):
         for name in ("layout", "planning", "shaping_gamma"):
             if self.envs[0].has_wrapper_attr(name):
                 setattr(self, name, self.envs[0].get_wrapper_attr(name))
+        if hasattr(self, "planning"):
+            self.abstraction = self.envs[0].get_wrapper_attr("abstraction")
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._seeds = training_seeds(chosen_seed(seed), self.num_envs).tolist()

@@ -7,13 +7,10 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
-from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.arguments import number
 from llmguide.core import InputError
-
-REDRAWN_FROM = 6
-"""minigrid's actions, less `done`."""
+from llmguide.family import family_of
 
 
 class Slip(gym.Wrapper, RecordConstructorArgs):
@@ -21,6 +18,10 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
 
     `reset(seed=...)` fixes the draws, which have a stream of their own and so leave the sequence of
     levels alone. `info["executed_action"]` is the action that ran.
+
+    Args:
+        env: An env with discrete actions.
+        probability: The chance at each step.
     """
 
     def __init__(self, env: gym.Env, probability: float = 0.1) -> None:
@@ -30,8 +31,7 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
             raise InputError(f"Slip needs discrete actions, not {env.action_space}. Set slip=0.")
         self._probability = number("slip", probability, 0, 1)
         self._first, self._count = env.action_space.start, int(env.action_space.n)
-        if isinstance(env.unwrapped, MiniGridEnv):
-            self._count = min(self._count, REDRAWN_FROM)
+        self._count = min(self._count, family_of(env).slip_actions or self._count)
         self._rng = np.random.default_rng()
 
     def reset(
@@ -46,6 +46,6 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
         if self._rng.random() < self._probability:
             action = self._first + self._rng.integers(self._count)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        info = info.copy()  # Of the same class, which may be a `StepInfo`.
+        info = info.copy()  # It keeps its class, which may be `InfoLoggingTaskReturn`.
         info["executed_action"] = int(action)
         return obs, reward, terminated, truncated, info

@@ -12,6 +12,8 @@ from llmguide.arguments import Flag, Number, Whole
 from llmguide.options import Options
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+ROLE_CALLS = 10_000
+"""The `max_calls` of a model that is asked anything other than plans, unless that is set."""
 
 
 class ModelOptions(Options):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmguide.core import InputError, LanguageModel, ModelError
-from llmguide.inputs import read_lines
+from llmguide.inputs import read_lines, read_text
 from llmguide.models.records import ModelLayer, Reply, Request, ask, decode, digest, encode
 
 FORMAT = "llmguide-transcript"
@@ -113,6 +113,10 @@ class Replay(ModelLayer):
                 "or record it again."
             )
         return reply
+
+
+def transcript_text(path: Path) -> str:
+    return read_text(path, MAX_MIB, "a transcript")
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -24,8 +24,7 @@ PlannerSpec = str | Planner | LanguageModel | None
 
 MODEL_NODES = 100
 _SEARCHES = ("search", "uniform")
-MODEL_FREE = (*_SEARCHES, "none")
-_FORMS = (*MODEL_FREE, "hf:<model or folder>", "openai:<model>", "replay:<file>")
+_FORMS = (*_SEARCHES, "none", "hf:<model or folder>", "openai:<model>", "replay:<file>")
 
 
 @takes(PlannerOptions)
@@ -71,8 +70,13 @@ def _planner_with(spec: str | LanguageModel, options: PlannerOptions) -> Planner
     return NamedPlanner(", ".join([name, *variant]), planner, options.level)
 
 
-def is_none(spec: PlannerSpec) -> bool:
+def is_none(spec: object) -> bool:
     return spec is None or (isinstance(spec, str) and spec.strip().lower() == "none")
+
+
+def asks_model(spec: object) -> bool:
+    """For a planner that is given by name."""
+    return not is_none(spec) and str(spec).strip().lower() not in _SEARCHES
 
 
 def as_planner(spec: PlannerSpec, options: PlannerOptions | None = None) -> Planner | None:
@@ -80,7 +84,7 @@ def as_planner(spec: PlannerSpec, options: PlannerOptions | None = None) -> Plan
     if is_none(spec):
         return None
     if isinstance(spec, str | LanguageModel):
-        return _planner_with(spec, options or PlannerOptions())
+        return _planner_with(spec, options or PlannerOptions.of({}))
     if not isinstance(spec, Planner):
         raise InputError(
             f"A planner is a string such as 'search', a model, or an object with a `plan` method, "

@@ -50,11 +50,14 @@ class PlannerOptions(AskingOptions):
     seed: Whole = Field(0, ge=0, le=MAX_SEED, description="The seed of the `shuffled` control.")
 
 
-class PlannerKeywords(AskingKeywords, total=False):
+class StrategyKeywords(AskingKeywords, total=False):
     strategy: str
     level: str
     reuse: bool
     max_nodes: int | None
     max_steps: int | None
     max_tries: int | None
+
+
+class PlannerKeywords(StrategyKeywords, total=False):
     seed: int

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from llmguide import registry
 
 if TYPE_CHECKING:
     from llmguide.roles.ellm import ELLM
@@ -16,13 +17,15 @@ if TYPE_CHECKING:
 
 __all__ = ["ELLM", "HELM", "LID", "NLRL", "Judge", "SayCan", "SemanticHELM"]
 
-_HOMES = {"NLRL": "nlrl.learner", "SemanticHELM": "semantic"}
+_HOMES = {
+    **{name: name.lower() for name in __all__},
+    "NLRL": "nlrl.learner",
+    "SemanticHELM": "semantic",
+}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'llmguide.roles' has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, name.lower())}"), name)
+def __getattr__(name: str) -> object:
+    return registry.public_name(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

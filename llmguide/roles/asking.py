@@ -14,12 +14,11 @@ from scipy.special import softmax
 from llmguide.arguments import Whole
 from llmguide.core import Completion, Cost, LanguageModel, Message
 from llmguide.models.loading import model_with
-from llmguide.models.options import AskingKeywords, AskingOptions
+from llmguide.models.options import ROLE_CALLS, AskingKeywords, AskingOptions
 from llmguide.planners.prompts import exchange
 from llmguide.roles.answers import option_in
 from llmguide.roles.prompts import fill
 
-MAX_CALLS = 10_000
 MAX_REMEMBERED = 200_000
 
 ModelSpec = str | LanguageModel | Callable[..., object] | None
@@ -32,7 +31,7 @@ class RoleOptions(AskingOptions):
     """A role can ask at every step, so its calls have a cap by default."""
 
     max_calls: Whole | None = Field(
-        default=MAX_CALLS, ge=0, description="A cap on the model's live calls."
+        default=ROLE_CALLS, ge=0, description="A cap on the model's live calls."
     )
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from minigrid.minigrid_env import MiniGridEnv
 
-from llmguide.abstractions.observed import check_functions
+from llmguide import registry
+from llmguide.arguments import check_functions
 from llmguide.core import InputError, LLMGuideError
-from llmguide.roles.grid_words import GridWords
-from llmguide.shaping.wrapper import ShapedEnv
+from llmguide.family import family_of
+from llmguide.shaping.wrapper import shaped_layer
 
 
 class Moment(NamedTuple):
@@ -47,20 +47,10 @@ def check_env(env: object) -> None:
         )
 
 
-def shaped_layer(env: gym.Env) -> ShapedEnv | None:
-    while isinstance(env, gym.Wrapper) and not isinstance(env, ShapedEnv):
-        env = env.env
-    return env if isinstance(env, ShapedEnv) else None
-
-
 def own_words(env: gym.Env) -> Any:
     """What has the built-in `caption`, `event` and `goals` of `env`, if there are any."""
-    inner = env.unwrapped
-    if type(inner).__module__ == "llmguide.envs.crafter.env":
-        from llmguide.roles.crafter_words import CrafterWords  # It needs the extra.
-
-        return CrafterWords(inner)
-    return GridWords() if isinstance(inner, MiniGridEnv) and not hasattr(inner, "event") else inner
+    entry = registry.CAPTIONS.get(family_of(env.unwrapped).name)
+    return registry.load(entry)(env.unwrapped) if entry else env.unwrapped
 
 
 class Narrator:

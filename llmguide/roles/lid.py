@@ -11,21 +11,20 @@ from typing import Unpack
 import gymnasium as gym
 import numpy as np
 
-from llmguide.abstractions import RouteSpec
 from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import whole
-from llmguide.core import InputError
+from llmguide.core import InputError, RouteSpec
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
 from llmguide.models.tuning_options import TuningKeywords, TuningOptions
 from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
+from llmguide.planners.guide import Guide, PlanningStats
 from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
 from llmguide.roles.episodes import Episode, Try, play
 from llmguide.roles.prompts import fill
 from llmguide.roles.skills import AbstractSkills, SkillTable, skills_of
-from llmguide.shaping.guide import Guide, PlanningStats
 
 _GOAL = re.compile(r"(?<=You must )[^.]+")
 _EXPLORATION = 0.2

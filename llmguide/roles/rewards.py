@@ -10,9 +10,9 @@ from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.arguments import number
 from llmguide.roles.asking import Questioner
-from llmguide.roles.captions import Caption, Event, Narrator, check_env, shaped_layer
-from llmguide.shaping.signals import StepInfo
-from llmguide.shaping.wrapper import wrap
+from llmguide.roles.captions import Caption, Event, Narrator, check_env
+from llmguide.shaping.signals import InfoLoggingTaskReturn
+from llmguide.shaping.wrapper import shaped_layer, wrap
 
 
 class RewardRole(ABC):
@@ -72,4 +72,4 @@ class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
         paid *= self.role.scale
         own = {**info["llmguide"], "role_reward": paid, "policy_invariant": False, **more}
         reward = self.role.task_weight * float(reward) + paid
-        return obs, reward, terminated, truncated, StepInfo(info, llmguide=own)
+        return obs, reward, terminated, truncated, InfoLoggingTaskReturn(info, llmguide=own)

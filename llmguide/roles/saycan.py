@@ -9,10 +9,9 @@ from typing import Unpack
 import gymnasium as gym
 import numpy as np
 
-from llmguide.abstractions import RouteSpec
 from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import one_of, whole
-from llmguide.core import InputError
+from llmguide.core import InputError, RouteSpec
 from llmguide.models import DEFAULT_MODEL
 from llmguide.models.options import AskingKeywords
 from llmguide.options import takes

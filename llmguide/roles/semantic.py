@@ -116,6 +116,6 @@ class _WordMemoryEnv(gym.Wrapper, RecordConstructorArgs):
         entry = role.recall(self._narrator.situation)
         if entry not in (entries[-1:] if role.repeats else entries):
             entries[:] = [*entries, entry][-role.frozen.window :]
-        info = info.copy()  # Of the same class, which may be a `StepInfo`.
+        info = info.copy()  # Of the same class, which may be a `InfoLoggingTaskReturn`.
         info["memory"] = memory = ", ".join(entries)
         return self._joiner.joined(self._joiner.flat(obs), role.state_of(memory)), info

@@ -8,14 +8,26 @@ from typing import Any
 
 import gymnasium as gym
 
-from llmguide.abstractions import RouteSpec, abstraction_of
+from llmguide import registry
+from llmguide.abstractions.binding import abstraction_of
 from llmguide.abstractions.episodes import LONGEST_EPISODE
-from llmguide.abstractions.grid.actions import PosedSituation
-from llmguide.abstractions.grid.quiet import quiet
-from llmguide.abstractions.grid.situation import Situation
-from llmguide.abstractions.grid.subgoals import GridProblem
-from llmguide.core import InputError, Plan, Proposing, Refinable, Violation, Wording, succeeded
-from llmguide.roles.captions import Caption, Narrator, call, check_env, shaped_layer
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import (
+    Abstraction,
+    Action,
+    InputError,
+    Observation,
+    Plan,
+    Proposing,
+    Refinable,
+    RouteSpec,
+    State,
+    Violation,
+    Wording,
+)
+from llmguide.family import family_of
+from llmguide.roles.captions import Caption, Narrator, call, check_env
+from llmguide.shaping.wrapper import shaped_layer
 
 SkillTable = Mapping[str, Any]
 """By name: an action, a list of them, or a function from `(obs, info)` to an action or None."""
@@ -27,6 +39,7 @@ class Skills(ABC):
     def __init__(self, env: gym.Env) -> None:
         check_env(env)
         self.env, self._shaped = env, shaped_layer(env)
+        self._succeeded = family_of(env).succeeded
 
     def reset(self, seed: int) -> None:
         with quiet():
@@ -45,17 +58,17 @@ class Skills(ABC):
     def attempt(self, name: str) -> bool:
         """Try a skill in the env, and say whether it worked."""
 
-    def _take(self, actions: Iterable[Any]) -> None:
+    def _take(self, actions: Iterable[Action]) -> None:
         for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
             self.obs, reward, terminated, truncated, self.info = self.env.step(action)
             reward = float(self.info["llmguide"]["task_reward"] if self._shaped else reward)
-            self.success = succeeded(terminated, reward, self._reward, self.info)
+            self.success = self._succeeded(terminated, reward, self._reward, self.info)
             self.over, self._reward = terminated or truncated, reward
             if self.over:
                 break
 
     @property
-    def own_obs(self) -> Any:
+    def own_obs(self) -> Observation:
         return self._shaped.inner_obs if self._shaped else self.obs
 
 
@@ -83,7 +96,7 @@ class ListedSkills(Skills):
             self._take(skill if isinstance(skill, list) else [skill])
         return self.success or self.situation() != before
 
-    def _acting(self, skill: Callable[..., Any]) -> Iterable[Any]:
+    def _acting(self, skill: Callable[..., Action]) -> Iterable[Action]:
         while (action := call("skill", skill, self.own_obs, self.info)) is not None:
             yield action
 
@@ -91,23 +104,15 @@ class ListedSkills(Skills):
 class AbstractSkills(Skills):
     """An abstraction's steps. Each runs blind, and has worked if it ends as the critic says."""
 
-    def __init__(self, env: gym.Env, abstraction: RouteSpec, caption: Caption | None) -> None:
+    def __init__(self, env: gym.Env, reader: Abstraction, caption: Caption | None) -> None:
         super().__init__(env)
-        try:
-            self._reader = abstraction_of(env, abstraction)
-        except InputError:
-            if abstraction is not None:
-                raise
-            raise InputError(
-                f"llmguide knows no skills for {type(env.unwrapped).__name__}. Pass skills=, a "
-                "dict from names to actions, with caption=. Or pass abstraction=."
-            ) from None
+        self._reader = reader
         self._narrator = caption and Narrator(env, caption)
 
     def reset(self, seed: int) -> None:
         super().reset(seed)
         self.problem: Any = self._reader.ground(self.own_obs)
-        self.state = self.problem.initial
+        self.state: State = self.problem.initial
         if not self._narrator:
             self.wording = getattr(self.env.unwrapped, "wording", self.problem.wording)
         if not isinstance(self.problem, Refinable):
@@ -134,26 +139,27 @@ class AbstractSkills(Skills):
 
     def attempt(self, name: str) -> bool:
         expected = self.problem.apply(self.state, name)
-        if isinstance(self.problem, GridProblem):
-            return isinstance(expected, Situation) and self._walk(expected)
         self._take(self.problem.refine(Plan((name,))))
         if not self.over:
             self.state = self._reader.observe(self.own_obs).state
         return self.success or (not self.over and self.state == expected)
 
-    def _walk(self, expected: Situation) -> bool:
-        self._take(expected.actions)
-        before, self.state = self.state, Situation(self._reader.observe()[0].copy())
-        # Where the agent ends up matters only to a skill that moves nothing.
-        form = PosedSituation if Situation(expected.world) == before else Situation
-        return self.success or form(self.state.world) == form(expected.world)
-
 
 def skills_of(
     env: gym.Env, skills: SkillTable | None, caption: Caption | None, abstraction: RouteSpec
 ) -> Skills:
-    if skills is None:
-        return AbstractSkills(env, abstraction, caption)
-    if abstraction is not None:
-        raise InputError("Pass skills= or abstraction=, not both.")
-    return ListedSkills(env, skills, caption)
+    if skills is not None:
+        if abstraction is not None:
+            raise InputError("Pass skills= or abstraction=, not both.")
+        return ListedSkills(env, skills, caption)
+    check_env(env)
+    try:
+        reader = abstraction_of(env, abstraction)
+    except InputError:
+        if abstraction is not None:
+            raise
+        raise InputError(
+            f"llmguide knows no skills for {type(env.unwrapped).__name__}. Pass skills=, a "
+            "dict from names to actions, with caption=. Or pass abstraction=."
+        ) from None
+    return registry.load(registry.SKILLS.get(reader.family, AbstractSkills))(env, reader, caption)

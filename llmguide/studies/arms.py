@@ -1,149 +1,123 @@
-"""One arm of a study: `train`'s arguments, checked, and with every default filled in."""
+"""One arm of a study: a table of a run's options, and the plain settings that it stands for."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from llmguide.arguments import amount, flag, number, whole
+import gymnasium as gym
+
+from llmguide import registry
+from llmguide.arguments import amount, spelled_as_key
 from llmguide.core import InputError
-from llmguide.envs.factory import LEVELS
-from llmguide.envs.options import Options
-from llmguide.models import DEFAULT_MODEL, checkpoints
+from llmguide.inputs import module_of
+from llmguide.models import DEFAULT_MODEL
 from llmguide.models.records import digest
-from llmguide.planners.factory import as_planner
+from llmguide.models.stored import Stored, stored_model
+from llmguide.options import fields_of
+from llmguide.planners.factory import as_planner, asks_model, is_none
 from llmguide.planners.options import PlannerOptions
-from llmguide.studies.roles import read_role
-from llmguide.training.building import settings_for
-from llmguide.training.options import TRAIN_KEYS, TrainOptions
-from llmguide.training.recipes import RECIPES
-from llmguide.training.trainer import MAX_UNPLANNED
+from llmguide.training.algorithm import Algorithm
+from llmguide.training.spec import RunSpec
 
-MODEL_FREE = ("none", "search", "uniform")
-_ENV_KEYS = tuple(asdict(Options()))
-PLANNER_KEYS = (
-    "strategy",
-    "level",
-    "reuse",
-    "max_nodes",
-    "max_steps",
-    "max_tries",
-    "reply_tokens",
-    "max_calls",
-    "max_tokens",
-    "max_seconds",
-    "timeout",
-    "cache",
-)
-_OTHER_KEYS = ("planner", "n_envs", "levels", "abstraction", "settings", "role")
-ARM_KEYS = (*_OTHER_KEYS, *_ENV_KEYS, *PLANNER_KEYS, *TRAIN_KEYS, *RECIPES)
+_SET_BY_THE_STUDY = ("seed", "device", "transcript")
 
 
-@dataclass(frozen=True)
+def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[str]:
+    """Each option of a run, and a table for each of the algorithms' `names`."""
+    parts = (part for each in algorithms for part in (each.env_options, each.options))
+    options = [key for key in fields_of(*parts, PlannerOptions) if key not in _SET_BY_THE_STUDY]
+    role = ["role"] * all(each.takes_role for each in algorithms)
+    return ["planner", *options, *role, *names]
+
+
+def options_for(
+    table: Mapping[str, object], algorithm: Algorithm, names: Collection[str]
+) -> dict[str, object]:
+    """An arm's options for one algorithm, whose own table comes last.
+
+    What is no option in that table is one of the model's `settings`, if it takes any.
+    """
+    given = {k: amount(v) for k, v in table.items() if k not in (*names, "settings", "role")}
+    own = _plain_table(table, "settings") | _plain_table(table, algorithm.name)
+    options = fields_of(algorithm.env_options, algorithm.options)
+    if "settings" in options:
+        given["settings"] = {key: own.pop(key) for key in list(own) if key not in options}
+    return given | own
+
+
+def _plain_table(arm: Mapping[str, object], key: str) -> dict[str, object]:
+    table = arm.get(key, {})
+    if isinstance(table, Mapping):
+        with suppress(TypeError, ValueError):
+            json.dumps(table := dict(table), allow_nan=False)
+            return {spelled_as_key(name): amount(value) for name, value in table.items()}
+    raise InputError(f"{key} must be a table of plain values, such as {{ learning_rate = 3e-4 }}.")
+
+
 class Arm:
-    """`replies` is the text of the transcript that a `replay:` planner names."""
+    """Its `own` keys lie over those that it has `shared` with the others."""
 
-    planner: dict[str, Any]
-    options: dict[str, dict[str, Any]]
-    learners: dict[str, dict[str, Any]]
-    replies: str
-    role: dict[str, Any] | None = None
-
-    def settings(self, algo: str) -> dict[str, Any]:
-        return {
-            "planner": self.planner,
-            "options": self.options[algo],
-            "learner": self.learners[algo],
-            **({"role": self.role} if self.role else {}),
-        }
-
-
-def read_arm(
-    table: Mapping[str, Any], algos: Sequence[str], folder: Path, partial: bool = False
-) -> Arm:
-    """A `partial` table holds the defaults of other arms, so its planner need not fit them."""
-    given = {key: amount(value) for key, value in table.items()}
-    env = {"max_unplanned": MAX_UNPLANNED, **{k: given[k] for k in _ENV_KEYS if k in given}}
-    shared = {
-        **asdict(Options.of(**env)),
-        "n_envs": whole("n_envs", given.get("n_envs", 16), 1, 2**16),
-        "levels": whole("levels", given.get("levels", LEVELS), 1, 10**6),
-    }
-    if shared["goal"] is None:
-        del shared["goal"]
-    if (abstraction := given.get("abstraction")) is not None:
-        if not isinstance(abstraction, str):
-            raise InputError(
-                f'abstraction must be a text such as "my_task:model", not {abstraction!r}.'
-            )
-        shared["abstraction"] = abstraction.strip()
-    options, learners = {}, {}
-    for algo in algos:
-        own = {**_learner(given, "settings"), **_learner(given, algo)}
-        options[algo] = {**shared, **asdict(TrainOptions.of(**{**given, **own}))}
-        options[algo]["gamma"] = Options.of(gamma=own.pop("gamma", shared["gamma"])).gamma
-        learners[algo] = settings_for(algo, {k: v for k, v in own.items() if k not in TRAIN_KEYS})
-    role = None if partial or given.get("role") is None else given["role"]
-    if role is not None:
-        given.setdefault("planner", "none")
-    planner, replies = ({}, "") if partial else read_planner(given, folder)
-    if role is not None:
-        if planner["spec"] not in MODEL_FREE:
+    def __init__(
+        self,
+        shared: Mapping[str, object],
+        own: Mapping[str, object],
+        names: Collection[str],
+        folder: Path,
+    ) -> None:
+        self._table, self._names, self._folder = {**shared, **own}, names, folder
+        role = self._table.get("role")
+        spec = self._table.setdefault("planner", DEFAULT_MODEL if role is None else "none")
+        options = PlannerOptions.among({key: amount(value) for key, value in self._table.items()})
+        self._planner = _stored_planner(spec, options, folder)
+        if role is not None and asks_model(spec):
             raise InputError(
                 "A run keeps one model's transcript, so an arm with a role takes no model as its "
                 'planner. Set planner to "none" or "search".'
             )
-        role, replies = read_role(role, folder)
-    for each in options.values() if planner.get("spec") == "none" else ():
-        each.pop("abstraction", None)
-    for key in ("subgoal_obs", "imitation"):
-        if planner.get("spec") == "none" and any(each[key] for each in options.values()):
-            raise InputError(f"{key} needs a planner. Name one, such as 'search'.")
-    return Arm(planner, options, learners, replies, role)
+        self._role = None if role is None else registry.load(registry.ROLE_TABLE).read(role, folder)
+
+    def run(self, algorithm: Algorithm, env_id: str, env: gym.Env) -> tuple[RunSpec, Stored]:
+        """Its spec and its settings with one algorithm and one env, but for the seed."""
+        spec = algorithm.spec(env_id, options_for(self._table, algorithm, self._names))
+        algorithm.check(spec)
+        parts = [algorithm.stored(spec, env, self._folder), self._planner]
+        values = {"planner": self._planner.values, **parts[0].values}
+        if self._role is not None:
+            registry.load(registry.ROLE_TABLE)(self._role.values).check(env)
+            parts.append(self._role)
+            values["role"] = self._role.values
+        code = [env_id, *(each for part in parts for each in part.references)]
+        if sources := [_source_digest(each) for each in code if ":" in each]:
+            values["sources"] = sources
+        return spec, Stored(values, "".join(part.replies for part in parts))
 
 
-def _learner(given: Mapping[str, Any], key: str) -> dict[str, Any]:
-    table = given.get(key, {})
-    try:
-        settings = {name.lower(): amount(value) for name, value in table.items()}
-        json.dumps(settings, allow_nan=False)
-    except (AttributeError, TypeError, ValueError):
-        example = "{ learning_rate = 3e-4 }"
-        raise InputError(f"{key} must be a table of plain values, such as {example}.") from None
-    for name, value in settings.items():
-        if name in ("n_steps", "batch_size", "n_epochs"):
-            settings[name] = whole(f"{key}.{name}", value, 1, 10**9)
-        elif isinstance(RECIPES["ppo"].get(name), float):
-            settings[name] = number(f"{key}.{name}", value, 0, 1e6)
-    return settings
-
-
-def read_planner(given: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
-    spec = given.get("planner", DEFAULT_MODEL)
-    spec = "none" if spec is None else spec
-    if not isinstance(spec, str):
+def _stored_planner(spec: object, options: PlannerOptions, folder: Path) -> Stored:
+    if not isinstance(spec, str | None):
         raise InputError(f'planner must be a text such as "search", not {spec!r}.')
+    if spec is None or is_none(spec):
+        return Stored({"spec": "none"})
     prefix, colon, name = (part.strip() for part in spec.partition(":"))
-    prefix = prefix.lower()
-    options = {key: given[key] for key in PLANNER_KEYS if key in given}
-    for key, value in options.items():
-        if key in ("reuse", "cache"):
-            flag(key, value)
-        if isinstance(value, str):
-            options[key] = value.strip().lower()
-        elif isinstance(value, float) and value.is_integer():
-            options[key] = int(value)
-    path = folder / Path(name).expanduser()
-    if prefix == "replay" or (prefix == "hf" and name and path.is_dir()):
-        name = str(path.absolute())
-    if as_planner(prefix + colon + name, PlannerOptions.of(options)) is None:
-        return {"spec": "none"}, ""
-    if prefix == "replay":
-        replies = path.read_text("utf-8-sig")
-        return {"spec": "replay", "replies": digest(replies), **options}, replies
-    if prefix == "hf" and path.is_dir():
-        options["revision"] = checkpoints.revision(path)
-    return {"spec": prefix + colon + name, **options}, ""
+    found = stored_model(prefix.lower() + colon + name, folder)
+    values = dict(found.values)
+    values = {"spec": values.pop("model"), **values, **options.given()}
+    if not found.replies:
+        as_planner(values["spec"], options)  # It checks the name, and loads no weights.
+    return Stored(values, found.replies)
+
+
+def _source_digest(reference: str) -> str:
+    """Of the module's own file, so that runs from before and after an edit never mix."""
+    file = getattr(module_of(reference)[0], "__file__", None)
+    return _file_digest(file, os.stat(file).st_mtime_ns) if file else ""
+
+
+@cache
+def _file_digest(file: str, changed: int) -> str:
+    """Any bytes will do, as in a compiled module. None is lost."""
+    return digest(Path(file).read_text("utf-8", "surrogateescape"))[:20]

@@ -18,11 +18,11 @@ from typing import Any
 import loky
 from tqdm import tqdm
 
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.inputs import extra
 from llmguide.studies.jobs import Job, execute
 
-Finished = Generator[tuple[Job, list[dict[str, Any]]], None, None]
+Finished = Generator[tuple[Job, list[Record]], None, None]
 
 RETRIES = 2
 _LOST = "Its worker died each time that it was tried. It may have run out of memory."
@@ -41,7 +41,7 @@ def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Fini
     pools = [start(slot) for slot in range(min(len(environments), len(jobs)))]
     idle = list(range(len(pools)))
     running: dict[Future[Any], tuple[int, Job, int]] = {}
-    finished: list[tuple[Job, list[dict[str, Any]]]] = []
+    finished: list[tuple[Job, list[Record]]] = []
     try:
         while waiting or running or finished:
             while waiting and idle:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
-from llmguide.abstractions import FromModel, FromRollouts, route_for
-from llmguide.abstractions.grid.quiet import quiet
-from llmguide.arguments import set_goal
-from llmguide.envs.registry import create
+from llmguide.abstractions.binding import free_abstraction
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import Record
+from llmguide.envs.sources import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
 from llmguide.planners.library import PlanLibrary
-from llmguide.roles.asking import MAX_CALLS
-from llmguide.studies.jobs import Task, asks_beside_planning, is_text_run, uses_model
+from llmguide.studies.jobs import Task, calls_beside_planning, uses_model
 
 _SAMPLE = 24
 _EPISODE_STEPS = 30
@@ -23,21 +21,16 @@ _EPISODE_STEPS = 30
 def estimate(tasks: Sequence[Task], total: int) -> str:
     steps = sum(task.settings["steps"] for task in tasks)
     live = [task.settings for task in tasks if uses_model(task.settings) and not task.replies]
-    planned = [settings for settings in live if not asks_beside_planning(settings)]
+    planned = [settings for settings in live if calls_beside_planning(settings) is None]
     parts = [f"roughly {sum(map(_requests, planned)):,}, cached ones included"] if planned else []
-    if caps := sum(_cap(settings) for settings in live if asks_beside_planning(settings)):
+    if caps := sum(calls_beside_planning(settings) or 0 for settings in live):
         parts.append(f"at most {caps:,} for roles")
     requests = ", and ".join(parts) or "none"
-    unit = "Steps" if any(is_text_run(task.settings) for task in tasks) else "Env steps"
+    unit = "Steps" if any(task.algorithm.axis for task in tasks) else "Env steps"
     return f"Runs to do: {len(tasks):,} of {total:,}. {unit}: {steps:,}. Model calls: {requests}."
 
 
-def _cap(settings: Mapping[str, Any]) -> int:
-    own = settings.get("role") or settings["options"]["model_options"]
-    return own.get("max_calls", MAX_CALLS)
-
-
-def _requests(settings: Mapping[str, Any]) -> int:
+def _requests(settings: Record) -> int:
     """One for each step of each plan that reuse does not cover, if episodes are short."""
     planner = settings["planner"]
     strategy = planner.get("strategy")
@@ -54,14 +47,11 @@ def _requests(settings: Mapping[str, Any]) -> int:
 @cache
 def _sample(env_id: str, abstraction: str | None, goal: str | None, reuse: bool) -> tuple[int, ...]:
     """The nodes that `search` takes on each of a few levels. A graph yet to be made takes all."""
-    env, costs = create(env_id), []
-    set_goal(env, goal)
-    route = route_for(env, abstraction)
-    if isinstance(route, FromModel | FromRollouts):
+    env, costs = create(env_id, goal), []
+    if (reader := free_abstraction(env, abstraction)) is None:
         return (MODEL_NODES,)
     search = make_planner("search", max_nodes=MODEL_NODES)
     planner = PlanLibrary(search) if reuse else search
-    reader = route.bind(env, 0)
     for seed in range(_SAMPLE):
         with quiet():
             obs, _ = env.reset(seed=seed)

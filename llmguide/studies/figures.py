@@ -31,15 +31,17 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
     labels: dict[str, str] = {}
     for group in summary.groups.values():
         title, line = f"{group.env}, {algo_label(group.algo)}", group.arm
-        if summary.of_text:
+        if summary.has_own_unit:
             title, line = group.env, summary.line(group.algo, group.arm)
         panels.setdefault(title, {})[line] = group
-        labels[line] = group.label if group.runs and not summary.of_text else labels.get(line, line)
+        labels[line] = (
+            group.label if group.runs and not summary.has_own_unit else labels.get(line, line)
+        )
     styles = {
         line: Line2D([], [], color=_COLOURS[n % 7], linestyle=_DASHES[n // 7 % 3], linewidth=2)
         for n, line in enumerate(labels)
     }
-    learners = 1 if summary.of_text else len({algo for _, algo, _ in summary.groups})
+    learners = 1 if summary.has_own_unit else len({algo for _, algo, _ in summary.groups})
     columns = min(len(panels), 2 if len(panels) == 4 else 4 if learners == 2 else 3)
     rows, width = math.ceil(len(panels) / columns), max(3.8 * columns, 5.5)
     legend_columns = max(
@@ -54,7 +56,7 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
         if metric == summary.view["metric"]:
             axes.axhline(summary.view["threshold"], color="grey", linestyle=":", linewidth=0.8)
         axes.set_title(literal(title), fontsize=9)
-        measured = metric.replace("_", " ") if summary.of_text else f"held-out {metric}"
+        measured = metric.replace("_", " ") if summary.has_own_unit else f"held-out {metric}"
         unit = summary.view.get("unit", "env steps")
         axes.set(xlabel=unit, ylabel=measured, xlim=(0, summary.view["steps"]))
         if metric == "success":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from llmguide.core import InputError
 from llmguide.inputs import read_text
@@ -15,7 +14,7 @@ MAX_DEPTH = 8
 _BARE_AMOUNT = re.compile(r"^([ \t]*[\w.-]+[ \t]*=[ \t]*)(\d[\d_.]*[kKmM])(?=[ \t]*(?:#|$))", re.M)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, object]:
     """The file's table. `steps = 200k` is not TOML, but is read as if it were quoted."""
     text = read_text(path, 1, "a study file")
     try:
@@ -30,7 +29,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     return table
 
 
-def _depth(value: Any) -> int:
+def _depth(value: object) -> int:
     if not isinstance(value, dict | list):
         return 0
     return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)

@@ -21,7 +21,12 @@ from llmguide.studies.summary import Summary
 
 
 def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summary:
-    """Write report.html and the files beside it, from the runs that `folder` has so far."""
+    """Write report.html and the files beside it, from the runs that `folder` has so far.
+
+    Args:
+        folder: What `study` was given as `out`.
+        tensorboard: Also write TensorBoard logs.
+    """
     if tensorboard:
         check_tensorboard()
     path = Path(folder).expanduser()

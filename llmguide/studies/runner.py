@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import loky
 import torch
 
 from llmguide.arguments import whole
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.models.records import digest
+from llmguide.models.transcript import transcript_text
 from llmguide.studies.backends import Finished, on_pool, on_ray
 from llmguide.studies.estimate import estimate
-from llmguide.studies.jobs import Job, Task, is_text_run, uses_model
+from llmguide.studies.jobs import Job, Task, uses_model
+from llmguide.studies.keys import key_of
 from llmguide.studies.report import check_tensorboard, report
-from llmguide.studies.spec import Source, Study, load
-from llmguide.studies.store import Store, key_of
+from llmguide.studies.spec import Cell, Source, Study, load
+from llmguide.studies.store import Store
 from llmguide.studies.summary import Summary
 from llmguide.training.fast import pick_device
 from llmguide.training.progress import progress_bar
@@ -43,26 +45,24 @@ def study(
 
     Args:
         spec: A TOML file, or a dict with the same keys.
+        out: The folder for the runs and the report.
         workers: Local processes for runs on the CPU. Left out, one for each core.
         ray: The address of a Ray cluster to run on, or "auto".
         replay: The folder of the same study, whose transcripts stand in for the models.
+        tensorboard: Also write TensorBoard logs.
         progress: Print the estimate, and show a progress bar, on stderr.
     """
     loaded, store = load(spec), Store(Path(out).expanduser())
     count = loky.cpu_count() if workers is None else whole("workers", workers, 1, 1024)
-    tasks = list(_tasks(loaded, replay))
+    tasks = _tasks(loaded, store, replay)
     if tensorboard:
         check_tensorboard()
     with store.held():
+        store.check_method()  # Another command may have begun here meanwhile.
         to_do = _unfinished(tasks, store)
         batches = _batches(to_do, loaded.runs_per_gpu, count, ray)
         index = [
-            {
-                "arm": cell.arm,
-                **{k: cell.settings[k] for k in ("env", "algo", "seed")},
-                "key": t.key,
-            }
-            for cell, t in zip(loaded.cells, tasks, strict=True)
+            {**_place(cell), "key": t.key} for cell, t in zip(loaded.cells, tasks, strict=True)
         ]
         store.write_index(loaded.view, index)
         if progress:
@@ -82,24 +82,50 @@ def study(
 
 def forecast(spec: Source, out: Folder, replay: Folder | None = None) -> str:
     """Check a study, and say what it would cost. Nothing is written."""
-    tasks = list(_tasks(load(spec), replay))
-    return estimate(_unfinished(tasks, Store(Path(out).expanduser())), len(tasks))
+    store = Store(Path(out).expanduser())
+    tasks = _tasks(load(spec), store, replay)
+    return estimate(_unfinished(tasks, store), len(tasks))
 
 
-def _tasks(loaded: Study, replay: Folder | None) -> Iterator[Task]:
-    for cell in loaded.cells:
-        settings, replies = cell.settings, loaded.replies.get(cell.arm, "")
-        if replay is not None and uses_model(settings) and not replies:
-            path = Store(Path(replay).expanduser()).transcript(key_of(settings))
-            try:
-                replies = path.read_text("utf-8-sig")
-            except (OSError, UnicodeError):
+def _place(cell: Cell) -> Record:
+    return {"arm": cell.arm, **{key: cell.settings[key] for key in ("env", "algo", "seed")}}
+
+
+def _tasks(loaded: Study, store: Store, replay: Folder | None) -> list[Task]:
+    store.check_method()
+    cells = loaded.cells
+    if replay is not None:
+        cells = _replaying(cells, Store(Path(replay).expanduser()))
+    return [
+        Task(name, cell.algorithm, cell.settings, cell.replies, loaded.folder)
+        for cell, name in zip(cells, _file_names(cells, store), strict=True)
+    ]
+
+
+def _file_names(cells: list[Cell], store: Store) -> list[str]:
+    keys = [key_of(cell.settings, cell.algorithm) for cell in cells]
+    names = store.names_by_key({cell.algorithm.name: cell.algorithm for cell in cells}, {*keys})
+    return [names.get(key, key) for key in keys]
+
+
+def _replaying(cells: list[Cell], source: Store) -> list[Cell]:
+    """Each gets the transcript of the run in `source` that has its settings, or else its place."""
+    places = {digest({**run, "key": None}): run["key"] for run in source.index()["runs"]}
+    replaying = []
+    for cell, name in zip(cells, _file_names(cells, source), strict=True):
+        if uses_model(settings := cell.settings) and not cell.replies:
+            if not source.transcript(name).exists():
+                name = places.get(digest({**_place(cell), "key": None}), name)
+            if not source.transcript(name).exists():
                 raise InputError(
-                    f"{replay} has no readable transcript for {settings['env']}, arm {cell.arm}, "
-                    f"seed {settings['seed']}. Use the study file that it was made with."
-                ) from None
-            settings = {**settings, "planner": {**settings["planner"], "replies": digest(replies)}}
-        yield Task(key_of(settings), settings, replies, loaded.folder)
+                    f"{source.folder} has no readable transcript for {settings['env']}, arm "
+                    f"{cell.arm}, seed {settings['seed']}. Use the study file that made it."
+                )
+            replies = transcript_text(source.transcript(name))
+            planner = {**settings["planner"], "replies": digest(replies)}
+            cell = replace(cell, settings={**settings, "planner": planner}, replies=replies)
+        replaying.append(cell)
+    return replaying
 
 
 def _unfinished(tasks: list[Task], store: Store) -> list[Task]:
@@ -113,12 +139,10 @@ def _batches(tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None
     cpu_jobs: list[Job] = []
     alike: dict[str, Job] = {}
     for task in tasks:
-        device, options = task.settings["device"], task.settings["options"]
-        policy = options.get("policy") or ("cnn" if options["mode"] == "tokens" else "mlp")
-        wanted = device if ray else pick_device(device, policy).type
-        if wanted == "cuda" and task.settings["algo"] != "q":
-            # Text learners do not train in batches, so each is a job.
-            seed = task.settings["seed"] * is_text_run(task.settings)
+        device, network = task.settings["device"], task.algorithm.network(task.settings)
+        wanted = device if ray else pick_device(device, network or "mlp").type
+        if wanted == "cuda" and network:
+            seed = None if task.algorithm.trains_together else task.settings["seed"]
             planner = {k: v for k, v in task.settings["planner"].items() if k != "replies"}
             alike.setdefault(
                 digest({**task.settings, "seed": seed, "planner": planner}), []

@@ -1,24 +1,21 @@
-"""A study's folder. Each run is a file named by a digest of its settings, so none can mix."""
+"""A study's folder. Each run is a file named by its key, so none can mix."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from llmguide.core import InputError
-from llmguide.models.records import digest
+from llmguide.core import InputError, Record
 from llmguide.outputs import writable_folder, write_text
+from llmguide.studies.keys import key_of
+from llmguide.training.algorithm import Algorithm
+from llmguide.training.spec import METHOD
 
 VERSION = 1
-
-
-def key_of(settings: Mapping[str, Any]) -> str:
-    return digest(settings)[:20]
 
 
 class Store:
@@ -39,22 +36,43 @@ class Store:
                 "another folder."
             ) from None
 
-    def write_index(self, view: Mapping[str, Any], runs: list[dict[str, Any]]) -> None:
-        path = self.folder / "study.json"
-        if path.exists():
-            self.index()
-        _write(path, "llmguide-study", {**view, "runs": runs})
+    def check_method(self) -> None:
+        """Raise `InputError` unless this llmguide's runs belong beside any that are here."""
+        if (self.folder / "study.json").exists() and (method := self.index()["method"]) != METHOD:
+            raise InputError(
+                f"{self.folder} holds runs of method {method}, and this llmguide has method "
+                f"{METHOD}, under which the same settings give other results. One table must not "
+                "mix the two. Choose a new folder (--out). `report` and --replay still read it."
+            )
 
-    def index(self) -> dict[str, Any]:
+    def write_index(self, view: Record, runs: list[Record]) -> None:
+        _write(
+            self.folder / "study.json", "llmguide-study", {**view, "method": METHOD, "runs": runs}
+        )
+
+    def index(self) -> Record:
         """The latest study that was run here: its report's settings, and its runs."""
         path = self.folder / "study.json"
         index = _read(path, "llmguide-study")
         if index is None or "runs" not in index:
             fix = "Move it away" if path.exists() else "Name the folder that --out named"
             raise InputError(f"{path} is missing, or is not a study's index. {fix}.")
-        return index
+        return {"method": 1, **index}
 
-    def result(self, key: str) -> dict[str, Any] | None:
+    def names_by_key(self, algorithms: Mapping[str, Algorithm], keys: Set[str]) -> dict[str, str]:
+        """The files of finished runs that are not named by their key, for any of `keys`.
+
+        A release that made keys in another way wrote them. Each holds its settings, and so its key.
+        """
+        names = {}
+        for path in sorted(self.folder.glob("runs/[!.]*.json")):
+            result = (path.stem not in keys and self.result(path.stem)) or {}
+            if (settings := result.get("settings")) and settings["algo"] in algorithms:
+                with suppress(KeyError, InputError):  # It is of another algorithm of that name.
+                    names[key_of(settings, algorithms[settings["algo"]])] = path.stem
+        return {key: name for key, name in names.items() if not self.finished(key)}
+
+    def result(self, key: str) -> Record | None:
         """A finished run, or a failed one with its "error". A damaged file counts as none."""
         result = _read(self._run_file(key), "llmguide-study-run")
         return result if result and ("error" in result or "metrics" in result) else None
@@ -62,7 +80,7 @@ class Store:
     def finished(self, key: str) -> bool:
         return "metrics" in (self.result(key) or {})
 
-    def save(self, key: str, result: dict[str, Any]) -> None:
+    def save(self, key: str, result: Record) -> None:
         if transcript := result.pop("transcript", ""):
             write_text(self.transcript(key), transcript)
         _write(self._run_file(key), "llmguide-study-run", result)
@@ -74,11 +92,11 @@ class Store:
         return self.folder / "runs" / f"{Path(key).name}.json"
 
 
-def _write(path: Path, kind: str, record: Mapping[str, Any]) -> None:
+def _write(path: Path, kind: str, record: Record) -> None:
     write_text(path, json.dumps({"format": kind, "version": VERSION, **record}) + "\n")
 
 
-def _read(path: Path, kind: str) -> dict[str, Any] | None:
+def _read(path: Path, kind: str) -> Record | None:
     try:
         record = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):

@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from llmguide.core import Cost, Shown
+from llmguide.core import Cost, NotebookDisplay, Record
 from llmguide.studies import stats
 from llmguide.studies.store import Store
 from llmguide.training.episodes import score_of
@@ -35,9 +34,9 @@ class Group:
     env: str
     algo: str
     arm: str
-    view: dict[str, Any] = field(repr=False)
+    view: Record = field(repr=False)
     planned: int = 0
-    runs: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)
+    runs: dict[int, Record] = field(default_factory=dict, repr=False)
 
     def curves(self, metric: str) -> list[tuple[list[float], list[float]]]:
         found = (run["metrics"] for run in self.runs.values())
@@ -76,7 +75,7 @@ class Group:
         return self.arm if invariant else f"{self.arm} (not policy-invariant)"
 
     @property
-    def accounts(self) -> list[dict[str, Any]]:
+    def accounts(self) -> list[Record]:
         return [run["planning"] for run in self.runs.values() if run["planning"]]
 
     @property
@@ -84,7 +83,7 @@ class Group:
         return sum((Cost(**account["cost"]) for account in self.accounts + self.roles), Cost())
 
     @property
-    def roles(self) -> list[dict[str, Any]]:
+    def roles(self) -> list[Record]:
         return [run["role"] for run in self.runs.values() if "role" in run]
 
     @property
@@ -93,12 +92,12 @@ class Group:
 
 
 @dataclass
-class Summary(Shown):
+class Summary(NotebookDisplay):
     """`problems` lists the runs that failed or have not been made, each with its "error"."""
 
-    view: dict[str, Any]
+    view: Record
     groups: dict[tuple[str, str, str], Group]
-    problems: list[dict[str, Any]]
+    problems: list[Record]
 
     @classmethod
     def of(cls, store: Store) -> Summary:
@@ -116,7 +115,8 @@ class Summary(Shown):
         return summary
 
     @property
-    def of_text(self) -> bool:
+    def has_own_unit(self) -> bool:
+        """Whether its steps are not env steps. Its report then sets the learners side by side."""
         return "unit" in self.view
 
     @property

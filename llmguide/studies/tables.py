@@ -110,7 +110,7 @@ def scores_table(summary: Summary) -> Table:
 
 def learners_table(summary: Summary, metric: str) -> Table:
     """For text tasks: the last evaluation's mean and standard deviation over seeds."""
-    groups = summary.groups.values() if summary.of_text else ()
+    groups = summary.groups.values() if summary.has_own_unit else ()
     lines = list(dict.fromkeys((group.algo, group.arm) for group in groups))
     form, rows = "z.0f" if metric == "score" else "z.2f", []
     for env in dict.fromkeys(group.env for group in groups):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from llmguide import registry
 
 if TYPE_CHECKING:
     from llmguide.text.data import read_data, write_data
@@ -19,13 +20,13 @@ _HOMES = {
     "Learner": "learner",
     "PreferenceGame": "game",
     "generate": "generation",
+    "read_data": "data",
+    "write_data": "data",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'llmguide.text' has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'data')}"), name)
+def __getattr__(name: str) -> object:
+    return registry.public_name(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

@@ -9,8 +9,10 @@ from typing import NamedTuple, SupportsFloat
 import gymnasium as gym
 
 from llmguide.arguments import whole
-from llmguide.core import InputError, succeeded
-from llmguide.envs.registry import EnvSource, create
+from llmguide.core import EnvSource, InputError
+from llmguide.envs.sources import create
+from llmguide.families.text import TextFamily
+from llmguide.family import family_of
 
 MAX_TURNS = 10_000
 
@@ -58,14 +60,14 @@ class LiveEpisode:
 
     def __init__(self, env: gym.Env, seed: int) -> None:
         self.env, self.seed, self.episode, self.over = env, seed, Episode(), False
-        self._reward = 0.0
+        self._reward, self._succeeded = 0.0, family_of(env).succeeded
         self._see(*env.reset(seed=seed))
 
     def take(self, action: str) -> None:
         obs, reward, terminated, truncated, info = self.env.step(action)
         episode, own = self.episode, float(info.get("llmguide", {}).get("task_reward", reward))
         episode.turns.append(Turn(self.observation, action, float(reward), self.actions))
-        episode.success = succeeded(terminated, own, self._reward, info)
+        episode.success = self._succeeded(terminated, own, self._reward, info)
         episode.terminated, self.over, self._reward = bool(terminated), terminated or truncated, own
         self._see(obs, info)
         if len(episode.turns) >= MAX_TURNS and not self.over:
@@ -94,12 +96,8 @@ def play(envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy) -> list[
     return episodes
 
 
-def is_text(env: gym.Env) -> bool:
-    return all(isinstance(s, gym.spaces.Text) for s in (env.action_space, env.observation_space))
-
-
 def text_env(source: EnvSource) -> gym.Env:
-    if not is_text(env := create(source)):
+    if not TextFamily().claims(env := create(source)):
         raise InputError(
             f"{source} is not a text task. Its observation_space and action_space must be "
             "gymnasium.spaces.Text."

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from llmguide.envs.registry import EnvSource
+from llmguide.core import EnvSource
 from llmguide.text.episodes import Episode, Policy, play
 from llmguide.text.game import PreferenceGame
 from llmguide.text.generation import behaviour

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from llmguide.arguments import number, one_of, whole
-from llmguide.core import InputError
-from llmguide.envs.registry import EnvSource
+from llmguide.core import EnvSource, InputError
 from llmguide.roles.asking import ModelSpec
 from llmguide.text.episodes import Episode, LiveEpisode, text_env
 from llmguide.text.judges import PreferenceJudge

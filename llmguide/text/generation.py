@@ -12,10 +12,9 @@ import numpy as np
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.arguments import whole
-from llmguide.core import InputError, Refinable
-from llmguide.envs.registry import EnvSource
+from llmguide.core import EnvSource, InputError, Refinable
 from llmguide.planners.factory import PlannerSpec, as_planner
-from llmguide.shaping.guide import Guide
+from llmguide.planners.guide import Guide
 from llmguide.text.episodes import Episode, LiveEpisode, Policy, play, text_env
 
 

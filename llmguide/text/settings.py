@@ -1,119 +1,120 @@
-"""A text learner's settings, checked, with each default filled in."""
+"""A text learner's settings."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, TypedDict
 
-from llmguide.arguments import flag, number, one_of, unknown, whole
-from llmguide.core import InputError
-from llmguide.models import DEFAULT_MODEL, checkpoints
+from pydantic import Field, SkipValidation
+
+from llmguide.arguments import AnyCase, Flag, Number, Whole
+from llmguide.core import LanguageModel
 from llmguide.models.tuning import SMALL_MODEL
+from llmguide.options import Options, with_help
 
-OFFLINE = ("bc", "filtered_bc", "mc", "ilql")
-PREFERENCE = ("mtpo", "mtpo_tau", "rlhf", "single_turn_rlhf")
-ALGOS = (*OFFLINE, "online_filtered_bc", "ppo", "prompted", *PREFERENCE)
 _FOR_TOKENS = {"blocks": 1, "batch_size": 16, "learning_rate": 3e-4, "pretrain": 100, "epochs": 1}
 
+Count = Annotated[Whole, Field(ge=1, le=10**7)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Weight = Annotated[Number, Field(ge=0, le=1e6)]
 
-@dataclass(frozen=True)
-class Settings:
-    """Where token mode has another default, it stands in brackets.
 
-    Args:
-        mode: "frozen" trains heads on a frozen model's features. "tokens" fine-tunes the model.
-        model: `hf:<model or folder>`. "prompted" takes any model, and has the planners' default.
-        pretrained: False draws the weights at random, as a control.
-        blocks: The lowest blocks that give frozen features, or the top ones that learn (1).
-        batch_size: Turns in an update (16).
-        learning_rate: Adam's (3e-4).
-        online_rate: The share of that rate at which a learner goes on from its BC start.
-        gamma: The discount for each turn.
-        temperature: Of the agent's sampling, outside training. 0 takes the likeliest.
-        beta: MC and ILQL add β·Q to the BC logits, with Q in standard deviations of the returns.
-        conservatism: The weight of their cross-entropy term.
-        expectile: ILQL's τ.
-        keep: The share of episodes, by return, that the filters keep.
-        pretrain: The BC updates that online learners start with (100).
-        rollouts: The episodes in each online round.
-        epochs: The passes over a round (1).
-        kl: The weight of the KL term to the BC start, in PPO and in the preference learners.
-        entropy: PPO's bonus.
-        bc_weight: The weight of a BC loss beside PPO's.
-        start_discount: PPO's discount rises from this to `gamma`, over `rise_steps` episodes.
-        mixing: μ's share in MTPO-τ's mixture.
-        comparisons: The judged pairs that an RLHF reward is fitted to.
-    """
+@with_help
+class Settings(Options):
+    """What a `Learner` learns with, which it keeps as `settings`."""
 
-    mode: str = "frozen"
-    model: Any = SMALL_MODEL
-    pretrained: bool = True
-    blocks: int = 2
-    batch_size: int = 128
-    learning_rate: float = 1e-3
-    online_rate: float = 0.3
-    gamma: float = 0.9
-    temperature: float = 1.0
-    beta: float = 8.0
-    conservatism: float = 0.03
-    expectile: float = 0.7
-    keep: float = 0.2
-    pretrain: int = 300
-    rollouts: int = 32
-    epochs: int = 2
-    kl: float = 0.005
-    entropy: float = 0.0
-    bc_weight: float = 0.0
-    start_discount: float = 1.0
-    rise_steps: int = 1000
-    mixing: float = 0.0375
-    comparisons: int = 1000
+    noun = "setting"
+
+    mode: Annotated[Literal["frozen", "tokens"], AnyCase] = Field(
+        "frozen",
+        description="`frozen` trains small heads on a fixed model's features. `tokens` fine-tunes "
+        "the model, which then writes its actions.",
+    )
+    model: SkipValidation[str | LanguageModel] = Field(
+        SMALL_MODEL,
+        description="`hf:<model or folder>`. `prompted` takes any model, and has the planners' "
+        "default.",
+    )
+    pretrained: Flag = Field(True, description="False draws the weights at random, as a control.")
+    blocks: Count = Field(
+        2,
+        description="The lowest blocks that give frozen features. In token mode, the top blocks "
+        "that learn, with a default of 1.",
+    )
+    batch_size: Count = Field(128, description="The turns in an update. In token mode, 16.")
+    learning_rate: Share = Field(1e-3, description="Adam's rate. In token mode, 0.0003.")
+    online_rate: Share = Field(
+        0.3, description="The share of that rate at which a learner goes on from its BC start."
+    )
+    gamma: Share = Field(0.9, description="The discount for each turn.")
+    temperature: Weight = Field(
+        1.0,
+        description="Of the agent's sampling, outside training. 0 takes the likeliest action, and "
+        "is the default of `prompted`.",
+    )
+    beta: Weight = Field(
+        8.0,
+        description="MC and ILQL add β·Q to the BC logits, with Q in standard deviations of the "
+        "returns.",
+    )
+    conservatism: Weight = Field(0.03, description="The weight of MC's and ILQL's cross-entropy.")
+    expectile: Share = Field(0.7, description="ILQL's τ.")
+    keep: Share = Field(0.2, description="The share of episodes, by return, that a filter keeps.")
+    pretrain: Whole = Field(
+        300,
+        ge=0,
+        le=10**7,
+        description="The BC updates that online learners start with. In token mode, 100.",
+    )
+    rollouts: Count = Field(32, description="The episodes in each online round.")
+    epochs: Count = Field(2, description="The passes over a round. In token mode, 1.")
+    kl: Weight = Field(
+        0.005,
+        description="The weight of the KL term to the BC start, for PPO and preference learners.",
+    )
+    entropy: Weight = Field(0.0, description="The weight of PPO's entropy bonus.")
+    bc_weight: Weight = Field(0.0, description="The weight of a BC loss beside PPO's.")
+    start_discount: Share = Field(
+        1.0, description="PPO's discount rises from this to `gamma`. With a planner, it is 0.5."
+    )
+    rise_steps: Count = Field(1000, description="The episodes that this rise takes.")
+    mixing: Share = Field(0.0375, description="The reference policy's share in MTPO-τ's mixture.")
+    comparisons: Count = Field(
+        1000, description="The judged pairs that an RLHF reward is fitted to."
+    )
 
     @classmethod
-    def of(cls, algo: str, shaped: bool = False, **given: Any) -> Settings:
-        defaults = asdict(cls())
-        for name in sorted(given.keys() - defaults):
-            raise unknown("setting", name, defaults)
-        mode = one_of("mode", given.get("mode", "frozen"), ("frozen", "tokens"))
-        values = {
-            **defaults,
-            **(_FOR_TOKENS if mode == "tokens" else {}),
-            **({"model": DEFAULT_MODEL, "temperature": 0.0} if algo == "prompted" else {}),
-            **({"start_discount": 0.5} if shaped else {}),
-            **given,
-            "mode": mode,
-        }
-        for name, default in defaults.items():
-            if isinstance(default, bool):
-                flag(name, values[name])
-            elif isinstance(default, int):
-                values[name] = whole(name, values[name], _LEAST.get(name, 1), 10**7)
-            elif isinstance(default, float):
-                values[name] = number(name, values[name], 0, 1e6 if name in _WEIGHTS else 1)
-        if algo != "prompted":
-            checkpoints.weights_of(values["model"], algo)
-        if algo in PREFERENCE and values["rollouts"] % 2:
-            raise InputError("Conversations are compared in pairs. Make rollouts an even number.")
-        return cls(**values)
-
-
-_LEAST = {"pretrain": 0}
-_WEIGHTS = ("temperature", "beta", "conservatism", "kl", "entropy", "bc_weight")
-
-
-def algo_named(name: object) -> str:
-    written = str(name).strip().replace("-", "_").replace(" ", "_").replace("τ", "tau")
-    return one_of("text learner", written, ALGOS)
-
-
-def check_task(algo: str, task: object, planned: bool, from_plans: bool) -> None:
-    if from_plans and not planned:
-        raise InputError('data="plans" needs a planner. Name one, such as "search".')
-    if planned and not from_plans and algo != "ppo":
-        raise InputError(
-            f'A planner shapes the reward of ppo alone. For {algo}, pass data="plans" beside it.'
+    def for_method(
+        cls, defaults: Mapping[str, object], shaped: bool, given: Mapping[str, object]
+    ) -> Self:
+        """`given`, over the `defaults` of a method, of the mode, and of a `shaped` reward."""
+        for_mode = _FOR_TOKENS if cls.of(given).mode == "tokens" else {}
+        return cls.of(
+            {**for_mode, **defaults, **({"start_discount": 0.5} if shaped else {}), **given}
         )
-    if not getattr(task, "rewarded", True) and algo not in ("bc", "prompted", *PREFERENCE):
-        raise InputError(
-            f"{type(task).__name__} has no reward for {algo}. Use one of: {', '.join(PREFERENCE)}."
-        )
+
+
+class SettingKeywords(TypedDict, total=False):
+    mode: str
+    model: str | LanguageModel
+    pretrained: bool
+    blocks: int
+    batch_size: int
+    learning_rate: float
+    online_rate: float
+    gamma: float
+    temperature: float
+    beta: float
+    conservatism: float
+    expectile: float
+    keep: float
+    pretrain: int
+    rollouts: int
+    epochs: int
+    kl: float
+    entropy: float
+    bc_weight: float
+    start_discount: float
+    rise_steps: int
+    mixing: float
+    comparisons: int

@@ -13,10 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
 
 from llmguide.arguments import number, whole
 from llmguide.core import InputError
+from llmguide.training.recipes import LATEST_SHARE, RISE_STEPS, START_DISCOUNT
 
-START = 0.5
-STEPS = 200_000
-LATEST_SHARE = 0.8
 _REWARD_CHANGERS = ("ClipReward", "ClipRewardEnv", "NormalizeReward", "TransformReward")
 
 
@@ -32,7 +30,7 @@ class RisingDiscount(BaseCallback):
         steps: The steps that the rise takes. In a short run it takes 80% of the run instead.
     """
 
-    def __init__(self, start: float = START, steps: int = STEPS) -> None:
+    def __init__(self, start: float = START_DISCOUNT, steps: int = RISE_STEPS) -> None:
         super().__init__()
         self._start = number("start", start, 0, 1)
         self._steps = whole("steps", steps, 1, 10**15)

@@ -18,10 +18,11 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError
+from llmguide.env_options import N_ENVS
 from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
-from llmguide.training.recipes import N_ENVS, RECIPES
+from llmguide.training.recipes import RECIPES
 
 _MINIBATCHES = 4
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.arguments import one_of
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 
 WINDOW = 100
 
@@ -24,19 +22,20 @@ class Episodes:
         steps: The run's step count at each ending.
         returns: The sum of the task's own rewards in each.
         successes: Whether each succeeded.
+        achievements: Their names, in an env that reports any, as Crafter does.
+        unlocked: For each episode, whether it earned each of them.
     """
 
     steps: list[int] = field(default_factory=list, repr=False)
     returns: list[float] = field(default_factory=list, repr=False)
     successes: list[bool] = field(default_factory=list, repr=False)
-    # For an env that reports its `achievements`, as Crafter does: whether each was earned.
     unlocked: list[tuple[bool, ...]] = field(default_factory=list, repr=False)
     achievements: tuple[str, ...] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def add(self, step: int, final_info: Mapping[str, Any]) -> None:
+    def add(self, step: int, final_info: Record) -> None:
         own = final_info["llmguide"]
         self.steps.append(step)
         self.returns.append(own["task_return"])
@@ -46,19 +45,31 @@ class Episodes:
             self.unlocked.append(tuple(bool(counts.get(name)) for name in self.achievements))
 
     def achievement_rates(self, until: float = np.inf) -> dict[str, float]:
-        """The percentage that earned each achievement, of the episodes that ended by `until`."""
+        """The percentage that earned each achievement, of the episodes that ended by `until`.
+
+        Args:
+            until: A step of the run. Left out, all episodes count.
+        """
         rows = self.unlocked[: bisect_right(self.steps, until)]
         rates = (100 * np.mean(rows, 0)).tolist() if rows else []
         return dict(zip(self.achievements, rates, strict=False))
 
     def score(self, until: float = np.inf) -> float:
-        """Crafter's score of `achievement_rates`."""
+        """Crafter's score of `achievement_rates`.
+
+        Args:
+            until: A step of the run. Left out, all episodes count.
+        """
         if not (rates := self.achievement_rates(until)):
             raise InputError("There is no score: no episode that reports achievements has ended.")
         return score_of(rates)
 
     def curve(self, metric: str = "return") -> np.ndarray:
-        """After each episode, the mean "return" or "success" of the last 100, or of all so far."""
+        """After each episode, the mean of the last 100, or of all so far.
+
+        Args:
+            metric: "return" or "success".
+        """
         is_return = one_of("metric", metric, ("return", "success")) == "return"
         totals = np.cumsum([0.0, *(self.returns if is_return else self.successes)])
         ends = np.arange(1, len(totals))
@@ -66,7 +77,12 @@ class Episodes:
         return (totals[ends] - totals[starts]) / (ends - starts)
 
     def steps_to(self, threshold: float = 0.9, metric: str = "return") -> int | None:
-        """The step at which a full window of 100 episodes first averaged `threshold`, if any."""
+        """The step at which a full window of 100 episodes first averaged `threshold`, if any.
+
+        Args:
+            threshold: The mean that counts as solved.
+            metric: "return" or "success".
+        """
         reached = np.flatnonzero(self.curve(metric)[WINDOW - 1 :] >= threshold)
         return self.steps[reached[0] + WINDOW - 1] if len(reached) else None
 
@@ -74,14 +90,3 @@ class Episodes:
 def score_of(rates: Mapping[str, float]) -> float:
     """exp(mean(ln(1 + sᵢ))) − 1 of the rates sᵢ in percent (Hafner, 2022, arXiv:2109.06780)."""
     return float(np.expm1(np.log1p(list(rates.values())).mean()))
-
-
-class EpisodeRecorder(BaseCallback):
-    def __init__(self, episodes: Episodes) -> None:
-        super().__init__()
-        self._episodes = episodes
-
-    def _on_step(self) -> bool:
-        for env in self.locals["dones"].nonzero()[0].tolist():
-            self._episodes.add(self.num_timesteps, self.locals["infos"][env])
-        return True

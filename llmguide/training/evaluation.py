@@ -9,11 +9,10 @@ import torch
 
 from llmguide.abstractions.episodes import LONGEST_EPISODE
 from llmguide.training.episodes import Episodes
+from llmguide.training.run import Model
 
-MAX_EPISODES = 4096
 
-
-def play_held_out(model: Any, venv: Any, deterministic: bool = False) -> dict[str, float]:
+def play_held_out(model: Model, venv: Any, deterministic: bool = False) -> dict[str, float]:
     """The mean "return" and "success" of one whole episode in each env of `venv`.
 
     The draws are the same each time, and leave the generators that training uses as they were.
@@ -25,8 +24,8 @@ def play_held_out(model: Any, venv: Any, deterministic: bool = False) -> dict[st
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(0)
         for step in range(1, LONGEST_EPISODE + 1):
-            if deterministic:
-                actions[playing] = model.predict(obs[playing], deterministic=True)[0]
+            if deterministic or not hasattr(model, "sample"):  # Ours is quicker than `predict`.
+                actions[playing] = model.predict(obs[playing], deterministic=deterministic)[0]
             else:
                 actions[playing] = model.sample(obs[playing], rng)
             obs, _, dones, infos = venv.step_arrays(actions, playing.tolist())

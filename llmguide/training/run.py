@@ -6,33 +6,48 @@ import csv
 import json
 import os
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
-from typing import Any
-
-from stable_baselines3.common.vec_env import VecEnv
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 from llmguide.arguments import whole
-from llmguide.core import Shown
+from llmguide.core import NotebookDisplay, Record
 from llmguide.outputs import replacing, writable_folder, write_text
-from llmguide.shaping.guide import PlanningStats
+from llmguide.planners.guide import PlanningStats
 from llmguide.training.episodes import Episodes
-from llmguide.training.evaluation import MAX_EPISODES, play_held_out
+from llmguide.training.spec import METHOD, RunSpec
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import VecEnv
 
 FORMAT_VERSION = 1
-FILES = ("model.zip", "episodes.csv", "run.json")
-_PACKAGES = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
+MODEL_FILE, EPISODES_FILE, SUMMARY_FILE = FILES = ("model.zip", "episodes.csv", "run.json")
+MAX_EPISODES = 4096
+
+Model = Any
+"""Whatever an algorithm builds."""
+
+_version = cache(version)
 
 
-@cache
-def _versions() -> dict[str, str]:
-    return {name: version(name) for name in _PACKAGES}
+class ModelKeeper(Protocol):
+    """The part of an `Algorithm` that a run calls back."""
+
+    @property
+    def packages(self) -> tuple[str, ...]: ...
+
+    def steps_taken(self, run: Run) -> int: ...
+
+    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> dict[str, float]: ...
+
+    def save(self, run: Run, folder: Path) -> None: ...
 
 
 @dataclass
-class Run(Shown):
+class Run(NotebookDisplay):
     """What `train` returns.
 
     Attributes:
@@ -40,32 +55,39 @@ class Run(Shown):
         episodes: The task's own result of each training episode.
         planning: As in `ShapedEnv`, or None with no planner.
         settings: All that it was trained with.
+        spec: Those options as objects.
+        algorithm: What built it.
+        callbacks: Those that it trains under.
         seconds: The wall time of training.
         complete: False if it ended early.
     """
 
-    model: Any
-    settings: dict[str, Any]
+    model: Model
+    settings: Record
     planning: PlanningStats | None
-    acting_envs: Callable[..., VecEnv] = field(repr=False)
+    spec: RunSpec = field(repr=False)
+    algorithm: ModelKeeper = field(repr=False)
+    acting_envs: Callable[..., VecEnv] = field(init=False, repr=False)
+    callbacks: list[BaseCallback] = field(default_factory=list, repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
-    role: Any = field(default=None, repr=False)
 
     @property
     def complete(self) -> bool:
-        return self.model.num_timesteps >= self.settings["steps"]
+        return self.algorithm.steps_taken(self) >= self.spec.steps
 
     def evaluate(self, episodes: int = 100, *, deterministic: bool = False) -> dict[str, float]:
         """The mean "return" and "success" in the real env, on seeds that training never uses.
 
-        Actions are sampled by default, since a greedy policy with no memory can walk in circles.
+        Args:
+            episodes: How many to play, up to 4,096. Their seeds count up from 0.
+            deterministic: Take the likeliest action. By default actions are sampled, since a greedy
+                policy with no memory can walk in circles.
         """
         count = whole("episodes", episodes, 1, MAX_EPISODES)
-        with closing(self.acting_envs(count, compiled=False)) as venv:
-            return play_held_out(self.model, venv, deterministic)
+        return self.algorithm.evaluate(self, count, deterministic)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Record:
         """The contents of run.json."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
         last = {
@@ -75,24 +97,27 @@ class Run(Shown):
         return {
             "format": "llmguide-run",
             "version": FORMAT_VERSION,
+            "method": METHOD,
             "complete": self.complete,
             "settings": self.settings,
-            "steps": self.model.num_timesteps,
+            "steps": self.algorithm.steps_taken(self),
             "episodes": len(self.episodes),
             "last_100_episodes": last,
             "seconds": round(self.seconds, 3),
             "planning": planning,
-            "versions": dict(_versions()),
+            "versions": {name: _version(name) for name in self.algorithm.packages},
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.zip, episodes.csv and run.json, in place of any that are there."""
-        model, episodes, summary = (writable_folder(folder) / name for name in FILES)
-        with replacing(model) as path:
-            self.model.save(path)
-        with replacing(episodes) as path, path.open("w", newline="") as file:
+        """Write model.zip, episodes.csv and run.json, in place of any that are there.
+
+        Args:
+            folder: It is made if need be.
+        """
+        self.algorithm.save(self, place := writable_folder(folder))
+        with replacing(place / EPISODES_FILE) as path, path.open("w", newline="") as file:
             log = self.episodes
             rows = zip(log.steps, log.returns, map(int, log.successes), strict=True)
             csv.writer(file).writerows([("step", "return", "success"), *rows])
         text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
-        write_text(summary, text + "\n")
+        write_text(place / SUMMARY_FILE, text + "\n")

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 
-from llmguide.arguments import number, whole
 from llmguide.core import InputError
+from llmguide.training.q_settings import QSettings
 
 FORMAT_VERSION = 1
 MAX_ENTRIES = 20_000_000
@@ -29,6 +29,17 @@ class TabularQ:
     The chance of a random action falls in a straight line from `initial_epsilon` to `epsilon` over
     `exploration_steps`, whatever the rewards are. Ties are broken at random. After each step,
     `replay` of the last 100,000 transitions are learnt again.
+
+    Args:
+        env: One with discrete actions. To learn, it must be from `make_vec`.
+        gamma: The discount.
+        seed: Of the random actions, the ties and the replay.
+        learning_rate: The rate above.
+        epsilon: The final chance of a random action.
+        initial_epsilon: The first chance of a random action.
+        exploration_steps: The steps over which that chance falls.
+        initial_q: The value of an action that has not been tried.
+        replay: How many old transitions are learnt again after each step.
     """
 
     device = torch.device("cpu")
@@ -48,12 +59,16 @@ class TabularQ:
         if not isinstance(env.action_space, spaces.Discrete):
             raise InputError(f"Tabular Q needs discrete actions, not {env.action_space}. Use PPO.")
         self.env, self.gamma, self.num_timesteps = env, gamma, 0
-        self._rate = number("learning_rate", learning_rate, 0, 1)
-        self._epsilons = [number("epsilon", each, 0, 1) for each in (initial_epsilon, epsilon)]
-        self._decay = whole("exploration_steps", exploration_steps, 1, 10**15)
-        self._blank = [number("initial_q", initial_q, -1e12, 1e12)] * int(env.action_space.n)
+        chosen = QSettings(
+            learning_rate=learning_rate,
+            epsilon=epsilon,
+            initial_epsilon=initial_epsilon,
+            exploration_steps=exploration_steps,
+            initial_q=initial_q,
+            replay=replay,
+        )
+        self._settings, self._blank = chosen, [chosen.initial_q] * int(env.action_space.n)
         self._first, self._shape = int(env.action_space.start), env.observation_space.shape
-        self._replay = whole("replay", replay, 0, 10_000)
         self._memory: list[Transition] = []
         self.table: dict[bytes, list[float]] = {}
         self.logger = Logger(None, [])
@@ -78,7 +93,7 @@ class TabularQ:
 
     def update(self, transitions: Iterable[Transition]) -> None:
         """Each has a row, an action's index, the reward, and the next row unless it truly ended."""
-        rate, gamma = self._rate, self.gamma
+        rate, gamma = self._settings.learning_rate, self.gamma
         for row, index, reward, ahead in transitions:
             target = reward if ahead is None else reward + gamma * max(ahead)
             row[index] += rate * (target - row[index])
@@ -100,8 +115,10 @@ class TabularQ:
         return self
 
     def _step(self, rows: list[list[float]], callbacks: CallbackList) -> bool:
-        start, end = self._epsilons
-        epsilon = start + (end - start) * min(self.num_timesteps / self._decay, 1)
+        start, end = self._settings.initial_epsilon, self._settings.epsilon
+        epsilon = start + (end - start) * min(
+            self.num_timesteps / self._settings.exploration_steps, 1
+        )
         draws = zip(rows, self._rng.random((len(rows), 2)).tolist(), strict=True)
         picks = [int(u * len(row)) if v < epsilon else _best(row, u) for row, (u, v) in draws]
         actions = np.array(picks) + self._first
@@ -124,7 +141,7 @@ class TabularQ:
                 ahead = self.values(infos[env]["terminal_observation"]) if cut_short else None
             self._memory.append((row, picks[env], reward, ahead))
         memory, count = self._memory, len(rows)
-        again = self._rng.integers(1, min(len(memory), _MEMORY) + 1, count * self._replay)
+        again = self._rng.integers(1, min(len(memory), _MEMORY) + 1, count * self._settings.replay)
         self.update(memory[-back] for back in (*range(count, 0, -1), *again.tolist()))
         if len(memory) > 2 * _MEMORY + count:
             del memory[:_MEMORY]
@@ -136,7 +153,12 @@ class TabularQ:
         return np.array(list(map(_best, rows, rng.random(len(obs))))) + self._first
 
     def predict(self, obs: np.ndarray, deterministic: bool = False) -> tuple[np.ndarray, None]:
-        """The best action for one observation, or for each of a batch."""
+        """The best action for one observation, or for each of a batch.
+
+        Args:
+            obs: As the env gives it.
+            deterministic: Break ties in the same way each time.
+        """
         rng = np.random.default_rng(0) if deterministic else self._rng
         actions = self.sample(np.reshape(obs, (-1, *self._shape)), rng)
         return actions[0] if np.shape(obs) == self._shape else actions, None
@@ -149,7 +171,12 @@ class TabularQ:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], env: Any) -> Self:
-        """A saved table, to act in `env`."""
+        """A saved table, to act in `env`.
+
+        Args:
+            path: A file that `save` wrote, such as a run's model.zip.
+            env: An env with the same spaces, as from `llmguide.make`.
+        """
         model = cls(env)
         try:
             with np.load(path) as saved:

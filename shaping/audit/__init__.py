@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from itertools import chain
-from typing import Any
 
 import gymnasium as gym
 
-from llmguide.abstractions import RouteSpec
-from llmguide.arguments import number, whole
-from llmguide.core import InputError
+from llmguide import registry
+from llmguide.arguments import MAX_SEED, number, whole
+from llmguide.core import InputError, RouteSpec
+from llmguide.env_options import GAMMA, ShapingOptions
 from llmguide.planners.factory import PlannerSpec
-from llmguide.shaping.audit.attempts import along_plan
 from llmguide.shaping.audit.findings import Audit, gathered
-from llmguide.shaping.audit.model_checks import model_faults
+from llmguide.shaping.audit.model_checks import Attempt, ModelChecks, plan_faults
 from llmguide.shaping.audit.play import Player
 from llmguide.shaping.audit.reward_checks import reward_faults
 from llmguide.shaping.wrapper import ShapedEnv, check_places, wrap
@@ -24,7 +23,7 @@ __all__ = ["Audit", "audit"]
 def audit(
     env: gym.Env,
     planner: PlannerSpec = "search",
-    gamma: float = 0.99,
+    gamma: float = GAMMA,
     *,
     abstraction: RouteSpec = None,
     shaping: str = "dense",
@@ -38,9 +37,14 @@ def audit(
     Args:
         env: One that is not shaped yet is wrapped with `planner`, `abstraction` and `shaping`. One
             that is, is taken as it stands, with all the wrappers around it.
-        gamma: The learner's final discount, and `start_discount` its first.
-        steps: Of random play.
+        planner: As in `wrap`.
+        gamma: The learner's final discount.
+        abstraction: As in `wrap`.
+        shaping: As in `wrap`.
+        start_discount: The learner's first discount, at which the shaping must not pay for dying.
+        steps: How many steps of random play.
         plans: How many episodes' plans to try in the real env.
+        seed: Of the first episode, and of the random actions.
     """
     if not isinstance(env, gym.Env):
         raise InputError(
@@ -48,31 +52,44 @@ def audit(
             "build one of its envs."
         )
     check_places(planner, gamma)
-    gamma, start = number("gamma", gamma, 0.01, 1), number("start_discount", start_discount, 0, 1)
+    gamma, start = (
+        ShapingOptions.of({"gamma": gamma}).gamma,
+        number("start_discount", start_discount, 0, 1),
+    )
     steps, plans = whole("steps", steps, 1, 10**7), whole("plans", plans, 0, 1000)
-    seed, shaped = whole("seed", seed, 0, 2**32 - 1), _shaped_layer(env)
+    seed, shaped = whole("seed", seed, 0, MAX_SEED), _shaped_layer(env)
     if shaped is None:
-        options: Any = {"abstraction": abstraction, "shaping": shaping, "max_unplanned": 1.0}
-        env = shaped = wrap(env, planner, gamma, **options)
+        env = shaped = wrap(
+            env, planner, gamma, abstraction=abstraction, shaping=shaping, max_unplanned=1.0
+        )
     elif abstraction is not None:
         raise InputError("This env is shaped already, so leave out abstraction.")
     if not hasattr(shaped, "abstraction"):
         raise InputError(
             "With no planner there is no shaping to audit. Name one, such as 'search'."
         )
-    player = Player(env, shaped, seed)
+    checks: ModelChecks = registry.load(
+        registry.AUDITS.get(shaped.abstraction.family, ModelChecks)
+    )()
+    player = Player(env, shaped, seed, checks.state)
     traces = player.at_random(steps)
-    attempts = [along_plan(player, seed + each) for each in range(plans)]
+    attempts = [_attempt(checks, player, seed + each) for each in range(plans)]
     traces += [trace for attempt in attempts for trace in (attempt.trace, *attempt.mishaps)]
     faults = chain(
-        model_faults(traces, attempts, shaped.abstraction),
+        plan_faults(traces, attempts),
+        checks.faults(traces, shaped.abstraction),
         reward_faults(traces, gamma, min(start, gamma, 0.999)),
     )
     carried_out = sum(attempt.trace.success for attempt in attempts)
     return Audit(gathered(faults), sum(len(each.steps) for each in traces), plans, carried_out)
 
 
-def _shaped_layer(env: Any) -> ShapedEnv | None:
+def _attempt(checks: ModelChecks, player: Player, seed: int) -> Attempt:
+    start = player.play(seed, [])
+    return checks.attempt(player, seed, start.problem, start.plan) if start.plan else Attempt(start)
+
+
+def _shaped_layer(env: gym.Env) -> ShapedEnv | None:
     while isinstance(env, gym.Wrapper):
         if isinstance(env, ShapedEnv) and hasattr(env, "abstraction"):
             return env

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from llmguide.core import Shown
+from llmguide.core import NotebookDisplay
 
 KINDS = {
     "transition": (
@@ -66,8 +66,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Audit(Shown):
-    """Play shows faults, and cannot show that there are none where it never went."""
+class Audit(NotebookDisplay):
+    """What `audit` returns. Play cannot show that there are no faults where it never went.
+
+    Attributes:
+        findings: One for each kind of fault, with its `kind`, `count`, an `example` and the `fix`.
+        steps: How many env steps were checked.
+        plans_tried: How many episodes' plans were tried in the real env.
+        plans_carried_out: How many of those ended in success.
+    """
 
     findings: tuple[Finding, ...]
     steps: int
@@ -76,6 +83,7 @@ class Audit(Shown):
 
     @property
     def ok(self) -> bool:
+        """Whether nothing was found."""
         return not self.findings
 
     def __str__(self) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import pickle
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,17 +13,15 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.episodes import random_actions
-from llmguide.abstractions.observed import ObservedState
-from llmguide.core import NoPlanError, Plan, Problem
+from llmguide.core import Action, NoPlanError, Plan, Problem, State
 from llmguide.shaping.wrapper import ShapedEnv
 
 
 class Point(NamedTuple):
-    """`state` is the abstract one, or a grid's `World`. `key` is equal for equal observations."""
+    """`key` is equal for equal observations."""
 
-    state: Any
+    state: State
     key: bytes
     potential: float
 
@@ -33,8 +30,8 @@ class Step(NamedTuple):
     """`extra` is what the learner gets beyond the task's `reward`. Slip changes `executed`."""
 
     before: Point
-    action: Any
-    executed: Any
+    action: Action
+    executed: Action
     after: Point
     reward: float
     extra: float
@@ -59,8 +56,12 @@ class Trace:
 
 
 class Player:
-    def __init__(self, env: gym.Env, shaped: ShapedEnv, seed: int) -> None:
-        self.env, self.shaped, self._seed = env, shaped, seed
+    """`keep` gives what a `Point` holds of the abstraction's observation."""
+
+    def __init__(
+        self, env: gym.Env, shaped: ShapedEnv, seed: int, keep: Callable[[State], State]
+    ) -> None:
+        self.env, self.shaped, self._seed, self._keep = env, shaped, seed, keep
         self.rng = np.random.default_rng(seed)
         self.subgoal: str | None = None
 
@@ -84,7 +85,7 @@ class Player:
         except NoPlanError:
             return None
 
-    def play(self, seed: int, actions: Iterable[Any]) -> Trace:
+    def play(self, seed: int, actions: Iterable[Action]) -> Trace:
         info, shaped = self.reset(seed), self.shaped
         assert shaped.last_plan is not None
         trace = Trace(seed, shaped.problem, shaped.last_plan.plan, shaped.last_plan.failure)
@@ -92,7 +93,7 @@ class Player:
             trace.steps += self._steps(trace, self.point(info), actions)
         return trace
 
-    def _steps(self, trace: Trace, before: Point, actions: Iterable[Any]) -> Iterator[Step]:
+    def _steps(self, trace: Trace, before: Point, actions: Iterable[Action]) -> Iterator[Step]:
         for action in actions:
             _, paid, terminated, truncated, info = self.env.step(action)
             own, after = info["llmguide"], self.point(info)
@@ -106,17 +107,11 @@ class Player:
 
     def point(self, info: dict[str, Any]) -> Point:
         obs, self.subgoal = self.shaped.inner_obs, info["llmguide"]["subgoal"]
-        seen = self.shaped.abstraction.observe(obs)
-        if isinstance(self.shaped.problem, CrafterProblem):
-            from llmguide.shaping.audit.crafter_checks import moment  # It needs the extra.
-
-            state: Any = moment(seen[0])
-        else:
-            state = seen.state if isinstance(seen, ObservedState) else copy.copy(seen[0])
+        state = self._keep(self.shaped.abstraction.observe(obs))
         return Point(state, hashlib.md5(_plain(obs)).digest(), info["llmguide"]["potential"])
 
 
-def _plain(obs: Any) -> bytes:
+def _plain(obs: object) -> bytes:
     if isinstance(obs, dict | tuple):
         return b"|".join(map(_plain, obs.values() if isinstance(obs, dict) else obs))
     values = np.asarray(obs)

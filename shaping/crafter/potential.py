@@ -15,7 +15,7 @@ from llmguide.abstractions.crafter.facts import affords, inside
 from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.crafter.scene import SIDE, VIEW_X, VIEW_Y, Scene
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential, Shown
+from llmguide.core import Plan, Potential
 from llmguide.shaping.crafter.agenda import AGENDA, STEPS, agenda_of, still_to_do
 from llmguide.shaping.crafter.survey import ACTION, AWAY, FAR, UNSEEN, X, Y, survey
 from llmguide.shaping.potentials import SIGNAL_SIZE
@@ -141,7 +141,9 @@ def write_signal(progresses: np.ndarray, env: int, out: np.ndarray) -> None:
         out[STEPS + way] = min(max(along, 0), 2) / 2
 
 
-class CrafterPotential(Potential, Shown):
+class CrafterPotential(Potential):
+    family = "crafter"
+
     def __init__(self, problem: CrafterProblem, plan: Plan, shaping: str) -> None:
         self._agendas, self._progress = np.zeros(1, AGENDA), np.zeros(1, PROGRESS)
         self._reads = READS[shaping]

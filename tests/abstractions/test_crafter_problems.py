@@ -8,7 +8,7 @@ import llmguide
 from llmguide.abstractions.crafter.problems import GoalProblem, Holdings, OrderProblem
 from llmguide.core import CheckedPlan, Plan
 from llmguide.critics import PlanCritic
-from llmguide.shaping.audit import crafter_checks
+from llmguide.shaping.crafter import audit as crafter_checks
 
 TABLE = ("collect 3 wood", "place table")
 

@@ -8,10 +8,10 @@ import pytest
 from llmguide import InputError, make_planner
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid import dynamics, missions
-from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.world import SUCCESS
+from llmguide.abstractions.quiet import quiet
 from llmguide.critics import replay
-from llmguide.envs.registry import create
+from llmguide.envs.sources import create
 from tests.support.levels import BABYAI, MINIGRID, REFUSED, MixedPlayer, grounded
 
 

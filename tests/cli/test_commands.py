@@ -6,7 +6,7 @@ import gymnasium as gym
 import pytest
 from PIL import Image
 
-from llmguide.cli.options import count
+from llmguide.cli.options import step_count
 from tests.studies.support import TINY, as_toml
 from tests.support.levels import DOORKEY, KEY_PLAN
 from tests.support.llama import free_port
@@ -152,7 +152,7 @@ def test_demo(run, tmp_path):
 
 @pytest.mark.parametrize("text", ["200000", "200_000", "200,000", "200K", "0.2m", "2e5", " 2E+5 "])
 def test_counts_as_people_write_them(text):
-    assert count(text) == 200_000
+    assert step_count(text) == 200_000
 
 
 @pytest.mark.parametrize("text", ["0", "-5", "1.5", "nan", "many", "1,5"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import llmguide
-from llmguide.envs.compiled import CompiledVecEnv
+from llmguide.envs.grid.vector import GridVecEnv
 from tests.support.levels import BABYAI, DOORKEY, MINIGRID, MixedPlayer
 
 pytestmark = pytest.mark.filterwarnings("ignore:An episode has no plan")
@@ -15,7 +15,7 @@ def compare(name, *, rounds, random_steps, slip=0.0, **options):
     planner = llmguide.make_planner("search", max_nodes=50)
     options = {"planner": planner, "max_unplanned": 1.0, **options}
     venv = llmguide.make_vec(name, 1, seed=7, slip=slip, **options)
-    assert isinstance(venv, CompiledVecEnv)
+    assert isinstance(venv, GridVecEnv)
     plain = llmguide.make(name, **options)
     player, endings = MixedPlayer(0), []
     obs = venv.reset()

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import llmguide
-from llmguide.abstractions.grid.quiet import quiet
 from llmguide.abstractions.grid.world import members
-from llmguide.envs.mission_text import MATCHES_SIZE, mission_code
-from llmguide.envs.registry import create
+from llmguide.abstractions.quiet import quiet
+from llmguide.envs.grid.mission_text import MATCHES_SIZE, mission_code
+from llmguide.envs.sources import create
 from tests.support.levels import BABYAI, DOORKEY, grounded
 
 

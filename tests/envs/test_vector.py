@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import llmguide
 from llmguide import InputError, NoPlanError
-from llmguide.envs.compiled import CompiledVecEnv
+from llmguide.envs.grid.vector import GridVecEnv
 from tests.support.levels import DOORKEY, Fixed
 
 LOCAL = "BabyAI-GoToLocal-v0"
@@ -141,7 +141,7 @@ def patched():
 )
 def test_changed_levels_take_the_plain_path(source):
     venv, own = vec(source, 1), llmguide.make(source, planner=None)
-    assert not isinstance(venv, CompiledVecEnv)
+    assert not isinstance(venv, GridVecEnv)
     own.reset(seed=venv.seed(0)[0])
     venv.reset()
     assert np.array_equal(venv.step([0])[0][0], own.step(0)[0])
@@ -151,7 +151,7 @@ def test_changed_levels_take_the_plain_path(source):
 
 def test_a_patched_class_takes_the_plain_path(monkeypatch):
     monkeypatch.setattr(DoorKeyEnv, "_reward", lambda self: 5.0)
-    assert not isinstance(vec(DOORKEY), CompiledVecEnv)
+    assert not isinstance(vec(DOORKEY), GridVecEnv)
 
 
 def test_a_stock_level_with_other_arguments_is_compiled_as_it_is():

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmguide
-from llmguide.envs.registry import create
-from llmguide.training.discount import START
+from llmguide.envs.sources import create
+from llmguide.training.recipes import START_DISCOUNT
 from tests.support.levels import DOORKEY, Drawn, MixedPlayer
 
 GAMMA = 0.99
@@ -131,7 +131,7 @@ def test_value_iteration(shaping):
 
     # At the starting discount, wherever the goal can still be reached, the best action is neither
     # fatal nor idle, and following the best actions arrives.
-    early = action_values(table, 2, START)
+    early = action_values(table, 2, START_DISCOUNT)
     for state in (state for state in table if task[state].max() > 0):
         best = early[state].max()
         for value, (after, _, _, died) in zip(early[state], table[state], strict=True):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import llmguide
-from llmguide.envs.registry import create
+from llmguide.envs.sources import create
 from llmguide.shaping.potentials import SIGNAL_SIZE
 from tests.support.fakes import Scripted
 from tests.support.levels import BABYAI, DOORKEY, KEY_PLAN, Drawn, Fixed, grounded, search_actions

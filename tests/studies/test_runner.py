@@ -12,8 +12,9 @@ import pytest
 import llmguide
 from llmguide import InputError
 from llmguide.studies.jobs import Task, execute
+from llmguide.studies.keys import key_of
 from llmguide.studies.spec import load
-from llmguide.studies.store import Store, key_of
+from llmguide.studies.store import Store
 from tests.studies.support import TINY, as_toml, curves, stamps, wait_for
 from tests.support.llama import free_port
 
@@ -38,7 +39,11 @@ def test_a_run_records_what_a_paper_needs(finished):
 
 
 def test_a_seed_gives_the_same_run_in_the_pool_in_a_batch_and_in_train(finished):
-    tasks = [Task(key_of(c.settings), c.settings) for c in load(TINY).cells if c.arm == "guided"]
+    tasks = [
+        Task(key_of(c.settings, c.algorithm), c.algorithm, c.settings)
+        for c in load(TINY).cells
+        if c.arm == "guided"
+    ]
     stored = [Store(finished).result(task.key) for task in tasks]
     assert [each["metrics"] for each in execute(tasks)] == [each["metrics"] for each in stored]
     alone = llmguide.train(TINY["envs"][0], "ppo", 6000, planner="search", seed=2, slip=0.1)

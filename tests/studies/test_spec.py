@@ -1,10 +1,10 @@
 import pytest
 
 from llmguide import InputError
-from llmguide.studies.evaluations import marks
+from llmguide.studies.keys import key_of
+from llmguide.studies.options import Schedule
 from llmguide.studies.runner import forecast
 from llmguide.studies.spec import load
-from llmguide.studies.store import key_of
 from tests.studies.support import TINY
 
 CLEAN = """envs = ["MiniGrid-DoorKey-8x8-v0"]
@@ -42,7 +42,10 @@ def read(tmp_path):
     ],
 )
 def test_other_spellings_are_the_same_runs(read, old, new):
-    keys = [[key_of(c.settings) for c in read(t).cells] for t in (CLEAN, CLEAN.replace(old, new))]
+    keys = [
+        [key_of(c.settings, c.algorithm) for c in read(t).cells]
+        for t in (CLEAN, CLEAN.replace(old, new))
+    ]
     assert keys[0] == keys[1]
     assert len(set(keys[0])) == 40
 
@@ -90,7 +93,9 @@ def test_mistakes_name_their_key(read, old, new, message):
     [{"steps": 7000}, {"slip": 0}, {"eval_episodes": 9}, {"ppo": {"n_epochs": 2}}, {"levels": 9}],
 )
 def test_changed_settings_are_other_runs(change):
-    before, after = ({key_of(c.settings) for c in load(s).cells} for s in (TINY, TINY | change))
+    before, after = (
+        {key_of(c.settings, c.algorithm) for c in load(s).cells} for s in (TINY, TINY | change)
+    )
     assert not before & after
 
 
@@ -117,7 +122,7 @@ def test_a_learner_can_have_a_discount_of_its_own(read):
     ],
 )
 def test_when_evaluations_fall(read, lines, expected):
-    assert marks(read(f"{lines}\n{CLEAN}").cells[0].settings) == expected
+    assert Schedule.among(read(f"{lines}\n{CLEAN}").cells[0].settings).marks() == expected
 
 
 def test_a_learner_can_have_its_own_gamma():

@@ -8,9 +8,9 @@ from minigrid.core.world_object import Ball, Box, Door, Floor, Goal, Key, Lava, 
 from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions import abstraction_of
-from llmguide.abstractions.grid.quiet import quiet
+from llmguide.abstractions.quiet import quiet
 from llmguide.core import Plan, PlanResult
-from llmguide.envs.registry import create
+from llmguide.envs.sources import create
 from llmguide.planners import make_planner
 
 REFUSED = ("Dynamic-Obstacles", "Memory", "Playground")

@@ -6,7 +6,6 @@ from llmguide import InputError, train
 from llmguide.text import Learner, generate, losses, write_data
 from llmguide.text.episodes import Episode, LiveEpisode, Turn
 from llmguide.text.networks.trunk import Trunk
-from llmguide.text.settings import OFFLINE, PREFERENCE
 from tests.models.helpers import tiny_network
 from tests.support.fakes import Liking, Scripted
 from tests.text.support import Bits, Corridor, likes_ones
@@ -61,7 +60,7 @@ def test_mc_finds_the_behaviour_policys_values_and_ilql_their_expectile(build, m
 
 
 @each_mode
-@pytest.mark.parametrize("algo", [*OFFLINE, "online_filtered_bc", "ppo"])
+@pytest.mark.parametrize("algo", ["bc", "filtered_bc", "mc", "ilql", "online_filtered_bc", "ppo"])
 def test_each_learner_does_what_it_should_on_a_users_task(build, algo, mode):
     learner = build(Corridor, algo, mode, keep=0.1, online_rate=1 if mode == "frozen" else 0.2)
     learner.learn(150)
@@ -70,7 +69,7 @@ def test_each_learner_does_what_it_should_on_a_users_task(build, algo, mode):
 
 
 @each_mode
-@pytest.mark.parametrize("algo", PREFERENCE)
+@pytest.mark.parametrize("algo", ["mtpo", "mtpo_tau", "rlhf", "single_turn_rlhf"])
 def test_each_preference_learner_follows_its_judge(build, algo, mode):
     learner = build(Bits, algo, mode, judge=likes_ones, online_rate=1)
     learner.learn(640)

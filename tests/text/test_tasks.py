@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import llmguide
 from llmguide import InputError
-from llmguide.envs.worlds.double_t import GOAL, MOVES, STARTS, moved
+from llmguide.envs.double_t import GOAL, MOVES, STARTS, moved
 from llmguide.text import History, generate
 from llmguide.text.tasks.deduction import WIN, Deduction
 from llmguide.text.tasks.guessing import marks

@@ -10,7 +10,6 @@ import numpy as np
 from gymnasium import spaces
 
 from llmguide.abstractions.crafter import scene as c
-from llmguide.abstractions.crafter.reader import CrafterRoute
 from llmguide.arguments import one_of, whole
 from llmguide.core import InputError
 from llmguide.envs.crafter.pixels import paint
@@ -30,7 +29,6 @@ class CrafterEnv(gym.Env):
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
-    abstraction = CrafterRoute()
 
     def __init__(
         self,

@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from llmguide.abstractions.crafter import scene as c
 from llmguide.abstractions.crafter.reader import problem_of
 from llmguide.abstractions.jit import kernel
-from llmguide.core import InputError, PlanResult
+from llmguide.core import CountingPlanner, InputError, PlanResult
+from llmguide.env_options import VectorOptions
 from llmguide.envs.arrays import ArrayVecEnv, LazyInfos
 from llmguide.envs.crafter.env import CrafterEnv, game_info
 from llmguide.envs.crafter.player import step
 from llmguide.envs.crafter.state import GAME
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import generate, world_seed
-from llmguide.envs.options import Options
-from llmguide.envs.pool import training_seeds
+from llmguide.envs.seeds import training_seeds
 from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
 from llmguide.shaping.crafter.potential import PHRASES, PROGRESS, READS, measure, write_signal
-from llmguide.shaping.guide import Guide
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
-from llmguide.shaping.signals import StepInfo, reset_signals, step_signals
+from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
 
 _SETTINGS = np.dtype(
     [
@@ -59,7 +59,10 @@ class CrafterVecEnv(ArrayVecEnv):
 
     levels = None
 
-    def __init__(self, env: CrafterEnv, n_envs: int, options: Options, guide: Guide | None) -> None:
+    def __init__(
+        self, env: CrafterEnv, options: VectorOptions, guide: CountingPlanner | None
+    ) -> None:
+        n_envs = options.n_envs
         self.render_mode, self.spec, self._goal, self._guide = None, env.spec, env.goal, guide
         size = SYMBOLS + SIGNAL_SIZE * options.subgoal_obs
         super().__init__(n_envs, spaces.Box(0, 1, (size,), np.float32), env.action_space)
@@ -100,7 +103,7 @@ class CrafterVecEnv(ArrayVecEnv):
         _observe(self._settings, *self._arrays, env)
 
     def step_arrays(
-        self, actions: Any, only: Sequence[int] | None = None
+        self, actions: ArrayLike, only: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
         if not self._streams:
             raise InputError("Call reset() before the first step.")
@@ -161,7 +164,7 @@ class _Infos(LazyInfos):
         if not (terminated or truncated):
             return info
         episode = {"r": total, "l": length, "t": round(time.time() - self._started, 6)}
-        return StepInfo(info, episode=episode, terminal_observation=self.finals[index])
+        return InfoLoggingTaskReturn(info, episode=episode, terminal_observation=self.finals[index])
 
 
 @kernel

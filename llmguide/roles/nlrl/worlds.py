@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import gymnasium as gym
 import numpy as np
 
+from llmguide import registry
 from llmguide.abstractions.episodes import LONGEST_EPISODE
-from llmguide.abstractions.graph.table_words import words_for
-from llmguide.abstractions.graph.tables import has_table
 from llmguide.core import InputError, State
+from llmguide.family import family_of
 from llmguide.roles.captions import Caption, Narrator, call, check_env
 
 MAX_STATES = 100_000
@@ -136,7 +136,8 @@ def world_of(
     space = env.action_space
     if not isinstance(space, gym.spaces.Discrete):
         raise InputError(f"NLRL needs discrete actions, not {space}.")
-    words = words_for(env.unwrapped) if has_table(env) else None
+    entry = registry.TABLE_WORDS.get(family_of(env).name)
+    words = registry.load(entry)(env) if entry else None
     actions = range(space.start, space.start + space.n)
     own = [words.actions[a] if words else f"take action {a}" for a in actions]
     if moves is not None and (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from llmguide.envs.worlds.double_t import GOAL, MOVES, STARTS, Cell, moved, walls
+from llmguide.envs.double_t import GOAL, MOVES, STARTS, Cell, moved, walls
 from llmguide.roles.nlrl.worlds import Outcome, World
 
 

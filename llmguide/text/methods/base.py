@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -52,7 +53,27 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.step()
 
 
-class BC(nn.Module):
+class Method:
+    """A way for a text agent to learn, which one line in `registry.TEXT_METHODS` names.
+
+    Attributes:
+        unit: What its steps are.
+        learns: If not, it has no network, and asks its model.
+        needs_reward: Whether the task must pay one.
+        compares: Whether it learns from preferences between pairs of episodes.
+        shapeable: Whether a planner can shape its reward.
+        defaults: The settings that have another default with it.
+    """
+
+    unit: ClassVar[str] = "updates"
+    learns: ClassVar[bool] = True
+    needs_reward: ClassVar[bool] = False
+    compares: ClassVar[bool] = False
+    shapeable: ClassVar[bool] = False
+    defaults: ClassVar[Mapping[str, object]] = {}
+
+
+class BC(nn.Module, Method):
     """Rewards are divided by `scale`, the standard deviation of the data's returns."""
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:

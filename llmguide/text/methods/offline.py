@@ -18,12 +18,16 @@ POLYAK, HALVING = 0.1, 300
 
 
 class FilteredBC(BC):
+    needs_reward = True
+
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)
         self.turns = turns_of(best_share(setup.data, setup.settings.keep))
 
 
 class MonteCarlo(BC):
+    needs_reward = True
+
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)
         # From a low return, as an expectile rises quickly and falls slowly.

@@ -17,6 +17,8 @@ from llmguide.text.networks.base import Decisions, Network
 
 
 class Online(BC):
+    unit, needs_reward = "episodes", True
+
     def prepare(self) -> None:
         for _ in range(self.settings.pretrain):
             self.imitate(self.sample()[1])
@@ -77,6 +79,8 @@ class Anchored(Online):
 
 
 class PPO(Anchored):
+    shapeable = True
+
     def round(self, done: int) -> int:
         s, network, episodes = self.settings, self.network, self.rollouts()
         turns, risen = turns_of(episodes), min((done + len(episodes)) / s.rise_steps, 1)

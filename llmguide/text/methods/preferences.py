@@ -22,6 +22,8 @@ REWARD_EPOCHS = 10
 class MTPO(Anchored):
     """Two conversations share a context, and each is paid its chance of being preferred."""
 
+    compares, needs_reward = True, False
+
     discount = 1.0
 
     def round(self, done: int) -> int:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Unpack
 
 import numpy as np
 
 from llmguide.core import Completion
+from llmguide.models import DEFAULT_MODEL
 from llmguide.models.options import AskingKeywords
 from llmguide.planners.replies import without_thoughts
 from llmguide.roles.asking import Question, Questioner
 from llmguide.text.episodes import LiveEpisode, Policy
-from llmguide.text.methods.base import TrainingSetup, best_share, turns_of
+from llmguide.text.methods.base import Method, TrainingSetup, best_share, turns_of
 from llmguide.text.networks.base import sample_softmax
 
 EXAMPLES, _LONGEST_EXAMPLE = 4, 400
 
 
-class Prompted:
+class Prompted(Method):
     """After an unreadable reply, it sends an empty text, which the task cannot parse."""
+
+    unit, learns = "episodes", False
+    defaults: ClassVar[Mapping[str, object]] = {"model": DEFAULT_MODEL, "temperature": 0.0}
 
     def __init__(
         self, rules: str, setup: TrainingSetup, **model_options: Unpack[AskingKeywords]

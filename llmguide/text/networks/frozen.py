@@ -38,7 +38,7 @@ class FrozenNetwork(Network):
                 f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
                 'among them. List each turn\'s in "actions", or use mode="tokens".'
             )
-        read = line_encoder(s.model, s.blocks, None if s.pretrained else seed)
+        read = line_encoder(str(s.model), s.blocks, None if s.pretrained else seed)
         listed = (action for each in dict.fromkeys(t.actions for t in turns) for action in each)
         self.pooler = Pooler(read, (turn.observation for turn in turns))
         self.of_actions = Whitener(read, (*self._usual, *listed))

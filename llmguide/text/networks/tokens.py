@@ -47,7 +47,7 @@ class TokenNetwork(Network):
         source = checkpoints.weights_of(s.model, "Fine-tuning")
         random_seed = None if s.pretrained else seed
         tokenizer, network = weights.own_copy(source, str(device), random_seed)
-        read = line_encoder(s.model, LOW_BLOCKS, random_seed)
+        read = line_encoder(str(s.model), LOW_BLOCKS, random_seed)
         self.pooler = Pooler(read, (turn.observation for turn in turns))
         lists = dict.fromkeys((turn.action, *turn.actions) for turn in turns)
         actions = list(dict.fromkeys(str(action) for each in lists for action in each))

@@ -10,7 +10,7 @@ import numpy as np
 
 from llmguide.abstractions import FromFunctions
 from llmguide.arguments import flag
-from llmguide.envs.worlds.double_t import CELLS, GOAL, MOVES, STARTS, Cell, moved, walls
+from llmguide.envs.double_t import CELLS, GOAL, MOVES, STARTS, Cell, moved, walls
 from llmguide.text.tasks.base import HISTORY, TextTask, TurnResult, plain_command
 
 Belief = tuple[Cell, ...]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import llmguide
 from llmguide import InputError
 from llmguide.abstractions import read_pddl
-from llmguide.abstractions.pddl.plans import read_plan_file
+from llmguide.abstractions.graph.pddl.plans import read_plan_file
 from llmguide.core import CheckedPlan, Violation
 from llmguide.critics import PlanCritic
 from tests.support.fakes import Scripted

@@ -1,0 +1,143 @@
+"""What all abstractions but the grid's share: their state is a function of the observation."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+from llmguide.arguments import check_functions, number
+from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Plan, Problem, State
+
+MAX_PROBLEMS = 1024
+
+Result = TypeVar("Result")
+Scaled = TypeVar("Scaled", bound="type[Scale]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """How the steps of a plan relate to the env's own steps and rewards.
+
+    `FromFunctions`, `FromPddl` and `FromModel` take these as keywords.
+
+    Args:
+        goal_reward: What the env pays for reaching the goal.
+        step_reward: What the env pays for an ordinary step, which is 0 or less.
+        span: The most env steps that one step of a plan takes, if that step costs 1.
+        distance: A function from an observation and the plan's next step to the env steps that
+            this step still takes. It makes the potential rise within a step of the plan.
+    """
+
+    goal_reward: float = 1.0
+    step_reward: float = 0.0
+    span: float = 1.0
+    distance: Callable[[Any, str], float] | None = None
+
+    def __post_init__(self) -> None:
+        number("goal_reward", self.goal_reward, 0, 1e12)
+        number("step_reward", self.step_reward, -1e12, 0)
+        number("span", self.span, 1, 1e6)
+        if not (self.goal_reward or self.step_reward):
+            raise InputError("goal_reward and step_reward are both 0. Set one of them.")
+        if self.distance is not None:
+            check_functions(distance=self.distance)
+
+
+def with_scale_arguments(route: Scaled) -> Scaled:
+    """Ends the `Args` of a subclass's docstring with `Scale`'s, so that `help()` has them all."""
+    if route.__doc__ and Scale.__doc__:  # `python -OO` drops them.
+        entries = inspect.cleandoc(Scale.__doc__).partition("Args:")[2]
+        route.__doc__ = inspect.cleandoc(route.__doc__) + entries
+    return route
+
+
+class ObservedState(NamedTuple):
+    """An abstract state, and the observation that it was read from.
+
+    Where an observation lies between states, `blend` has those, with weights that sum to 1.
+    """
+
+    state: State
+    obs: object
+    blend: Sequence[tuple[State, float]] = ()
+
+
+class ObservedAbstraction(Abstraction):
+    """`exact` is False where a state only roughly tells what can follow it.
+
+    `env_steps` and `cost` were spent on making it. Copies share their problems, and the `paths`
+    that potentials have found in them.
+    """
+
+    family = "graph"
+    exact = True
+    hidden_state: tuple[str, ...] = ()
+    env_steps = 0
+    cost = Cost()
+
+    def __init__(
+        self, scale: Scale, state: Callable[[Any], State], problem: Callable[[State], Problem]
+    ) -> None:
+        self.scale, self._state, self._problem = scale, state, problem
+        self._problems: dict[Hashable, Problem] = {}
+        self.paths: dict[tuple[Problem, Plan], object] = {}
+
+    def bind(self, env: gym.Env, seed: int) -> Self:
+        return copy.copy(self)
+
+    def ground(self, obs: object = None) -> Problem:
+        state = self._state(obs)
+        if state not in self._problems:
+            if len(self._problems) == MAX_PROBLEMS:
+                self._problems.clear()
+            self._problems[state] = self._problem(state)
+        return self._problems[state]
+
+    def observe(self, obs: object = None) -> ObservedState:
+        return ObservedState(self._state(obs), obs)
+
+
+def call(name: str, function: Callable[..., Result], *arguments: object) -> Result:
+    """A user's function. If it raises, the error says which one, and on what."""
+    try:
+        return function(*arguments)
+    except LLMGuideError:
+        raise
+    except Exception as error:
+        shown = " ".join(", ".join(map(repr, arguments)).split())[:200]
+        raise InputError(
+            f"The abstraction's {name}({shown}) raised {type(error).__name__}: {error}. Fix that "
+            "function."
+        ) from error
+
+
+def hashable_state(value: object) -> Hashable:
+    """`value` with tuples for lists and arrays, and plain numbers, so that it can be a state."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        parts = [hashable_state(each) for each in value]
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    if isinstance(value, Set):
+        return frozenset(map(hashable_state, value))
+    if isinstance(value, Mapping) or not isinstance(value, Hashable):
+        raise InputError(f"A state must be hashable, such as a tuple, not {value!r}.")
+    return value
+
+
+def stable_repr(state: object) -> str:
+    """`repr`, but the same in every process."""
+    if isinstance(state, frozenset):
+        return "{" + ", ".join(sorted(map(stable_repr, state))) + "}"
+    if isinstance(state, tuple):
+        names = [f"{name}=" for name in getattr(state, "_fields", ())] or [""] * len(state)
+        return f"({', '.join(n + stable_repr(each) for n, each in zip(names, state, strict=True))})"
+    return repr(state)

@@ -1,0 +1,93 @@
+"""The options of an env: `wrap`'s, `make`'s and `make_vec`'s. Each includes those before it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, TypedDict
+
+from pydantic import Field, SkipValidation
+
+from llmguide.arguments import AnyCase, Flag, Number, Whole
+from llmguide.core import RouteSpec
+from llmguide.options import Options
+
+GAMMA, N_ENVS = 0.99, 16
+POTENTIALS = ("dense", "subgoals", "map")
+"""The shapings that cannot change the optimal policy, other than "none"."""
+
+UnplannedShare = Annotated[
+    Number,
+    Field(
+        ge=0,
+        le=1,
+        description="The share of episodes that may run unshaped for want of a plan. Past it, "
+        "`reset` raises `NoPlanError`.",
+    ),
+]
+
+
+class ShapingOptions(Options):
+    gamma: Number = Field(GAMMA, ge=0.01, le=1, description="The learner's final discount.")
+    shaping: Annotated[Literal["dense", "subgoals", "map", "medic", "none"], AnyCase] = Field(
+        "dense",
+        description="What is added to the reward. `dense`, `subgoals` and Crafter's `map` are "
+        "potentials. `medic` is a bonus that can change the optimal policy. `none` only plans.",
+    )
+    subgoal_obs: Flag = Field(
+        False,
+        description="Add the current sub-goal to the observation. The policy then needs a planner.",
+    )
+    max_unplanned: UnplannedShare = 0.0
+    abstraction: SkipValidation[RouteSpec] = Field(
+        None,
+        description="For an env that llmguide cannot read by itself: an object from "
+        "`llmguide.abstractions`, or its name as `module:attribute`.",
+    )
+    goal: str | None = Field(
+        None, description="For Crafter: one achievement, which becomes the env's sparse goal."
+    )
+
+
+class EnvOptions(ShapingOptions):
+    slip: Number = Field(
+        0.0, ge=0, le=1, description="The chance that an action is replaced by a random one."
+    )
+    view: Annotated[Literal["agent", "full"], AnyCase] = Field(
+        "agent", description="On a grid: observe the agent's own view, or the whole level."
+    )
+    frames: Whole = Field(
+        1, ge=1, le=64, description="On a grid: how many of the last observations are stacked."
+    )
+
+
+class VectorOptions(EnvOptions):
+    n_envs: Whole = Field(N_ENVS, ge=1, le=2**16, description="How many envs run side by side.")
+    levels: Whole = Field(
+        10_000,
+        ge=1,
+        le=10**6,
+        description="How many levels the compiled grid env makes, before it plays them again.",
+    )
+    compiled: Flag | None = Field(
+        None,
+        description="Use the fast compiled env. Left out, it is used wherever there is one.",
+    )
+
+
+class ShapingKeywords(TypedDict, total=False):
+    shaping: str
+    subgoal_obs: bool
+    max_unplanned: float
+    abstraction: RouteSpec
+    goal: str | None
+
+
+class EnvKeywords(ShapingKeywords, total=False):
+    gamma: float
+    slip: float
+    view: str
+    frames: int
+
+
+class VectorKeywords(EnvKeywords, total=False):
+    levels: int
+    compiled: bool | None

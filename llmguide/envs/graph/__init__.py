@@ -1,0 +1,1 @@
+"""Envs that come with an abstraction: three small worlds, and any PDDL problem."""

@@ -1,0 +1,1 @@
+"""The encoder and the compiled vector env of MiniGrid and BabyAI levels."""

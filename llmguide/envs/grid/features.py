@@ -1,0 +1,82 @@
+"""The flat observation vector, as both the wrapper and the compiled env write it.
+
+A frame is the grid as (x, y, channel), then the held object's channels if the grid is the full
+one, the direction, the mission, and the sub-goal if asked for. The newest frame comes last.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+from minigrid.minigrid_env import MiniGridEnv
+
+from llmguide.abstractions.grid.world import AGENT, COLOURS, DOOR, GOAL, MAX_CLAUSES, UNSEEN
+from llmguide.abstractions.jit import kernel
+from llmguide.envs.grid.mission_text import MATCHES_SIZE, MISSION_SIZE
+from llmguide.shaping.potentials import SIGNAL_SIZE
+
+_COLOUR_CHANNEL = 11  # After empty, wall, floor, three doors, key, ball, box, goal and lava.
+_MATCH_CHANNEL = _COLOUR_CHANNEL + len(COLOURS)
+_AGENT_CHANNEL = _MATCH_CHANNEL + MAX_CLAUSES + 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    grid_shape: tuple[int, int, int]
+    full: bool
+    frames: int
+    signal: bool
+
+    @classmethod
+    def of(cls, level: MiniGridEnv, view: str, frames: int, signal: bool) -> Layout:
+        side = level.agent_view_size
+        if view == "full":
+            return cls((level.width, level.height, _AGENT_CHANNEL + 4), True, frames, signal)
+        return cls((side, side, _AGENT_CHANNEL), False, frames, signal)
+
+    @property
+    def cells(self) -> int:
+        return self.grid_shape[0] * self.grid_shape[1] + self.full
+
+    @property
+    def frame_size(self) -> int:
+        return self.cells * self.grid_shape[2] + 4 + MISSION_SIZE + self.signal * SIGNAL_SIZE
+
+    def space(self) -> spaces.Box:
+        return spaces.Box(0, 1, (self.frames * self.frame_size,), np.float32)
+
+
+@kernel
+def push_frame(
+    image: np.ndarray,
+    channels: int,
+    direction: int,
+    mission: np.ndarray,
+    frame_size: int,
+    obs: np.ndarray,
+) -> None:
+    """Move the frames of `obs` up by one, and write the last but for its sub-goal."""
+    start = len(obs) - frame_size
+    for index in range(start):
+        obs[index] = obs[index + frame_size]
+    frame = obs[start:]
+    frame[:] = 0
+    for cell in range(len(image)):
+        kind, colour, state = image[cell, 0], image[cell, 1], image[cell, 2]
+        first = cell * channels
+        if kind == AGENT and channels > _AGENT_CHANNEL:
+            frame[first + _AGENT_CHANNEL + (state & 3)] = 1
+        if kind == UNSEEN or kind >= AGENT:
+            continue
+        frame[first + kind - 1 + (min(state, 2) if kind == DOOR else 2 if kind > DOOR else 0)] = 1
+        if DOOR <= kind <= GOAL and colour < len(COLOURS):
+            frame[first + _COLOUR_CHANNEL + colour] = 1
+            matches = mission[kind * len(COLOURS) + colour]
+            for bit in range(MAX_CLAUSES + 1):
+                frame[first + _MATCH_CHANNEL + bit] = (matches >> bit) & 1
+    rest = frame[len(image) * channels :]
+    rest[direction & 3] = 1
+    for index in range(MISSION_SIZE):
+        rest[4 + index] = mission[MATCHES_SIZE + index]

@@ -1,0 +1,45 @@
+"""Any other env. Its abstraction is a graph of states, from its transition table or the user."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import gymnasium as gym
+
+from llmguide.abstractions.graph.observed import ObservedAbstraction
+from llmguide.abstractions.graph.tables import from_table, has_table
+from llmguide.core import Abstraction, Bonus, Plan, Potential, Problem
+from llmguide.env_options import ShapingOptions
+from llmguide.family import Family
+
+
+class GraphFamily(Family):
+    name, title = "graph", "envs with a table or an abstraction of their own"
+    shapings = ("dense", "subgoals", "medic", "none")
+
+    def claims(self, env: gym.Env) -> bool:
+        return True
+
+    def abstraction(self, env: gym.Env) -> Abstraction | None:
+        return from_table(env) if has_table(env) else None
+
+    def potential(
+        self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
+    ) -> Potential:
+        from llmguide.shaping.graph.potential import GraphPotential, paths_for  # It needs numba.
+
+        own = cast(ObservedAbstraction, abstraction)
+        paths, dense = paths_for(own, problem, plan), options.shaping == "dense"
+        return GraphPotential(paths, problem.initial, own.scale, options.gamma, dense)
+
+    def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
+        from llmguide.shaping.graph.bonus import SubgoalBonus
+        from llmguide.shaping.graph.potential import paths_for
+
+        paths = paths_for(cast(ObservedAbstraction, abstraction), problem, plan)
+        return SubgoalBonus(paths.on_plan.keys() - {problem.initial})
+
+    def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
+        own = cast(ObservedAbstraction, abstraction)
+        measured = shaping == "dense" and own.scale.distance is not None
+        return [*own.hidden_state, *["whatever its distance function reads"] * measured]

@@ -1,0 +1,90 @@
+"""MiniGrid and BabyAI levels. Their code loads on first use, as it needs minigrid and numba."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, cast
+
+import gymnasium as gym
+
+from llmguide.core import Abstraction, Bonus, CountingPlanner, InputError, Plan, Potential, Problem
+from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
+from llmguide.family import Family
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
+    from llmguide.abstractions.grid.subgoals import GridProblem
+
+
+class GridFamily(Family):
+    name, title = "grid", "grid levels"
+    shapings = ("dense", "subgoals", "medic", "none")
+    slip_actions = 6  # minigrid's, less `done`.
+
+    def claims(self, env: gym.Env) -> bool:
+        minigrid = sys.modules.get("minigrid.minigrid_env")
+        return minigrid is not None and isinstance(env.unwrapped, minigrid.MiniGridEnv)
+
+    def check(self, env: gym.Env) -> None:
+        from llmguide.abstractions.grid.missions import check_generator
+
+        check_generator(env.unwrapped)
+
+    def abstraction(self, env: gym.Env) -> Abstraction:
+        from llmguide.abstractions.grid.reader import GridAbstraction
+
+        return GridAbstraction(env.unwrapped)
+
+    def potential(
+        self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
+    ) -> Potential:
+        from llmguide.shaping.grid.potential import GridPotential
+
+        dense = options.shaping == "dense"
+        return GridPotential(cast("GridProblem", problem), plan, options.gamma, dense)
+
+    def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
+        from llmguide.shaping.grid.bonus import ViewBonus
+
+        return ViewBonus(cast("GridProblem", problem), plan)
+
+    def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
+        if shaping == "medic":
+            return ["the plan's views and actions"]
+        return ["whole grid", "step count", "mission progress", "visited sub-goals"]
+
+    def encoder(self, env: gym.Env, options: EnvOptions) -> gym.Env:
+        from llmguide.envs.grid.encoder import Encoder
+
+        return Encoder(env, options.view, options.frames)
+
+    def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
+        from llmguide.abstractions.grid.missions import check_supported
+
+        if not _has_stock_dynamics(type(env)):
+            return "it is not one of minigrid's own levels, unchanged"
+        if getattr(env, "agent_view_size", 0) > 61:
+            return "its view is over 61 cells wide"
+        try:
+            check_supported(env)
+        except InputError as error:
+            return str(error).rstrip(".")
+        return ""
+
+    def vector_env(
+        self, env: gym.Env, options: VectorOptions, guide: CountingPlanner | None
+    ) -> VecEnv:
+        from llmguide.envs.grid.vector import GridVecEnv
+
+        return GridVecEnv(env, options, guide, self.slip_actions)
+
+
+def _has_stock_dynamics(level: type) -> bool:
+    """False for any subclass, and for a class with a patched method."""
+    return level.__module__.startswith("minigrid.envs") and all(
+        getattr(getattr(base, name), "__module__", "").startswith(("minigrid.", "gymnasium."))
+        for base in level.__mro__
+        for name in ("step", "reset", "gen_obs", "gen_obs_grid", "_reward")
+        if name in vars(base)
+    )

@@ -1,0 +1,112 @@
+"""What the core flow needs from a kind of env."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+import gymnasium as gym
+
+from llmguide import registry
+from llmguide.core import Abstraction, Bonus, CountingPlanner, InputError, Plan, Potential, Problem
+from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
+
+class Family:
+    """A kind of env. A subclass sets `name`, defines `claims`, and overrides what else it has.
+
+    An env can be given another family's abstraction. So an abstraction names its own `family`,
+    which then supplies `shapings`, `potential`, `bonus` and `hidden_state`. Problems and potentials
+    name theirs too, for their pictures.
+
+    Attributes:
+        name: Its key in `registry.FAMILIES`.
+        title: What an error calls its envs.
+        shapings: The values of `shaping` that it has.
+        learner_noun: What an error calls one of its `algorithms`.
+        slip_actions: How many of the first actions a slip draws from. None is all of them.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str] = "this env"
+    shapings: ClassVar[tuple[str, ...]] = ("dense", "subgoals", "none")
+    learner_noun: ClassVar[str] = "algorithm"
+    slip_actions: ClassVar[int | None] = None
+
+    def claims(self, env: gym.Env) -> bool:
+        """Whether `env`, which may be wrapped, is of this kind. It must import nothing slow."""
+        raise NotImplementedError
+
+    def check(self, env: gym.Env) -> None:
+        """Raise `InputError` if `env`, just built, cannot be played."""
+
+    def abstraction(self, env: gym.Env) -> Abstraction | None:
+        """What reads `env`, or None if the user has to supply that."""
+        return None
+
+    def potential(
+        self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
+    ) -> Potential:
+        """Φ for one episode."""
+        raise NotImplementedError
+
+    def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
+        """MEDIC's bonus for one episode, if "medic" is among `shapings`."""
+        raise NotImplementedError
+
+    def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
+        """What the shaping reads that the agent does not see, for a report to name."""
+        return ["whatever its abstraction reads"]
+
+    def encoder(self, env: gym.Env, options: EnvOptions) -> gym.Env | None:
+        """The shaped `env` with flat observations, or None for plain flattening."""
+        return None
+
+    def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
+        """Why `vector_env` cannot stand in for `env`, which has no wrapper. Empty if it can."""
+        return "this kind of env has no compiled form"
+
+    def vector_env(
+        self, env: gym.Env, options: VectorOptions, guide: CountingPlanner | None
+    ) -> VecEnv:
+        """A fast vector env that plays, shapes and encodes as the plain one does."""
+        raise NotImplementedError
+
+    def algorithms(self) -> Mapping[str, object]:
+        """The registry's entries for those that can learn in its envs."""
+        return registry.ALGORITHMS
+
+    def succeeded(
+        self, terminated: bool, reward: float, previous: float, info: Mapping[str, object]
+    ) -> bool:
+        """The goal test: whether a step, after one that paid `previous`, is a success.
+
+        It is the env's own `is_success`, if it has one. Otherwise it is a true ending that pays, or
+        that costs no more than the step before it did.
+        """
+        if "is_success" in info:
+            return bool(info["is_success"])
+        return bool(terminated) and (reward > 0 or (previous < 0 and reward >= previous))
+
+    def check_shaping(self, shaping: str) -> None:
+        if shaping not in self.shapings:
+            owners = [each.title for each in _families() if shaping in each.shapings]
+            raise InputError(
+                f"shaping={shaping!r} is for {' and '.join(owners)}, and is not defined for "
+                f"{self.title}. Use 'dense'."
+            )
+
+
+def _families() -> list[Family]:
+    return [registry.load(entry)() for entry in registry.FAMILIES.values()]
+
+
+def family_of(env: gym.Env) -> Family:
+    return next(family for family in reversed(_families()) if family.claims(env))
+
+
+def family_named(name: str) -> Family:
+    return registry.load(registry.FAMILIES[name])()

@@ -1,0 +1,115 @@
+"""PPO and A2C as algorithms. Their models are `llmguide.PPO` and `llmguide.A2C`."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+from pydantic import Field
+
+from llmguide.arguments import Number, Whole, number, whole
+from llmguide.core import InputError
+from llmguide.planners.factory import is_none
+from llmguide.training.recipes import LATEST_SHARE, RECIPES, RISE_STEPS, START_DISCOUNT
+from llmguide.training.run import Model, Run
+from llmguide.training.spec import RunSpec
+from llmguide.training.vector_algorithm import LearnerKeywords, LearnerOptions, VectorAlgorithm
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+
+
+class OnPolicyOptions(LearnerOptions):
+    start_discount: Number = Field(
+        START_DISCOUNT,
+        ge=0,
+        le=1,
+        description="The learner's first discount, which rises to `gamma`.",
+    )
+    rise_steps: Whole = Field(
+        RISE_STEPS,
+        ge=1,
+        le=10**15,
+        description="The steps that the rise takes, or 80% of the run if that is less.",
+    )
+    imitation: Number = Field(
+        0.0,
+        ge=0,
+        le=1e6,
+        description="A baseline for compiled envs: the weight of a loss towards the plan's action.",
+    )
+
+
+class OnPolicyKeywords(LearnerKeywords, total=False):
+    start_discount: float
+    rise_steps: int
+    imitation: float
+
+
+class OnPolicyAlgorithm(VectorAlgorithm):
+    options = OnPolicyOptions
+    trains_together = True
+
+    def setting_names(self) -> list[str]:
+        """Those of SB3's class, to which ours passes them on."""
+        return list(inspect.signature(self.model_class().__bases__[-1]).parameters)
+
+    def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
+        settings = super().checked_settings(given)
+        for name, value in given.items():
+            kind = None if callable(value) else type(self.recipe.get(name))  # A schedule.
+            if kind is int:
+                settings[name] = whole(f"{self.name}.{name}", value, 1, 10**9)
+            elif kind is float:
+                settings[name] = number(f"{self.name}.{name}", value, 0, 1e6)
+        return settings
+
+    def check(self, spec: RunSpec) -> None:
+        super().check(spec)
+        if is_none(spec.planner) and cast(OnPolicyOptions, spec.own).imitation:
+            raise InputError("imitation needs a planner. Name one, such as 'search'.")
+
+    def callbacks(self, run: Run) -> list[BaseCallback]:
+        from llmguide.training.discount import RisingDiscount
+        from llmguide.training.imitation import Imitation
+
+        own = cast(OnPolicyOptions, run.spec.own)
+        callbacks = [RisingDiscount(own.start_discount, own.rise_steps), *super().callbacks(run)]
+        if own.imitation:
+            fading = min(own.rise_steps, LATEST_SHARE * run.spec.steps)
+            callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
+        return callbacks
+
+    def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
+        from llmguide.training.fast import learn_together
+
+        models = [run.model for run in runs]
+        if len(runs) < 2 or not all(
+            m.device.type == "cuda" and m.path == "torch" and not m.num_timesteps for m in models
+        ):
+            super().learn_under(runs, callbacks)
+            return
+        start = time.perf_counter()
+        learn_together(models, runs[0].spec.steps, list(callbacks))
+        for run in runs:
+            run.seconds = time.perf_counter() - start
+
+
+class PPOAlgorithm(OnPolicyAlgorithm):
+    recipe = RECIPES["ppo"]
+
+    def model_class(self) -> type[Model]:
+        from llmguide.training.drop_in import PPO
+
+        return PPO
+
+
+class A2CAlgorithm(OnPolicyAlgorithm):
+    recipe = RECIPES["a2c"]
+
+    def model_class(self) -> type[Model]:
+        from llmguide.training.drop_in import A2C
+
+        return A2C

@@ -1,0 +1,40 @@
+"""Builds an SB3 model with the network that a run asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import cast
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv
+
+from llmguide.core import InputError
+from llmguide.training.cnn import GridCNN
+
+
+def sb3_model(
+    learner: Callable[..., BaseAlgorithm],
+    policy: str,
+    venv: VecEnv,
+    gamma: float,
+    seed: int,
+    device: torch.device,
+    settings: Mapping[str, object],
+) -> BaseAlgorithm:
+    settings, kind = dict(settings), "MlpPolicy"
+    if policy == "cnn" and is_image_space(venv.observation_space):
+        kind = "CnnPolicy"
+    elif policy == "cnn":
+        if not hasattr(venv, "layout"):
+            raise InputError("The CNN policy is for images and grid levels. Use policy='mlp'.")
+        shape = {"grid_shape": venv.layout.grid_shape, "frames": venv.layout.frames}
+        cnn = {"features_extractor_class": GridCNN, "features_extractor_kwargs": shape}
+        given = cast(Mapping[str, object], settings.get("policy_kwargs", {}))
+        settings["policy_kwargs"] = {**cnn, "net_arch": [64], **given}
+    model = learner(kind, venv, gamma=gamma, seed=seed, device=device, **settings)
+    if not (settings.get("verbose") or settings.get("tensorboard_log")):
+        model.set_logger(Logger(None, []))  # SB3's own leaves an empty folder behind for each run.
+    return model

@@ -1,0 +1,49 @@
+"""Tabular Q-learning as an algorithm. Its model is a `TabularQ`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast
+
+import gymnasium as gym
+
+from llmguide.core import InputError, Record
+from llmguide.training.on_policy import OnPolicyOptions
+from llmguide.training.q_settings import QSettings
+from llmguide.training.run import Model
+from llmguide.training.spec import RunSpec
+from llmguide.training.vector_algorithm import VectorAlgorithm
+
+if TYPE_CHECKING:
+    import torch
+    from stable_baselines3.common.vec_env import VecEnv
+
+
+class QAlgorithm(VectorAlgorithm):
+    """It takes PPO's options, so that one arm serves both, and its discount does not rise."""
+
+    options = OnPolicyOptions
+    recipe = QSettings.defaults()
+
+    def model_class(self) -> type[Model]:
+        from llmguide.training.tabular import TabularQ
+
+        return TabularQ
+
+    def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
+        return dict(QSettings.of(super().checked_settings(given)))
+
+    def check_spaces(self, venv: VecEnv) -> None:
+        """`TabularQ` does."""
+
+    def policy_for(self, policy: str, observations: gym.Space) -> str:
+        return "mlp" if policy == "auto" else policy
+
+    def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
+        own = cast(OnPolicyOptions, spec.own)
+        if own.imitation or policy != "mlp":
+            raise InputError("Tabular Q has no network, so leave out policy and imitation.")
+        return self.model_class()(venv, spec.options["gamma"], spec.seed, **own.settings)
+
+    def network(self, settings: Record) -> None:
+        return None

@@ -1,0 +1,261 @@
+"""Algorithms whose model learns in an SB3 vector env, under SB3 callbacks."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, cast
+
+import gymnasium as gym
+from gymnasium import spaces
+from pydantic import BeforeValidator, Field
+
+from llmguide.arguments import AnyCase, Number, unknown
+from llmguide.core import InputError, Record
+from llmguide.env_options import UnplannedShare, VectorKeywords, VectorOptions
+from llmguide.models.stored import Stored
+from llmguide.options import Options
+from llmguide.outputs import replacing
+from llmguide.planners.factory import as_planner, is_none, name_of
+from llmguide.training.algorithm import Algorithm
+from llmguide.training.curve import Curve
+from llmguide.training.run import MODEL_FILE, Model, Run
+from llmguide.training.spec import RunSpec
+
+if TYPE_CHECKING:
+    import torch
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import VecEnv
+
+_SET_BY_THE_RUN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
+
+
+class TrainingEnvOptions(VectorOptions):
+    max_unplanned: UnplannedShare = 0.25
+
+
+class LearnerOptions(Options):
+    policy: Annotated[Literal["auto", "mlp", "cnn"], AnyCase] = Field(
+        "auto", description="The network. `auto` is the CNN for images, and otherwise the MLP."
+    )
+    count_bonus: Number = Field(
+        0.0,
+        ge=0,
+        le=1e6,
+        description="A baseline that is not policy-invariant: add this ÷ √(visits to the "
+        "observation) to each reward.",
+    )
+    settings: Annotated[dict[str, object], BeforeValidator(lambda given: given or {})] = Field(
+        None,
+        validate_default=True,
+        description="Arguments of the model's class, which replace the recipe's.",
+    )
+
+
+class LearnerKeywords(VectorKeywords, total=False):
+    n_envs: int
+    policy: str
+    count_bonus: float
+    settings: Mapping[str, object] | None
+
+
+class VectorAlgorithm(Algorithm):
+    """A subclass gives `model_class`, and its `recipe` if it has one.
+
+    Attributes:
+        recipe: The arguments of the model's class that have other defaults here.
+        action_spaces: The kinds that it takes.
+    """
+
+    options: ClassVar[type[LearnerOptions]] = LearnerOptions
+    env_options = TrainingEnvOptions
+    takes_role = True
+    packages = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
+    recipe: ClassVar[Mapping[str, object]] = {}
+    action_spaces: ClassVar[tuple[type[gym.Space], ...]] = (
+        spaces.Box,
+        spaces.Discrete,
+        spaces.MultiDiscrete,
+        spaces.MultiBinary,
+    )
+
+    @abstractmethod
+    def model_class(self) -> type[Model]:
+        """An SB3 algorithm, or a class with the part of that interface that is used here."""
+
+    def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
+        from llmguide.training.policies import sb3_model
+
+        gamma, settings = _envs(spec).gamma, _own(spec).settings
+        return sb3_model(self.model_class(), policy, venv, gamma, spec.seed, device, settings)
+
+    def callbacks(self, run: Run) -> list[BaseCallback]:
+        from llmguide.training.callbacks import EpisodeRecorder
+        from llmguide.training.count_bonus import CountBonus
+
+        callbacks: list[BaseCallback] = [EpisodeRecorder(run.episodes)]
+        if scale := _own(run.spec).count_bonus:
+            callbacks.append(CountBonus(scale, run.model.get_env().observation_space))
+        return callbacks
+
+    def policy_for(self, policy: str, observations: gym.Space) -> str:
+        from stable_baselines3.common.preprocessing import is_image_space
+
+        return policy if policy != "auto" else "cnn" if is_image_space(observations) else "mlp"
+
+    def setting_names(self) -> list[str]:
+        return list(inspect.signature(self.model_class()).parameters)
+
+    def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
+        """The recipe, with `given` in it."""
+        known = [name for name in self.setting_names() if name not in _SET_BY_THE_RUN]
+        for name in given:
+            if name in _SET_BY_THE_RUN:
+                raise InputError(f"Pass {name} to train itself, not in its settings.")
+            if name not in known:
+                raise unknown(f"{self.name.upper()} setting", name, known)
+        return {**self.recipe, **given}
+
+    def own_options(self, given: Mapping[str, object]) -> LearnerOptions:
+        own = self.options.among(given)
+        return own.model_copy(update={"settings": self.checked_settings(own.settings)})
+
+    def check(self, spec: RunSpec) -> None:
+        if is_none(spec.planner) and _envs(spec).subgoal_obs:
+            raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+
+    def build(self, spec: RunSpec) -> Run:
+        from llmguide.training.envs import training_envs
+        from llmguide.training.fast import pick_device
+
+        envs, own, role = _envs(spec), _own(spec), spec.role
+        planner = as_planner(spec.planner, spec.planner_options)
+        venv, acting_envs = training_envs(spec, envs, planner)
+        self.check_spaces(venv)
+        policy = self.policy_for(own.policy, venv.observation_space)
+        device = pick_device(spec.device, policy)
+        model, planning = self.model(spec, venv, policy, device), getattr(venv, "planning", None)
+        model.num_timesteps = planning.rollout_steps if planning else 0
+        if model.num_timesteps >= spec.steps:
+            raise InputError(
+                f"The abstraction's rollouts took {model.num_timesteps:,} steps, which leaves none "
+                f"of the {spec.steps:,} for training. Raise steps."
+            )
+        invariant = (planner is None or envs.shaping != "medic") and not own.count_bonus
+        settings = spec.record(name_of(planner)) | {
+            "policy_invariant": invariant and (role is None or role.policy_invariant),
+            "levels": getattr(venv, "levels", None),
+            "policy": policy,
+            "device": str(device),
+        }
+        settings["learner"] = settings.pop("settings")
+        run = Run(model, settings, planning, spec, self)
+        run.acting_envs, run.callbacks = acting_envs, self.callbacks(run)
+        return run
+
+    def check_spaces(self, venv: VecEnv) -> None:
+        if not isinstance(space := venv.action_space, self.action_spaces):
+            kinds = ", ".join(kind.__name__ for kind in self.action_spaces)
+            text = isinstance(space, spaces.Text)
+            advice = "Use llmguide.text.Learner" if text else "Change them with an ActionWrapper"
+            raise InputError(
+                f"{self.name.upper()} cannot take {type(space).__name__} actions, only {kinds}. "
+                f"{advice}."
+            )
+
+    def learn(
+        self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
+    ) -> None:
+        from llmguide.training.callbacks import Evaluations, ProgressBar
+        from llmguide.training.evaluation import play_held_out
+
+        callbacks = [list(run.callbacks) for run in runs]
+        with ExitStack() as stack:
+            for run, curve, its_own in zip(runs, curves, callbacks, strict=False):
+                venv = run.acting_envs(n_envs=curve.episodes, levels=curve.episodes)
+                play = partial(play_held_out, run.model, stack.enter_context(closing(venv)))
+                its_own.append(Evaluations(curve, play))
+            for run, its_own in zip(runs, callbacks, strict=True) if progress else ():
+                label = f"{self.name.upper()}, seed {run.spec.seed}"
+                bar = ProgressBar(label, run.spec.steps, run.episodes)
+                its_own.append(stack.enter_context(closing(bar)))
+            self.learn_under(runs, callbacks)
+
+    def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
+        for run, its_own in zip(runs, callbacks, strict=True):
+            start, model = time.perf_counter(), run.model
+            try:
+                # SB3 draws from global generators, which later runs have seeded since.
+                model.set_random_seed(run.spec.seed)
+                left = run.spec.steps - model.num_timesteps
+                model.learn(left, its_own, reset_num_timesteps=False)
+            finally:
+                model.gamma = _envs(run.spec).gamma
+                run.seconds = time.perf_counter() - start
+
+    def steps_taken(self, run: Run) -> int:
+        return run.model.num_timesteps
+
+    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> dict[str, float]:
+        from llmguide.training.evaluation import play_held_out
+
+        with closing(run.acting_envs(n_envs=episodes, compiled=False)) as venv:
+            return play_held_out(run.model, venv, deterministic)
+
+    def save(self, run: Run, folder: Path) -> None:
+        with replacing(folder / MODEL_FILE) as path:
+            run.model.save(path)
+
+    def load(self, run: Run, folder: Path) -> None:
+        run.model = self.model_class().load(folder / MODEL_FILE, run.model.get_env())
+
+    def close(self, run: Run) -> None:
+        run.model.get_env().close()
+
+    def stored(self, spec: RunSpec, env: gym.Env, folder: Path) -> Stored:
+        options, route = spec.options, _envs(spec).abstraction
+        if not isinstance(route, str | None):
+            raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
+        options["abstraction"] = route = None if is_none(spec.planner) else route and route.strip()
+        options["policy"] = self.policy_for(_own(spec).policy, env.observation_space)
+        learner = options.pop("settings")
+        return Stored({"options": options, "learner": learner}, references=(route or "",))
+
+    def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
+        return {**settings["options"], "settings": settings["learner"]}
+
+    def stored_defaults(self, settings: Record) -> dict[str, object]:
+        options = self.env_options.defaults() | self.options.defaults()
+        return {"options": options, "learner": self.recipe}
+
+    def network(self, settings: Record) -> str | None:
+        return settings["options"]["policy"]
+
+    def results(self, run: Run) -> dict[str, object]:
+        from llmguide.training.envs import hidden_state
+
+        rates = run.episodes.achievement_rates(run.spec.steps)
+        account = getattr(run.spec.role, "account", None)
+        return {
+            **({"achievement_rates": rates} if rates and _envs(run.spec).goal is None else {}),
+            **({"role": asdict(account)} if account else {}),
+            "unit": "env steps",
+            "episodes": len(run.episodes),
+            "hidden_state": hidden_state(run.spec.env, _envs(run.spec), run.model.get_env())
+            if run.planning
+            else [],
+        }
+
+
+def _envs(spec: RunSpec) -> VectorOptions:
+    return cast(VectorOptions, spec.env_options)
+
+
+def _own(spec: RunSpec) -> LearnerOptions:
+    return cast(LearnerOptions, spec.own)

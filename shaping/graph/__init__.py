@@ -1,0 +1,1 @@
+"""The potential, the bonus and the audit of abstractions that read observations."""

@@ -1,0 +1,1 @@
+"""The potential, the bonus and the audit of MiniGrid and BabyAI levels."""
