@@ -67,7 +67,7 @@ class VectorOptions(EnvOptions):
         le=10**6,
         description="How many levels the compiled grid env makes, before it plays them again.",
     )
-    compiled: Flag | None = Field(
+    compiled: bool | None = Field(
         None,
         description="Use the fast compiled env. Left out, it is used wherever there is one.",
     )
