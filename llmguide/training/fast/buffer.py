@@ -10,7 +10,7 @@ import torch
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
-from llmguide.training.fast.simd import kernel
+from llmguide.abstractions.jit import kernel
 
 
 class LeanBuffer(RolloutBuffer):

@@ -14,11 +14,11 @@ from torch import nn
 
 from llmguide.training.fast import mlp_kernels
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
-from llmguide.training.fast.layers import CHUNK
 from llmguide.training.fast.optimisers import descend
 from llmguide.training.fast.shared_tensors import SharedTensors
-from llmguide.training.fast.simd import LANES
 from llmguide.training.fast.sparse import SparseRows
+
+_CACHE_LINE = 16  # In float32 values.
 
 
 def is_plain_mlp(policy: ActorCriticPolicy) -> bool:
@@ -52,13 +52,10 @@ def _towers(policy: ActorCriticPolicy) -> tuple[list[nn.Module], list[nn.Module]
 def _lay_out(tower: list[nn.Linear], offset: int) -> tuple[np.ndarray, int]:
     """A tower's `layers` table, starting at `offset`, and where it ends."""
     table = []
-    inputs = tower[0].in_features
     for layer in tower:
-        unit = 2 * LANES if layer is tower[0] else LANES
-        width = unit * math.ceil(layer.out_features / unit)
-        table.append((offset, inputs, width, layer.out_features))
-        offset += (inputs + 1) * width
-        inputs = width
+        table.append((offset, layer.in_features, layer.out_features))
+        size = (layer.in_features + 1) * layer.out_features
+        offset += _CACHE_LINE * math.ceil(size / _CACHE_LINE)
     return np.array(table, np.int64), offset
 
 
@@ -74,29 +71,30 @@ class MlpEngine:
         # torch aligns what it allocates to cache lines, and numpy does not.
         memory = torch.zeros(4, size, dtype=torch.float32)
         homes: dict[torch.Tensor, list[torch.Tensor]] = {}
-        for layer, (offset, inputs, width, outputs) in zip(
+        for layer, (offset, inputs, width) in zip(
             towers[0] + towers[1], layers.tolist(), strict=True
         ):
             matrices = memory[:3, offset : offset + (inputs + 1) * width].view(3, -1, width)
-            homes[layer.weight] = [m[: layer.in_features, :outputs].T for m in matrices]
-            homes[layer.bias] = [m[inputs, :outputs] for m in matrices]
+            homes[layer.weight] = [matrix[:-1].T for matrix in matrices]
+            homes[layer.bias] = [matrix[-1] for matrix in matrices]
         self.shared = SharedTensors(policy, homes)
 
-        flat = memory.numpy()
-        self._moments, self._gradient = flat[1:3], flat[3]
-        self._live = np.ones(size // LANES, bool)
-        trained = np.asarray(self._moments.reshape(2, -1, LANES).any(axis=(0, 2)))
-        for offset, inputs, width, _ in (actor[0], critic[0]):
-            sparse = slice(offset // LANES, (offset + inputs * width) // LANES)
-            self._live[sparse] = trained[sparse]
-
-        shape = (2, max(len(actor), len(critic)), CHUNK, layers[:, 2].max())
-        outputs, self._deltas = torch.zeros(shape, dtype=torch.float32).numpy()
+        self._memory = memory.numpy()
         relu = policy.activation_fn is nn.ReLU
-        self._net = mlp_kernels.Network(flat[0], actor, critic, relu, outputs)
-        self._n_envs = n_envs
-        self._rollout = SparseRows(n_steps * n_envs, towers[0][0].in_features)
-        self._others = SparseRows(n_envs, towers[0][0].in_features)
+        self._net = mlp_kernels.Network(self._memory[0], actor, critic, relu)
+        self._n_envs, inputs = n_envs, towers[0][0].in_features
+        self._rollout = SparseRows(n_steps * n_envs, inputs)
+        self._others = SparseRows(n_envs, inputs)
+        moments = [moment for tower in towers for moment in homes[tower[0].weight][1:]]
+        self._train_inputs(torch.cat(moments).any(0).numpy())
+
+    def _train_inputs(self, used: np.ndarray) -> None:
+        """Let the optimiser skip the weights of the inputs that have never been `used`."""
+        trained = np.ones(self._memory.shape[1], bool)
+        for offset, inputs, width in (self._net.actor[0], self._net.critic[0]):
+            trained[offset : offset + inputs * width] = used.repeat(width)
+        edges = np.flatnonzero(np.diff(trained, prepend=False, append=False))
+        self._used, self._spans = used, edges.astype(np.uint64).reshape(-1, 2)
 
     def act(
         self, step: int, obs: np.ndarray, draws: np.ndarray
@@ -134,7 +132,10 @@ class MlpEngine:
             array.astype(np.float32, copy=False).ravel()
             for array in (buffer.log_probs, buffer.values, buffer.advantages, buffer.returns)
         ]
-        history = []
+        used = self._used | self._rollout.used_columns()
+        if (used != self._used).any():
+            self._train_inputs(used)
+        gradient, history = self._memory[3], []
         for order in orders:
             for start in range(0, len(order), form.batch_size):
                 losses = mlp_kernels.differentiate(
@@ -145,22 +146,12 @@ class MlpEngine:
                     *targets,
                     form,
                     settings,
-                    self._deltas,
-                    self._gradient,
-                    self._live,
+                    gradient,
                 )
                 history.append(losses)
                 if Losses(*losses).approx_kl > settings.max_kl:
-                    self._gradient.fill(0)
+                    gradient.fill(0)
                     return np.array(history)
                 steps += 1
-                descend(
-                    net.weights,
-                    self._gradient,
-                    self._moments,
-                    self._live,
-                    self.shared.adam,
-                    float(steps[0]),
-                    settings,
-                )
+                descend(self._memory, self._spans, self.shared.adam, float(steps[0]), settings)
         return np.array(history)

@@ -4,53 +4,39 @@ from __future__ import annotations
 
 import numpy as np
 
+from llmguide.abstractions.jit import kernel
 from llmguide.training.fast.engine import Hyperparameters
-from llmguide.training.fast.simd import LANES, if_less, kernel, load, repeat, sqrt, store
 
 # The moments of a rare input decay into denormal numbers, which many CPUs handle very slowly.
-_TINY = 1e-30
+_TINY, _ZERO = np.float32(1e-30), np.float32(0)
 
 
 @kernel
 def descend(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    moments: np.ndarray,
-    live: np.ndarray,
-    adam: bool,
-    steps: float,
-    settings: Hyperparameters,
+    memory: np.ndarray, spans: np.ndarray, adam: bool, steps: float, settings: Hyperparameters
 ) -> None:
-    """Take step number `steps` of Adam or RMSprop, and zero `gradient`.
+    """Take step number `steps` of Adam or RMSprop, and zero the gradient.
 
-    Only the vectors flagged in `live` are visited. The others have never had a gradient, so
-    neither rule would change them.
+    The rows of `memory` are the weights, the two moments and the gradient. Only the (start, end)
+    `spans` of them are visited. The rest has never had a gradient, so neither rule would change it.
+    The spans are unsigned, since an index that might be negative stops the loop from vectorising.
     """
-    w, g = weights.reshape(-1, LANES), gradient.reshape(-1, LANES)
-    means, squares = moments[0].reshape(-1, LANES), moments[1].reshape(-1, LANES)
+    weights, means, squares, gradient = memory[0], memory[1], memory[2], memory[3]
+    norm = np.sqrt(np.dot(gradient, gradient))
+    scale = np.float32(min(settings.max_grad_norm / (norm + 1e-6), 1.0))
 
-    total = repeat(0)
-    for i in range(len(live)):
-        if live[i]:
-            total = total + load(g, i, 0) * load(g, i, 0)
-    lanes = np.empty((1, LANES), np.float32)
-    store(lanes, 0, 0, total)
-    scale = min(settings.max_grad_norm / (np.sqrt(lanes.sum()) + 1e-6), 1.0)
-
-    rate, beta1, beta2, eps = settings.rate, settings.beta1, settings.beta2, settings.eps
-    unbias = 1.0
-    if adam:
-        rate /= 1 - beta1**steps
-        unbias = 1 / np.sqrt(1 - beta2**steps)
-    for i in range(len(live)):
-        if not live[i]:
-            continue
-        direction = load(g, i, 0) * scale
-        store(g, i, 0, repeat(0))
-        square = load(squares, i, 0) * beta2 + direction * direction * (1 - beta2)
-        store(squares, i, 0, if_less(square, _TINY, 0, square))
-        if adam:
-            direction = load(means, i, 0) * beta1 + direction * (1 - beta1)
-            size = if_less(direction, 0, 0 - direction, direction)
-            store(means, i, 0, if_less(size, _TINY, 0, direction))
-        store(w, i, 0, load(w, i, 0) - direction * rate / (sqrt(square) * unbias + eps))
+    rate = np.float32(settings.rate / (1 - settings.beta1**steps) if adam else settings.rate)
+    unbias = np.float32(1 / np.sqrt(1 - settings.beta2**steps) if adam else 1)
+    beta1, gain1 = np.float32(settings.beta1), np.float32(1 - settings.beta1)
+    beta2, gain2 = np.float32(settings.beta2), np.float32(1 - settings.beta2)
+    eps = np.float32(settings.eps)
+    for start, end in spans:
+        for i in range(start, end):
+            direction = gradient[i] * scale
+            gradient[i] = 0
+            square = squares[i] * beta2 + direction * direction * gain2
+            squares[i] = _ZERO if square < _TINY else square
+            if adam:
+                direction = means[i] * beta1 + direction * gain1
+                means[i] = _ZERO if abs(direction) < _TINY else direction
+            weights[i] -= direction * rate / (np.sqrt(square) * unbias + eps)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from llmguide.training.fast.simd import LANES, kernel, load, nonzero_bits
+from llmguide.abstractions.jit import kernel
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The starts, columns and entries of `SparseRows`."""
@@ -40,6 +39,12 @@ class SparseRows:
             )
         return self.arrays
 
+    def used_columns(self) -> np.ndarray:
+        """A flag for each column, which says that some row has an entry in it."""
+        used = np.zeros(self.width, bool)
+        used[self.columns[: self.starts[-1]]] = True
+        return used
+
     def dense(self, height: int) -> np.ndarray:
         """The first `height` rows as an ordinary array."""
         matrix = np.zeros((height, self.width), np.float32)
@@ -54,23 +59,13 @@ def _compress(
 ) -> int:
     """Write as many of `rows` as are sure to fit, and return how many."""
     height, width = rows.shape
-    whole = width - width % (2 * LANES)
     end = starts[first]
     for row in range(height):
         if end + width > len(columns):
             return row
-        for block in range(0, whole, 2 * LANES):
-            bits = nonzero_bits(load(rows, row, block))
-            bits |= nonzero_bits(load(rows, row, block + LANES)) << LANES
-            while bits:
-                column = np.uint64(block + trailing_zeros(bits))
-                columns[np.uint64(end)] = column
-                entries[np.uint64(end)] = rows[row, column]
+        for column in range(width):
+            if rows[row, column] != 0:
+                columns[end], entries[end] = column, rows[row, column]
                 end += 1
-                bits &= bits - 1
-        for rest in range(whole, width):
-            columns[end] = rest
-            entries[end] = rows[row, rest]
-            end += rows[row, rest] != 0
         starts[first + row + 1] = end
     return height

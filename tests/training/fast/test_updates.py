@@ -21,7 +21,7 @@ CASES = {
     "a2c": (A2C, {}),
     "a2c normalised": (A2C, {"normalize_advantage": True, "vf_coef": 0.2}),
     "a2c adam": (A2C, {"policy_kwargs": ADAM}),
-    "a2c several chunks": (A2C, {"n_steps": 111}),
+    "a2c long rollout": (A2C, {"n_steps": 111}),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
