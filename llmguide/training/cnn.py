@@ -22,6 +22,12 @@ class GridCNN(BaseFeaturesExtractor):
     Each cell is embedded together with the other entries, so that a filter can look for what the
     mission names. 3×3 convolutions then halve the grid until no side is above four. Pass the class
     to "MlpPolicy" as `features_extractor_class` in `policy_kwargs`.
+
+    Args:
+        observation_space: The space of the flat observations. SB3 passes it.
+        grid_shape: The width, height and channels of the grid that each block starts with.
+        frames: The number of blocks, one for each stacked observation.
+        features_dim: The number of features that it gives.
     """
 
     def __init__(

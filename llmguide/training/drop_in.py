@@ -121,7 +121,7 @@ class PPO(_RecipeLearner, sb3.PPO):
         max_kl = math.inf if self.target_kl is None else 1.5 * float(self.target_kl)
         return clip_range, clip_range_vf, max_kl
 
-    def _record(self, history: np.ndarray, settings: Hyperparameters) -> None:
+    def _record(self, history: np.ndarray, settings: Hyperparameters[float]) -> None:
         per_epoch = math.ceil(self.rollout_buffer.values.size / self._update_form().batch_size)
         epochs = math.ceil(len(history) / per_epoch)
         self._n_updates += epochs
@@ -174,7 +174,7 @@ class A2C(_RecipeLearner, sb3.A2C):
     def _limits(self) -> tuple[float, float, float]:
         return math.inf, math.inf, math.inf
 
-    def _record(self, history: np.ndarray, settings: Hyperparameters) -> None:
+    def _record(self, history: np.ndarray, settings: Hyperparameters[float]) -> None:
         self._n_updates += 1
         losses = Losses(*history[0].tolist())
         record = self.logger.record

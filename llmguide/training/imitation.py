@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError
@@ -45,7 +44,8 @@ class Imitation(BaseCallback):
     def _on_rollout_start(self) -> None:
         if not self._seen:
             return
-        policy: Any = self.model.policy
+        policy = self.model.policy
+        assert isinstance(policy, ActorCriticPolicy)
         obs, advice = (np.concatenate(part) for part in zip(*self._seen, strict=True))
         self._seen = []
         weight = self._weight * max(1 - self.model.num_timesteps / self._steps, 0)
@@ -53,8 +53,9 @@ class Imitation(BaseCallback):
         for start in range(0, len(advised), self.BATCH):
             rows = advised[start : start + self.BATCH]
             inputs, best = (torch.as_tensor(a[rows], device=policy.device) for a in (obs, advice))
-            log_probs = policy.get_distribution(inputs).distribution.logits
-            loss = -weight * log_probs.masked_fill(~best, -torch.inf).logsumexp(1).mean()
+            chances = policy.get_distribution(inputs).distribution
+            assert isinstance(chances, torch.distributions.Categorical)
+            loss = -weight * chances.logits.masked_fill(~best, -torch.inf).logsumexp(1).mean()
             # The value network gets zeros, so that all parameters count the same steps.
             parameters = list(policy.parameters())
             gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)

@@ -11,13 +11,17 @@ from llmguide.core import InputError
 
 
 def pick_device(device: str | torch.device, policy: str) -> torch.device:
-    """The device that `device` names, for an "mlp" or a "cnn" policy.
+    """The device that `device` names.
 
-    "auto" is the CPU for the MLP, which is too small to keep a GPU busy, and CUDA, if there is
-    any, for the CNN. Where SB3 would quietly use the CPU in place of a missing GPU, this raises.
+    Where SB3 would quietly use the CPU in place of a missing GPU, this raises.
 
     >>> pick_device("auto", "mlp")
     device(type='cpu')
+
+    Args:
+        device: "cpu", "cuda", "cuda:N" or "auto". That is CUDA, if there is any, for the CNN, and
+            the CPU for the MLP, which is too small to keep a GPU busy.
+        policy: "mlp" or "cnn".
     """
     policy = one_of("policy", policy, ("mlp", "cnn"))
     name = str(device).strip().lower()

@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from stable_baselines3.common.buffers import RolloutBuffer
+from torch import Tensor
 
 from llmguide.training.fast.shared_tensors import SharedTensors
 
+Number = TypeVar("Number", float, Tensor)
+"""One model's number, or a column with a row for each model of a stack."""
 
-class Hyperparameters(NamedTuple):
+
+class Hyperparameters(NamedTuple, Generic[Number]):
     """The numbers of one update, which schedules and callbacks may change between updates.
 
     A limit that is not in use is infinite. RMSprop's `alpha` is `beta2`.
     """
 
-    rate: float
-    beta1: float
-    beta2: float
-    eps: float
-    max_grad_norm: float
-    ent_coef: float
-    vf_coef: float
-    clip_range: float
-    clip_range_vf: float
-    max_kl: float
+    rate: Number
+    beta1: Number
+    beta2: Number
+    eps: Number
+    max_grad_norm: Number
+    ent_coef: Number
+    vf_coef: Number
+    clip_range: Number
+    clip_range_vf: Number
+    max_kl: Number
 
 
 class UpdateForm(NamedTuple):
-    """The form of an update. `clipped` picks PPO's surrogate over A2C's policy gradient."""
+    """What decides the steps of an update, as against the numbers in them.
+
+    Attributes:
+        clipped: Whether the objective is PPO's clipped one, or A2C's policy gradient.
+        normalize_advantage: Whether each minibatch's advantages get mean 0 and deviation 1.
+        batch_size: The samples in a minibatch.
+        epochs: The passes over a rollout.
+    """
 
     clipped: bool
     normalize_advantage: bool
@@ -37,15 +48,15 @@ class UpdateForm(NamedTuple):
     epochs: int
 
 
-class Losses(NamedTuple):
+class Losses(NamedTuple, Generic[Number]):
     """The figures of one minibatch, in the order in which engines report them."""
 
-    policy: float
-    value: float
-    entropy: float
-    total: float
-    approx_kl: float
-    clip_fraction: float
+    policy: Number
+    value: Number
+    entropy: Number
+    total: Number
+    approx_kl: Number
+    clip_fraction: Number
 
 
 class Engine(Protocol):
@@ -65,6 +76,10 @@ class Engine(Protocol):
         """A copy of the rows of the first `steps` steps."""
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
+        self,
+        buffer: RolloutBuffer,
+        orders: np.ndarray,
+        form: UpdateForm,
+        settings: Hyperparameters[float],
     ) -> np.ndarray:
         """Train for an epoch on each row of `orders`; return a row of `Losses` per minibatch."""

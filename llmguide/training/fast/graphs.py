@@ -10,10 +10,14 @@ _WARM_UP_RUNS = 3
 
 
 def capture(work: Callable[[], None], state: Sequence[torch.Tensor]) -> Callable[[], None]:
-    """A function that replays `work`, which must use the same CUDA tensors on every call.
+    """A function that replays `work`.
 
     Libraries set themselves up on first use, which cannot be captured, so `work` first runs for
-    real. `state` is what it changes, and is put back afterwards.
+    real.
+
+    Args:
+        work: It must use the same CUDA tensors on every call.
+        state: The tensors that `work` changes. They are put back afterwards.
     """
     with torch.cuda.device(state[0].device):
         saved = [tensor.clone() for tensor in state]

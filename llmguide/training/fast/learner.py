@@ -19,9 +19,9 @@ from llmguide.training.fast.engine import Engine, Hyperparameters, UpdateForm
 from llmguide.training.fast.mlp_engine import MlpEngine, is_plain_mlp
 from llmguide.training.fast.rollout import Rollout
 from llmguide.training.fast.shared_tensors import (
+    contiguous_copies,
     has_plain_optimiser,
     optimiser_settings,
-    own_copies,
 )
 from llmguide.training.fast.torch_engine import TorchEngine, is_plain_actor_critic
 
@@ -119,8 +119,10 @@ class FastLearner(OnPolicyAlgorithm):
         """Copies of the weights and optimiser state, which may live in an engine's memory."""
         parameters = super().get_parameters()
         weights, optimiser = parameters["policy"], parameters["policy.optimizer"]
-        weights.update(own_copies(weights))
-        optimiser["state"] = {i: own_copies(state) for i, state in optimiser["state"].items()}
+        weights.update(contiguous_copies(weights))
+        optimiser["state"] = {
+            i: contiguous_copies(state) for i, state in optimiser["state"].items()
+        }
         return parameters
 
     def _update_info_buffer(
@@ -161,7 +163,7 @@ class FastLearner(OnPolicyAlgorithm):
             return np.arange(size)[None]
         return np.stack([self._rng.permutation(size) for _ in range(form.epochs)])
 
-    def _hyperparameters(self) -> Hyperparameters:
+    def _hyperparameters(self) -> Hyperparameters[float]:
         """Advance the schedules, and gather the numbers of the next update."""
         self._update_learning_rate(self.policy.optimizer)
         return Hyperparameters(
@@ -180,7 +182,7 @@ class FastLearner(OnPolicyAlgorithm):
         """The last three fields of `Hyperparameters`."""
 
     @abstractmethod
-    def _record(self, history: np.ndarray, settings: Hyperparameters) -> None:
+    def _record(self, history: np.ndarray, settings: Hyperparameters[float]) -> None:
         """Count and log an update under SB3's names, from the `Losses` of its minibatches."""
 
 

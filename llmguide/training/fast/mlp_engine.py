@@ -60,7 +60,13 @@ def _lay_out(tower: list[nn.Linear], offset: int) -> tuple[np.ndarray, int]:
 
 
 class MlpEngine:
-    """An `Engine` for policies that pass `is_plain_mlp`."""
+    """An `Engine` of numba kernels, which visit only the inputs that are not zero.
+
+    Args:
+        policy: It must pass `is_plain_mlp`.
+        n_steps: Each env's steps in a rollout.
+        n_envs: The number of envs.
+    """
 
     def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
         towers = [[m for m in tower if isinstance(m, nn.Linear)] for tower in _towers(policy)]
@@ -124,7 +130,11 @@ class MlpEngine:
         return self._rollout.dense(steps * self._n_envs)
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
+        self,
+        buffer: RolloutBuffer,
+        orders: np.ndarray,
+        form: UpdateForm,
+        settings: Hyperparameters[float],
     ) -> np.ndarray:
         net, steps = self._net, self.shared.steps
         actions = buffer.actions.astype(np.int64, copy=False).ravel()

@@ -80,7 +80,7 @@ def differentiate(
     advantages: np.ndarray,
     returns: np.ndarray,
     form: UpdateForm,
-    settings: Hyperparameters,
+    settings: Hyperparameters[float],
     gradient: np.ndarray,
 ) -> tuple[float, float, float, float, float, float]:
     """Fill `gradient`, which is zero so far, for the rows in `batch`; return their `Losses`."""

@@ -13,7 +13,11 @@ _TINY, _ZERO = np.float32(1e-30), np.float32(0)
 
 @kernel
 def descend(
-    memory: np.ndarray, spans: np.ndarray, adam: bool, steps: float, settings: Hyperparameters
+    memory: np.ndarray,
+    spans: np.ndarray,
+    adam: bool,
+    steps: float,
+    settings: Hyperparameters[float],
 ) -> None:
     """Take step number `steps` of Adam or RMSprop, and zero the gradient.
 

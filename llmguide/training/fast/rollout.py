@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +16,15 @@ from llmguide.training.fast.buffer import LeanBuffer
 
 
 class Rollout:
-    """Does what SB3's `collect_rollouts` does, in its order, for actions chosen elsewhere."""
+    """Does what SB3's `collect_rollouts` does, in its order, for actions chosen elsewhere.
+
+    Args:
+        model: The learner, whose step count, last observations and logs move on.
+        env: Its vector env.
+        callback: It sees the locals that SB3 would show it.
+        buffer: Takes each step. Its `begin` has been called.
+        evaluate: Gives the values of the last observations of episodes that were cut short.
+    """
 
     def __init__(
         self,
@@ -31,10 +38,8 @@ class Rollout:
         self._evaluate = evaluate
         # A wrapper forwards attributes, so asking the instance would bypass it. A subclass that
         # changes `step` would be bypassed by an inherited method.
-        self._lazy = "step_arrays" in vars(type(env))
-        self._step: Callable[[np.ndarray], Any] = getattr(
-            env, "step_arrays" if self._lazy else "step"
-        )
+        self._by_arrays = "step_arrays" in vars(type(env))
+        self._step = getattr(env, "step_arrays" if self._by_arrays else "step")
         callback.on_rollout_start()
         callback.update_locals(
             {
@@ -68,7 +73,7 @@ class Rollout:
             return False
 
         ended = dones.nonzero()[0].tolist()
-        if not self._lazy:
+        if not self._by_arrays:
             model._update_info_buffer(infos, dones)
         elif ended:
             model._update_info_buffer([infos[i] for i in ended], dones[ended])

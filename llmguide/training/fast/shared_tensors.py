@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -55,8 +54,10 @@ def optimiser_settings(optimiser: torch.optim.Optimizer) -> tuple[float, float, 
 class SharedTensors:
     """While it lasts, torch and an engine see each other's changes with no copying.
 
-    `homes` gives each parameter three views of its own shape: for its values and for the
-    optimiser's two moments. They are filled from the policy.
+    Args:
+        policy: Its parameters and optimiser state move into `homes`.
+        homes: For each parameter, three views of its own shape into the engine's memory: for its
+            values, and for the optimiser's two moments.
     """
 
     def __init__(
@@ -93,14 +94,14 @@ class SharedTensors:
         for parameter, _ in self._placed:
             parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
             state = self._optimiser.state.get(parameter, {})
-            state.update(own_copies(state))
+            state.update(contiguous_copies(state))
 
 
-def own_copies(state: Mapping[str, Any]) -> dict[str, Any]:
+def contiguous_copies(state: Mapping[str, object]) -> dict[str, object]:
     """`state` with each tensor copied into contiguous memory of its own."""
     return {
         name: value.clone(memory_format=torch.contiguous_format)
-        if torch.is_tensor(value)
+        if isinstance(value, torch.Tensor)
         else value
         for name, value in state.items()
     }

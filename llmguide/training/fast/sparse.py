@@ -14,6 +14,10 @@ class SparseRows:
     """A matrix in compressed-row form, written from the top down.
 
     Row r has `entries[starts[r] : starts[r + 1]]` in the same slice of `columns`.
+
+    Args:
+        height: The most rows that it will hold.
+        width: The number of columns.
     """
 
     def __init__(self, height: int, width: int) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
@@ -40,7 +40,7 @@ def _can_capture(policy: ActorCriticPolicy) -> bool:
     )
 
 
-class _Heads(nn.Module):
+class _LogitsAndValues(nn.Module):
     """A policy's logits and values, with no distribution object."""
 
     def __init__(self, policy: ActorCriticPolicy) -> None:
@@ -62,13 +62,18 @@ class PolicyStack:
     """Policies of one shape, run as one batch. The first axis of every array is the policy.
 
     Inputs are copied into tensors that never move, so that CUDA graphs can replay the work.
+
+    Args:
+        policies: Each must pass `is_plain_actor_critic`.
+        n_steps: Each env's steps in a rollout.
+        n_envs: The number of envs of each policy.
     """
 
     def __init__(self, policies: Sequence[ActorCriticPolicy], n_steps: int, n_envs: int) -> None:
         first, count = policies[0], len(policies)
         zeros = partial(torch.zeros, device=first.device, dtype=torch.float32)
-        self._heads = _Heads(first)
-        named = dict(self._heads.named_parameters())
+        self._network = _LogitsAndValues(first)
+        named = dict(self._network.named_parameters())
         # Each parameter starts on a 256-byte boundary, as some GPU kernels require.
         sizes = [64 * math.ceil(p.numel() / 64) for p in named.values()]
         self._memory = zeros(3, count, sum(sizes))
@@ -92,12 +97,13 @@ class PolicyStack:
             for i, policy in enumerate(policies)
         ]
         self._gradients = views(self._gradient)
-        self._parameters: dict[str, Any] = named
+        self._parameters: dict[str, Tensor] = dict(named)
         if count > 1:
             leaves = [home[0].detach().requires_grad_() for home in homes]
             self._parameters = dict(zip(named, leaves, strict=True))
 
-        space: Any = first.observation_space
+        space = first.observation_space
+        assert isinstance(space, spaces.Box)
         dtype = torch.uint8 if space.dtype == np.uint8 else torch.float32
         self._rollout = zeros(count, n_steps * n_envs, *space.shape, dtype=dtype)
         self._obs = zeros(count, n_envs, *space.shape, dtype=dtype)
@@ -141,7 +147,7 @@ class PolicyStack:
         buffers: Sequence[RolloutBuffer],
         orders: np.ndarray,
         form: UpdateForm,
-        settings: Sequence[Hyperparameters],
+        settings: Sequence[Hyperparameters[float]],
     ) -> list[np.ndarray]:
         """`Engine.update` for each policy."""
         count, epochs, size = orders.shape
@@ -194,11 +200,11 @@ class PolicyStack:
 
     def _forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         if len(obs) == 1:
-            logits, values = self._heads(obs[0])
+            logits, values = self._network(obs[0])
             return logits[None], values[None]
         # A shared extractor is one module under three names. Tying would swap it three times over.
-        heads = partial(torch.func.functional_call, self._heads, tie_weights=False)
-        return torch.vmap(heads, randomness="different")(self._parameters, obs)
+        network = partial(torch.func.functional_call, self._network, tie_weights=False)
+        return torch.vmap(network, randomness="different")(self._parameters, obs)
 
     def _choose(self, obs: Sequence[np.ndarray]) -> np.ndarray:
         self._obs.copy_(torch.from_numpy(np.stack(obs)))
@@ -213,12 +219,10 @@ class PolicyStack:
         torch.stack([actions.float(), values, log_probs], out=self._choices)
 
     def _train_on(self, picks: Tensor, form: UpdateForm) -> None:
-        settings: Any = Hyperparameters._make(self._settings)
+        settings = Hyperparameters(*self._settings)
         obs = self._rollout.flatten(0, 1).index_select(0, picks.flatten())
         logits, values = self._forward(obs.unflatten(0, picks.shape))
-        losses: Any = Losses._make(
-            torch_ops.losses(logits, values, self._targets[:, picks], form, settings)
-        )
+        losses = torch_ops.losses(logits, values, self._targets[:, picks], form, settings)
         gradients = torch.autograd.grad(
             losses.total.sum(), list(self._parameters.values()), materialize_grads=True
         )
@@ -233,7 +237,7 @@ class PolicyStack:
 
 
 class TorchEngine:
-    """An `Engine` for policies that pass `is_plain_actor_critic`: a stack of one."""
+    """An `Engine` that is a `PolicyStack` of one `policy`, with the same `n_steps` and `n_envs`."""
 
     def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
         self._stack = PolicyStack([policy], n_steps, n_envs)
@@ -252,6 +256,10 @@ class TorchEngine:
         return self._stack.observations(0, steps)
 
     def update(
-        self, buffer: RolloutBuffer, orders: np.ndarray, form: UpdateForm, settings: Hyperparameters
+        self,
+        buffer: RolloutBuffer,
+        orders: np.ndarray,
+        form: UpdateForm,
+        settings: Hyperparameters[float],
     ) -> np.ndarray:
         return self._stack.update([buffer], orders[None], form, [settings])[0]

@@ -1,16 +1,14 @@
 """Sampling, losses and optimiser steps in torch, with one model per row and no host syncs.
 
-`settings` is a `Hyperparameters` of float64 tensors with a row per model and one column.
+`settings` holds float64 tensors with a row per model and one column.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from llmguide.training.fast.engine import UpdateForm
+from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 
 
 def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,9 +20,22 @@ def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def losses(
-    logits: Tensor, values: Tensor, targets: Tensor, form: UpdateForm, settings: Any
-) -> tuple[Tensor, ...]:
-    """Each model's `Losses` on a minibatch, as columns."""
+    logits: Tensor,
+    values: Tensor,
+    targets: Tensor,
+    form: UpdateForm,
+    settings: Hyperparameters[Tensor],
+) -> Losses[Tensor]:
+    """Each model's `Losses` on a minibatch, as columns.
+
+    Args:
+        logits: Of shape (models, samples, actions).
+        values: Of shape (models, samples).
+        targets: Five of that shape: the rollout's actions, log-probabilities, values, advantages
+            and returns.
+        form: The objective.
+        settings: Its coefficients and limits.
+    """
     actions, old_log_probs, old_values, advantages, returns = targets
     log_chances = logits.log_softmax(-1)
     log_probs = log_chances.gather(-1, actions.long()[..., None])[..., 0]
@@ -47,16 +58,29 @@ def losses(
     terms = [-gains, (values - returns).square(), (log_chances.exp() * log_chances).sum(-1)]
     policy, value, entropy, kl, clipped = torch.stack([*terms, kl, clipped]).mean(2, keepdim=True)
     total = policy + settings.ent_coef.float() * entropy + settings.vf_coef.float() * value
-    return policy, value, entropy, total, kl, clipped
+    return Losses(policy, value, entropy, total, kl, clipped)
 
 
 def descend(
-    memory: Tensor, gradient: Tensor, steps: Tensor, active: Tensor, adam: bool, settings: Any
+    memory: Tensor,
+    gradient: Tensor,
+    steps: Tensor,
+    active: Tensor,
+    adam: bool,
+    settings: Hyperparameters[Tensor],
 ) -> None:
-    """Clip each row of `gradient`, and take a step of Adam or RMSprop where `active` is 1.
+    """Clip each row of `gradient`, and take a step of the optimiser.
 
-    `memory` holds the weights and the optimiser's two moments. torch's own optimisers take one
-    learning rate and one step count for a whole tensor, and so cannot serve rows that differ.
+    torch's own optimisers take one learning rate and one step count for a whole tensor, and so
+    cannot serve rows that differ.
+
+    Args:
+        memory: The weights and the optimiser's two moments, each shaped as `gradient`.
+        gradient: A row for each model.
+        steps: Each model's count of steps, which this advances.
+        active: 1 for a model that takes the step, and 0 for one that stays.
+        adam: Adam, or else RMSprop.
+        settings: The optimiser's numbers.
     """
     weights, means, squares = memory
     norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)

@@ -1,6 +1,5 @@
 import copy
 import io
-import subprocess
 import sys
 
 import numpy as np
@@ -15,6 +14,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from llmguide import A2C, PPO
 from tests.training.fast.support import (
     ALGOS,
+    CNN,
     PATHS,
     STOCK,
     Hooks,
@@ -24,16 +24,6 @@ from tests.training.fast.support import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:This env has no guidance")
-
-CONTINUE_WITH_STOCK = """
-import sys
-sys.modules["llmguide"] = None
-import gymnasium, torch
-from stable_baselines3 import A2C, PPO
-for algo, path in zip((PPO, A2C), sys.argv[1:]):
-    model = algo.load(path, gymnasium.make("CartPole-v1")).learn(1)
-    print(*{int(state["step"]) for state in model.policy.optimizer.state.values()})
-"""
 
 
 @ALGOS
@@ -71,13 +61,18 @@ def test_a_model_saved_during_training_loads_and_goes_on(algo, policy):
         assert loaded.learn(60)._n_updates == 2 * wanted._n_updates
 
 
-def test_stock_sb3_loads_and_trains_without_llmguide(tmp_path):
-    paths = [tmp_path / "ppo.zip", tmp_path / "a2c.zip"]
-    for algo, path in zip((PPO, A2C), paths, strict=True):
-        build(algo, "CartPole-v1", n_steps=40).learn(80).save(path)
-    command = [sys.executable, "-W", "error::UserWarning", "-c", CONTINUE_WITH_STOCK, *paths]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.stdout.split() == ["18", "3"], result.stderr
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("algo", "optimiser_steps"), [(PPO, 27), (A2C, 3)])
+def test_stock_sb3_loads_and_trains_without_llmguide(algo, optimiser_steps, tmp_path, monkeypatch):
+    build(algo).learn(120).save(tmp_path / "mlp")
+    build(algo, policy_kwargs=CNN).save(tmp_path / "cnn")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "llmguide"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    model = STOCK[algo].load(tmp_path / "mlp", Noise(), device="cpu").learn(1)
+    states = model.policy.optimizer.state.values()
+    assert {int(state["step"]) for state in states} == {optimiser_steps}
+    with pytest.raises(ImportError, match="llmguide"):  # This model does need llmguide's class.
+        STOCK[algo].load(tmp_path / "cnn")
 
 
 @PATHS

@@ -6,6 +6,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
 from llmguide import A2C, PPO
+from llmguide.training.fast import layers
 from tests.training.fast.support import ALGOS, CNN, PATHS, Noise, build, train_beside_stock
 
 RMSPROP = {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"eps": 1e-5, "alpha": 0.9}}
@@ -51,6 +52,21 @@ def test_any_widths_and_depths_match_stock(net_arch, monkeypatch):
 )
 def test_any_observations_match_stock(n_envs, width, density, monkeypatch):
     train_beside_stock(A2C, monkeypatch, Noise(n_envs, width, density))
+
+
+@ALGOS
+def test_inputs_that_come_and_go_match_stock(algo, monkeypatch):
+    """The optimiser skips an input's weights until it is first seen, and never after that."""
+    env = Noise(density=0.003)
+    model = train_beside_stock(algo, monkeypatch, env, rounds=3)
+    assert 0 < model._engine._used.sum() < 100
+    assert (model._engine._used & ~model._engine._rollout.used_columns()).any()
+
+
+def test_tanh_is_as_exact_as_float32():
+    inputs = np.float32([*np.linspace(-12, 12, 4001), 1e-20, np.inf, -np.inf, np.nan])
+    got = [layers._tanh(x) for x in inputs]
+    np.testing.assert_allclose(got, np.tanh(inputs.astype(float)), rtol=5e-7)
 
 
 @PATHS
