@@ -14,6 +14,31 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CL
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# Workers take whole files, in this order, and then the rest. The long ones come first, so that no
+# worker is left alone at the end. While the notebooks compile the kernels, the next few need none.
+FIRST = (
+    "test_notebooks",
+    "text/",
+    "models/",
+    "planners/",
+    "studies/",
+    "test_install",
+    "test_docs",
+    "training/",
+    "roles/",
+    "cli/",
+    "abstractions/",
+    "shaping/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        starts = [item.nodeid.startswith(f"tests/{start}") for start in FIRST]
+        return [*starts, True].index(True)
+
+    items.sort(key=place)
+
 
 @pytest.fixture(autouse=True)
 def cache_file(tmp_path, monkeypatch):

@@ -32,10 +32,11 @@ def test_the_saved_outputs_are_from_one_clean_run(path):
 
 
 @each_notebook
-def test_it_runs_at_a_small_budget_and_shows_the_same_things(path):
+def test_it_runs_at_a_small_budget_and_shows_the_same_things(path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # The other tests keep the other cores busy.
     notebook = nbformat.read(path, as_version=4)
     saved = kinds(notebook)
-    execute(notebook, BUDGET=0.03)
+    execute(notebook, BUDGET=0.03, SEEDS=2, STEPS=2, TRIES=1)
     assert kinds(notebook) == saved
     assert any("text/html" in each for each in saved)
     if path.stem.startswith("1-"):

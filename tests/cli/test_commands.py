@@ -11,6 +11,7 @@ from tests.studies.support import TINY, as_toml
 from tests.support.levels import DOORKEY, KEY_PLAN
 from tests.support.llama import free_port
 from tests.support.mock_server import HANG, chat
+from tests.support.workers import in_this_process
 
 ESTIMATE = "Runs to do: 2 of 2. Env steps: 2,000. Model calls: none."
 SERVER = ["plan", DOORKEY, "--planner", "openai:any"]
@@ -128,6 +129,7 @@ def test_no_key_reaches_a_runs_files(run, mock_server, monkeypatch, tmp_path):
     assert not any(b"sk-secret" in path.read_bytes() for path in files)
 
 
+@in_this_process()
 def test_study_and_report(run, tmp_path):
     (tmp_path / "s.toml").write_text(as_toml(TINY | {"seeds": 1, "steps": "1k"}))
     assert run("study", "s.toml", "--dry-run")[:2] == (0, ESTIMATE + "\n")

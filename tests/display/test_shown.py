@@ -22,6 +22,7 @@ from llmguide import InputError
 from llmguide.abstractions import FromFunctions
 from llmguide.critics import PlanCritic
 from tests.support.levels import DOORKEY, grounded
+from tests.support.workers import in_this_process
 
 NASTY = "<script>alert(1)</script> $\\frac$"
 STEPS = ["pick up the yellow key", "open the yellow door", "go to the goal"]
@@ -94,6 +95,7 @@ def test_every_kind_of_potential_shows_itself(name):
     assert picture(env.potential).format == "PNG"
 
 
+@in_this_process()
 def test_a_run_is_its_curve_and_a_study_its_table(tmp_path):
     run = llmguide.train("MiniGrid-Empty-5x5-v0", steps=4000, planner="search")
     assert has_colour(picture(run), (0, 0x72, 0xB2))

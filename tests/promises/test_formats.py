@@ -17,6 +17,7 @@ from llmguide.text import read_data, write_data
 from llmguide.training.tabular import TabularQ
 from tests.promises import support
 from tests.promises.support import LAKE, QUESTION, RUNS, STORED, STUDIES, chances
+from tests.support.workers import in_this_process
 
 EXPECTED = json.loads((STORED / "expected.json").read_text("utf-8"))
 TABLES = ("table.csv", "table.tex", "curves.csv", "achievements.csv")
@@ -141,6 +142,7 @@ def test_a_study_file_finds_all_its_runs_made(name, tmp_path, mock_server):
 
 
 @pytest.mark.parametrize(("name", "replayed"), [("lake", 4), ("grid", 1), ("corridor", 2)])
+@in_this_process()
 def test_a_study_replays_offline(name, replayed, tmp_path, mock_server):
     """Into a copy, so that only the runs that asked a model are made again."""
     stored, folder = STORED / "studies" / name, copied(name, tmp_path)

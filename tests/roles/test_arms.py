@@ -6,6 +6,7 @@ from llmguide.studies.spec import load
 from llmguide.studies.tables import roles_table
 from tests.models.helpers import python
 from tests.studies.support import curves
+from tests.support.workers import in_this_process
 
 OWN = "tests.roles.support"
 WORDS = {"caption": f"{OWN}:caption", "event": f"{OWN}:event"}
@@ -13,6 +14,7 @@ STUDY = {"envs": [f"{OWN}:Farm"], "seeds": 1, "steps": 1024, "evaluations": 1, "
 
 
 @pytest.mark.filterwarnings("ignore:A reply of")
+@in_this_process()
 def test_roles_are_arms_with_their_costs_and_replay_offline(tmp_path, mock_server, tiny_model):
     mock_server.script(lambda body: "Hmm" if "mill" in body["messages"][-1]["content"] else "No")
     judge = {"name": "Judge", "objective": "<b>Hurry</b>", "model": "openai:any", **WORDS}

@@ -27,6 +27,7 @@ from llmguide.training.on_policy import OnPolicyOptions
 from llmguide.training.q_learning import QAlgorithm
 from llmguide.training.trainer import option_models
 from tests.studies.support import curves, stamps
+from tests.support.workers import in_this_process
 
 LAKE = "FrozenLake-v1"
 STUDY = {"envs": LAKE, "algos": "q", "seeds": 2, "steps": 256, "evaluations": 1, "eval_episodes": 2}
@@ -40,7 +41,8 @@ class WithDummy(OnPolicyOptions):
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("made")
-    assert llmguide.study(STUDY, folder, workers=1).problems == []
+    with in_this_process():
+        assert llmguide.study(STUDY, folder, workers=1).problems == []
     return folder
 
 
@@ -89,6 +91,7 @@ def test_a_folder_of_another_method_is_read_and_never_written(folder, monkeypatc
     assert llmguide.report(folder).problems == []
 
 
+@in_this_process()
 def test_a_replay_finds_its_transcripts_by_the_index_whatever_the_keys(tmp_path, mock_server):
     """As after a new method, no stored setting leads to a file's name."""
     mock_server.script("move down")

@@ -8,6 +8,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 import llmguide
 from llmguide import InputError
 from llmguide.training.episodes import Episodes
+from tests.support.workers import in_this_process
 
 SYMBOLS = "llmguide/CrafterSymbolic-v0"
 STUDY = {"envs": SYMBOLS, "seeds": 2, "steps": 5000, "evaluations": 1, "eval_episodes": 2}
@@ -23,6 +24,7 @@ def test_the_score_is_the_geometric_mean_over_episodes_that_ended_in_time():
     assert log.score(10) == pytest.approx((101 * 51 * 1) ** (1 / 3) - 1)
 
 
+@in_this_process()
 def test_a_study_reports_scores_and_names_what_each_potential_reads(tmp_path):
     arms = {"none": {"planner": "none"}, "seen": {}, "all": {"shaping": "map"}}
     arms["goal"] = {"goal": "place_table"}

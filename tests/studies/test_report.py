@@ -8,7 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import llmguide
 from llmguide.studies.tables import overall_table, results_table
-from tests.studies.support import invent
+from tests.studies.support import TINY, invent
+from tests.support.workers import in_this_process
 
 HOSTILE = r"=<img src=x onerror=alert(1)>$\frac{$ & 5%_{{7*7}}/../"
 ARMS = {
@@ -18,11 +19,18 @@ ARMS = {
 }
 
 
-@pytest.fixture
-def summary(finished, tmp_path):
-    *_, guided = llmguide.report(finished).groups.values()
-    invent(tmp_path, guided.runs[0], ARMS, HOSTILE)
-    return llmguide.report(tmp_path, tensorboard=True)
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("invented")
+
+
+@pytest.fixture(scope="module")
+def summary(folder, tmp_path_factory):
+    one_run = TINY | {"seeds": 1, "steps": 512, "arms": {"guided": {"planner": "search"}}}
+    with in_this_process():
+        (guided,) = llmguide.study(one_run, tmp_path_factory.mktemp("real")).groups.values()
+    invent(folder, guided.runs[0], ARMS, HOSTILE)
+    return llmguide.report(folder, tensorboard=True)
 
 
 def test_the_numbers(summary):
@@ -34,26 +42,26 @@ def test_the_numbers(summary):
     assert [row[-1] for row in overall_table(summary)[1:]] == ["", "1.00 [1.00, 1.00]", "0.50"]
 
 
-def test_names_stay_text_in_every_file(summary, tmp_path):
+def test_names_stay_text_in_every_file(summary, folder):
     for name in ("curves.csv", "table.csv"):
-        rows = list(csv.DictReader((tmp_path / name).read_text().splitlines()))
+        rows = list(csv.DictReader((folder / name).read_text().splitlines()))
         assert {row["arm"] for row in rows} == {"slow", "'" + HOSTILE, "_never"}
     assert (rows[1]["speed_up"], rows[1]["speed_up_is"]) == ("2.0", "lower bound")
-    latex = (tmp_path / "table.tex").read_text()
+    latex = (folder / "table.tex").read_text()
     assert r"\$\textbackslash{}frac\{\$ \& 5\%\_\{\{7{*}7\}\}" in latex
     assert latex.isascii()
-    assert (tmp_path / "success.pdf").read_bytes().startswith(b"%PDF")
-    logs = sorted(tmp_path.glob("tensorboard/E/ppo/*/seed-1"))
+    assert (folder / "success.pdf").read_bytes().startswith(b"%PDF")
+    logs = sorted(folder.glob("tensorboard/E/ppo/*/seed-1"))
     assert len(logs) == 2
     events = EventAccumulator(str(logs[0])).Reload().Scalars("held_out/success")
     assert [(e.step, round(e.value, 3)) for e in events] == [(0, 0), (50, 0.9), (100, 1)]
 
 
-def test_the_page_in_a_browser(summary, tmp_path):
+def test_the_page_in_a_browser(summary, folder):
     chromium = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
-    alone = shutil.copy(tmp_path / "report.html", tmp_path / "runs")
+    alone = shutil.copy(folder / "report.html", folder / "runs")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         requests, faults = [], []

@@ -17,6 +17,15 @@ from llmguide.studies.spec import load
 from llmguide.studies.store import Store
 from tests.studies.support import TINY, as_toml, curves, stamps, wait_for
 from tests.support.llama import free_port
+from tests.support.workers import in_this_process
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The folder of `TINY`, run in the local pool. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("finished")
+    assert not llmguide.study(TINY, folder, workers=2).problems
+    return folder
 
 
 @pytest.fixture
@@ -50,6 +59,7 @@ def test_a_seed_gives_the_same_run_in_the_pool_in_a_batch_and_in_train(finished)
     assert len(alone.episodes) == stored[2]["episodes"], "evaluating changed the training"
 
 
+@in_this_process()
 def test_more_seeds_and_renamed_arms_reuse_runs_and_other_settings_do_not(folder):
     before, arms = stamps(folder), {"plain": {"planner": "none"}, "ours": {"planner": "search"}}
     llmguide.study(TINY | {"arms": arms, "threshold": 0.5}, folder)
@@ -62,6 +72,7 @@ def test_more_seeds_and_renamed_arms_reuse_runs_and_other_settings_do_not(folder
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=str)
+@in_this_process()
 def test_an_interrupted_study_resumes_and_a_second_command_is_refused(finished, tmp_path, ending):
     (tmp_path / "s.toml").write_text(as_toml(TINY))
     command = [
@@ -76,7 +87,10 @@ def test_an_interrupted_study_resumes_and_a_second_command_is_refused(finished, 
         "1",
     ]
     out = tmp_path / "out"
+    # A shell's background job ignores Ctrl-C, and would hand that on.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+        signal.signal(signal.SIGINT, before)
         wait_for(lambda: stamps(out))
         first.send_signal(signal.SIGSTOP)
         with pytest.raises(InputError, match="Another command"):
@@ -93,6 +107,7 @@ def test_an_interrupted_study_resumes_and_a_second_command_is_refused(finished, 
     assert curves(out) == curves(finished)
 
 
+@in_this_process()
 def test_a_full_disk_and_a_damaged_file_lose_no_other_run(finished, folder, monkeypatch):
     damaged = next(folder.glob("runs/*.json"))
     damaged.write_text('{"format": "llmg')
@@ -125,7 +140,8 @@ def test_failed_runs_do_not_stop_the_rest(tmp_path):
 
 def test_a_models_study_repeats_offline_from_its_transcripts(tmp_path, monkeypatch):
     study = TINY | {"seeds": 1, "arms": {"default": {}}}
-    (live,) = llmguide.study(study, tmp_path / "live").groups.values()
+    with in_this_process():
+        (live,) = llmguide.study(study, tmp_path / "live").groups.values()
     monkeypatch.setenv("HF_HOME", str(tmp_path / "nothing"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (again,) = llmguide.study(study, tmp_path / "again", replay=tmp_path / "live").groups.values()

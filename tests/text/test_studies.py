@@ -8,12 +8,14 @@ from llmguide.studies.spec import load
 from llmguide.studies.tables import learners_table
 from llmguide.text import generate, write_data
 from tests.studies.support import curves
+from tests.support.workers import in_this_process
 from tests.text.support import Corridor
 
 OWN = "tests.text.support"
 STUDY = {"envs": [f"{OWN}:Corridor"], "seeds": 1, "steps": 64, "evaluations": 2, "eval_episodes": 4}
 
 
+@in_this_process()
 def test_learners_run_in_a_study_and_replay_offline(tmp_path, tiny_model, mock_server):
     mock_server.script("go")
     write_data(tmp_path / "own.jsonl", generate(Corridor, 20))
