@@ -38,7 +38,7 @@ def wrap(
         gamma: The learner's final discount.
         **options: The shaping options in the manual, which `help()` lists too.
     """
-    return ShapedEnv(env, planner, gamma=gamma, **options)
+    return ShapedEnv(env, planner, gamma, **options)
 
 
 def check_places(*arguments: object) -> None:
@@ -77,17 +77,25 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             model's `cost`.
     """
 
-    def __init__(self, env: gym.Env, planner: PlannerSpec | Guide, **options: object) -> None:
-        RecordConstructorArgs.__init__(self, planner=planner, **options, _disable_deepcopy=True)
+    def __init__(
+        self,
+        env: gym.Env,
+        planner: PlannerSpec | Guide,
+        gamma: float = GAMMA,
+        **options: Unpack[ShapingKeywords],
+    ) -> None:
+        RecordConstructorArgs.__init__(
+            self, planner=planner, gamma=gamma, **options, _disable_deepcopy=True
+        )
         if not isinstance(env, gym.Env):
             raise InputError(
                 f"wrap takes one gymnasium env, as from gym.make(id), not {env!r}. For an id use "
                 "llmguide.make. For a vector env wrap each of its envs, as SB3's "
                 "make_vec_env(..., wrapper_class=llmguide.wrap, wrapper_kwargs=...) does."
             )
-        check_places(planner, options.get("gamma"))
+        check_places(planner, gamma)
         gym.Wrapper.__init__(self, env)
-        self._options = chosen = ShapingOptions.of(options)
+        self._options = chosen = ShapingOptions.of({**options, "gamma": gamma})
         set_goal(env, chosen.goal)
         self._guide = as_guide(planner, chosen.max_unplanned)
         self._succeeded = family_of(env).succeeded

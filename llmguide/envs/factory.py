@@ -114,7 +114,7 @@ def _slipping(env: gym.Env, options: EnvOptions) -> gym.Env:
 
 def _assemble(source: EnvSource, planner: PlannerSpec | Guide, options: EnvOptions) -> gym.Env:
     inner = TaskMonitor(_slipping(create(source), options))
-    env = ShapedEnv(inner, planner, **ShapingOptions.among(dict(options)).given())
+    env = ShapedEnv(inner, planner, **dict(ShapingOptions.among(options)))
     if (encoded := family_of(env).encoder(env, options)) is not None:
         return encoded
     if (options.view, options.frames) != ("agent", 1):

@@ -75,11 +75,9 @@ def _build(table: Mapping[str, object], folder: Path) -> Study:
         raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
     for key in ("envs", "arms"):
         if key not in given:
-            written = get_close_matches(key, given, n=1, cutoff=0.7)
-            hint = f" Is {written[0]!r} meant for it?" if written else ""
-            raise InputError(
-                f"{key}: This key is missing. Every study names its envs and its arms.{hint}"
-            )
+            for written in get_close_matches(key, given.keys() - StudyOptions.model_fields, 1, 0.7):
+                raise unknown("key", written, StudyOptions.model_fields)
+            raise InputError(f"{key}: This key is missing. A study names its envs and its arms.")
     with ExitStack() as stack:
         with located("envs"):
             ids = _each(given["envs"], _env_id, MAX_ENVS)

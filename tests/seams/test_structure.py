@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from llmguide import registry
+from llmguide.options import Options
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("llmguide", "abstractions", "critics", "shaping")
@@ -17,6 +18,7 @@ SOURCES = {
     for path in (ROOT / folder).rglob("*.py")
     if path.resolve() == ROOT.resolve() / path.relative_to(ROOT)
 }
+PASSED_ON_TO_SB3 = ("llmguide.PPO", "llmguide.A2C")
 FAMILIES = {"grid", "crafter", "graph", "text"}
 
 
@@ -80,9 +82,8 @@ def test_help_explains_every_argument(path, thing):
         each.name for each in parameters if not re.search(rf"^\s+\**{each.name}: ", text, re.M)
     ]
     assert (unexplained, bool(text)) == ([], True)
-    bare = [
-        each
-        for each in parameters
-        if each.kind is each.VAR_KEYWORD and "Unpack" not in str(each.annotation)
-    ]
-    assert not bare or path in ("llmguide.PPO", "llmguide.A2C")
+    function = thing.__init__ if inspect.isclass(thing) else thing
+    if path not in PASSED_ON_TO_SB3 and function is not Options.__init__:
+        code = getattr(function, "__code__", None)
+        if code and code.co_flags & inspect.CO_VARKEYWORDS and parameters:
+            assert any("Unpack[" in str(each) for each in function.__annotations__.values())

@@ -58,6 +58,8 @@ def test_utf_16_is_refused_with_the_fix(read):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("envs", "env", "Unknown key 'env'. Did you mean 'envs'"),
+        ("200_000", "0", "steps must be a whole number from 1 to .*, not 0"),
         ("steps", "stepz", "Unknown key 'stepz'. Did you mean 'steps'"),
         ('"a2c"', '"ac2"', "algos: Unknown algorithm 'ac2'. Did you mean 'a2c'"),
         ('"a2c"', '"PPO"', "algos: A value is listed twice"),
