@@ -18,8 +18,8 @@ from llmguide.text.episodes import Episode
 ENTRIES = {str(spec.entry_point) for spec in gym.registry.values()}
 PUBLIC = [
     *(getattr(module, name) for module in (critics, roles, tasks) for name in module.__all__),
-    *(getattr(abstractions, name) for name in abstractions.__all__ if name != "abstraction_of"),
-    *(getattr(text, name) for name in text.__all__ if name != "Learner"),
+    *(getattr(abstractions, name) for name in abstractions.__all__),
+    *(getattr(text, name) for name in text.__all__),
     *(load_env_creator(entry) for entry in sorted(ENTRIES) if ".text.tasks." in entry),
     *(Account, ActorCritic, Episode, World),
 ]
