@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -86,6 +86,13 @@ def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
 def spelled_as_key(name: object) -> str:
     """A name such as Filtered BC or filtered-bc, as filtered_bc."""
     return re.sub(r"[- ]", "_", str(name).strip().lower()).replace("τ", "tau")
+
+
+def key_among(kind: str, name: object, known: Collection[str]) -> str:
+    """The one of `known` that `name` spells."""
+    if (key := spelled_as_key(name)) not in known:
+        raise unknown(kind, name, known)
+    return key
 
 
 def amount(value: T) -> T | float:

@@ -66,7 +66,7 @@ class Family:
         return None
 
     def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
-        """Why `vector_env` cannot stand in for `env`, which has no wrapper. Empty if it can."""
+        """Why `vector_env` cannot stand in for the unwrapped `env`. Empty if it can."""
         return "this kind of env has no compiled form"
 
     def vector_env(

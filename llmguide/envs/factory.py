@@ -99,13 +99,13 @@ def vector_env(
 def _why_not_compiled(env: gym.Env, options: VectorOptions, guide: Guide | None) -> str:
     if guide is not None and options.abstraction is not None:
         return "it has an abstraction of its own"
+    if reason := family_of(env).why_not_compiled(env.unwrapped, options):
+        return reason
     if not is_bare(env):
         return "it has a wrapper, or a patched method"
     if guide is None and options.subgoal_obs:
         return "subgoal_obs needs a planner"
-    if env.render_mode is not None:
-        return "it has a render mode"
-    return family_of(env).why_not_compiled(env.unwrapped, options)
+    return "" if env.render_mode is None else "it has a render mode"
 
 
 def _slipping(env: gym.Env, options: EnvOptions) -> gym.Env:

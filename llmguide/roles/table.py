@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.arguments import amount, one_of, spelled_as_key, unknown
+from llmguide.arguments import amount, key_among, spelled_as_key, unknown
 from llmguide.core import InputError, Record
 from llmguide.inputs import attribute_of
 from llmguide.models.stored import Stored, stored_model
@@ -37,7 +37,7 @@ class RoleTable:
         if not isinstance(table, Mapping):
             raise InputError(f'role must be a table such as {{ name = "ellm" }}, not {table!r}.')
         given = {spelled_as_key(key): value for key, value in table.items()}
-        name = one_of("role", spelled_as_key(given.pop("name", "")), registry.ROLES)
+        name = key_among("role", given.pop("name", ""), registry.ROLES)
         blank = cls({"name": name})
         defaults = blank.defaults()
         known = [*defaults, *["oracle"] * blank._asks]

@@ -17,6 +17,7 @@ from llmguide.core import LLMGuideError, Record
 from llmguide.hardware import cpu_name
 from llmguide.inputs import look_in
 from llmguide.models.options import ROLE_CALLS
+from llmguide.models.transcript import transcript_text
 from llmguide.planners.factory import asks_model
 from llmguide.planners.options import PlannerOptions
 from llmguide.studies.options import Schedule
@@ -121,5 +122,5 @@ def _result(task: Task, run: Run, transcript: Path) -> Record:
             "system": platform.system(),
             "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         },
-        "transcript": transcript.read_text("utf-8") if transcript.exists() else "",
+        "transcript": transcript_text(transcript) if transcript.exists() else "",
     }

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from llmguide import registry
-from llmguide.arguments import one_of, spelled_as_key, whole
+from llmguide.arguments import key_among, whole
 from llmguide.core import EnvSource, InputError
 from llmguide.models import checkpoints as model_files
 from llmguide.models.options import AskingKeywords
@@ -221,7 +221,7 @@ class Learner:
 
 
 def method_named(name: object) -> tuple[str, type[Method]]:
-    key = one_of("text learner", spelled_as_key(name), registry.TEXT_METHODS)
+    key = key_among("text learner", name, registry.TEXT_METHODS)
     return key, registry.load(registry.TEXT_METHODS[key])
 
 

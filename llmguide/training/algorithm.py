@@ -10,7 +10,7 @@ from typing import ClassVar
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.arguments import one_of, spelled_as_key, unknown
+from llmguide.arguments import key_among, unknown
 from llmguide.core import EnvSource, Record
 from llmguide.models.stored import Stored
 from llmguide.options import Options, fields_of
@@ -134,5 +134,5 @@ class Algorithm(ABC):
 def algorithm_named(
     name: object, entries: Mapping[str, object] = registry.ALGORITHMS, noun: str = "algorithm"
 ) -> Algorithm:
-    key = one_of(noun, spelled_as_key(name), entries)
+    key = key_among(noun, name, entries)
     return registry.load(entries[key])(key)

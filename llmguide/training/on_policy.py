@@ -63,7 +63,8 @@ class OnPolicyAlgorithm(VectorAlgorithm):
             if kind is int:
                 settings[name] = whole(f"{self.name}.{name}", value, 1, 10**9)
             elif kind is float:
-                settings[name] = number(f"{self.name}.{name}", value, 0, 1e6)
+                least = -1e6 if name == "ent_coef" else 0
+                settings[name] = number(f"{self.name}.{name}", value, least, 1e6)
         return settings
 
     def check(self, spec: RunSpec) -> None:
