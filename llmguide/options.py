@@ -97,6 +97,7 @@ def takes(*models: type[Options], but: Collection[str] = ()) -> Callable[[Docume
 
 def with_help(model: Declared) -> Declared:
     """Ends the docstring of a public `Options` with the help of its fields."""
+    model.model_rebuild()  # Until then, its signature does not name them.
     model.__doc__ = _with_entries(
         f"{model.__doc__}\n\nArgs:\n    **rest: -", "rest", fields_of(model)
     )
