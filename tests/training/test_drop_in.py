@@ -54,8 +54,8 @@ def test_a_plain_script_with_evaluation_and_normalising_learns_and_loads(tmp_pat
     shaped = make_vec_env(lambda: llmguide.wrap(task(), "search"), 8, seed=0)
     venv = VecNormalize(shaped, norm_obs=False, norm_reward=False)
     played = VecNormalize(make_vec_env(task, seed=99), norm_obs=False, norm_reward=False)
-    evaluation = EvalCallback(played, eval_freq=1000, deterministic=False, verbose=0)
-    model = llmguide.PPO("MlpPolicy", venv, seed=0).learn(16_000, evaluation)
+    evaluation = EvalCallback(played, eval_freq=500, deterministic=False, verbose=0)
+    model = llmguide.PPO("MlpPolicy", venv, seed=0).learn(8192, evaluation)
     model.save(tmp_path / "model")
     assert 0 < evaluation.best_mean_reward <= 1
     for learner in (sb3.PPO, llmguide.PPO):
