@@ -2,7 +2,8 @@
 
 Each measurement runs on one thread in a process of its own, with kernels compiled beforehand.
 llmguide's clock covers building the env and making every level of its pool. The other sides' clock
-starts after their first reset, since their runs are too short to spread that over.
+starts after their first reset, since their runs are too short to spread that over. Training
+on the CPU is timed by CPU time, and all else by the wall clock.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ COMPILED_STEPS, TRAINING_STEPS, ENVPOOL_STEPS, PLAIN_STEPS = 4_000_000, 500_000,
 Figures = dict[str, float]
 
 
-def drive(step: Callable[[np.ndarray], Any], n_envs: int, steps: int) -> int:
+def drive(step: Callable[[np.ndarray], object], n_envs: int, steps: int) -> int:
     rng, rounds = np.random.default_rng(0), -(-steps // n_envs)
     for first in range(0, rounds, 256):
         for actions in rng.integers(0, 7, (min(256, rounds - first), n_envs)):
@@ -88,9 +89,10 @@ def ppo_settings(n_envs: int) -> dict[str, Any]:
 def guided(name: str, n_envs: int, device: str = "cpu", seeds: int = 1) -> Figures:
     options = {"planner": "search", "n_envs": n_envs, "settings": ppo_settings(n_envs)}
     llmguide.train(name, "ppo", 1, planner="search", device=device)
-    start = time.perf_counter()
+    clock = time.process_time if device == "cpu" else time.perf_counter
+    start = clock()
     runs = llmguide.train_seeds(name, "ppo", TRAINING_STEPS, seeds=seeds, device=device, **options)
-    return {"rate": sum(run.model.num_timesteps for run in runs) / (time.perf_counter() - start)}
+    return {"rate": sum(run.model.num_timesteps for run in runs) / (clock() - start)}
 
 
 def stock(name: str, n_envs: int) -> Figures:
@@ -99,9 +101,9 @@ def stock(name: str, n_envs: int) -> Figures:
     venv = llmguide.make_vec(name, n_envs, planner=None, compiled=False)
     model = PPO("MlpPolicy", venv, seed=0, device="cpu", **ppo_settings(n_envs))
     model._setup_learn(0)
-    start = time.perf_counter()
+    start = time.process_time()
     model.learn(PLAIN_STEPS, reset_num_timesteps=False)
-    return {"rate": model.num_timesteps / (time.perf_counter() - start)}
+    return {"rate": model.num_timesteps / (time.process_time() - start)}
 
 
 def wrap_cost(name: str) -> Figures:
@@ -140,11 +142,11 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def _with_memory(work: Callable[..., Figures], *arguments: Any) -> Figures:
+def _with_memory(work: Callable[..., Figures], *arguments: object) -> Figures:
     return {**work(*arguments), "megabytes": peak_megabytes()}
 
 
-def measure(results: Results, work: Callable[..., Figures], *arguments: Any) -> Figures:
+def measure(results: Results, work: Callable[..., Figures], *arguments: object) -> Figures:
     key = {"what": work.__name__, "arguments": list(arguments)}
     if not results.find(**key):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
