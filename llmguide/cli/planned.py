@@ -8,7 +8,6 @@ from llmguide.abstractions import abstraction_of, read_pddl
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import Action, Planner, PlanResult, Problem, Refinable, Rejection, RouteSpec
 from llmguide.critics import PlanCritic, replay
-from llmguide.envs.sources import create
 from llmguide.planners.prompts import numbered
 
 
@@ -79,7 +78,8 @@ def plan_pddl(domain: str, problem_file: str, planner: Planner) -> Planned:
 def plan_level(
     env_id: str, seed: int, planner: Planner, route: RouteSpec = None, goal: str | None = None
 ) -> Planned:
-    from llmguide.display.pictures import pictures_of  # PDDL needs no matplotlib.
+    from llmguide.display.pictures import pictures_of  # PDDL needs neither slow import.
+    from llmguide.envs.sources import create
 
     env = create(env_id, goal)
     abstraction = abstraction_of(env, route, seed)

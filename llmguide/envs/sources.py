@@ -14,6 +14,10 @@ from llmguide.family import family_of
 from llmguide.inputs import REFERENCE, attribute_of, module_of
 from llmguide.shaping.wrapper import set_goal
 
+# So that their ids are known, to a function of the user's too.
+for _package in registry.ENV_PACKAGES:
+    registry.load(_package)
+
 
 def create(source: EnvSource, goal: str | None = None) -> gym.Env:
     env = _named(source) if isinstance(source, str) else _built(source, repr(source))
@@ -22,8 +26,6 @@ def create(source: EnvSource, goal: str | None = None) -> gym.Env:
 
 
 def _named(source: str) -> gym.Env:
-    for package in registry.ENV_PACKAGES:
-        registry.load(package)
     name = {known.lower(): known for known in gym.registry}.get(source.strip().lower())
     if name is None:
         if not REFERENCE.fullmatch(source.strip()):
