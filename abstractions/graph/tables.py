@@ -90,7 +90,7 @@ class _TableAbstraction(ObservedAbstraction):
         if env.unwrapped.P != self._env.P:  # Such as FrozenLake's random maps.
             return from_table(env)
         twin = _TableAbstraction(self.scale, self._graph, env.unwrapped)
-        twin._problems = self._problems
+        twin._problems, twin.paths = self._problems, self.paths
         return twin
 
     def _read(self, obs: object) -> State:

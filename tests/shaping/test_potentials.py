@@ -113,3 +113,12 @@ def test_the_subgoal_is_observed_on_request():
     signals = list(dict.fromkeys(tuple(obs["subgoal"]) for obs in observations))
     assert np.shape(signals) == (3, SIGNAL_SIZE)
     assert [signal[-1] for signal in signals] == pytest.approx([0, 1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("name", ["Taxi-v4", "llmguide/Mario-v0"])
+def test_the_envs_of_a_run_search_each_path_to_the_goal_once_between_them(name):
+    venv = llmguide.make_vec(name, 2, planner="search", seed=0)
+    venv.reset()
+    first, second = (each.paths for each in venv.get_attr("abstraction"))
+    assert first
+    assert first is second
