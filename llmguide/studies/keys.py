@@ -27,8 +27,10 @@ def key_of(settings: Record, algorithm: Algorithm) -> str:
 def _differences(values: Mapping[str, object], defaults: object) -> dict[str, object]:
     usual, found = defaults if isinstance(defaults, Mapping) else {}, dict[str, object]()
     for name, value in values.items():
-        if isinstance(value, Mapping) and isinstance(usual.get(name), Mapping):
-            found[name] = _differences(value, usual[name])
+        if isinstance(value, Mapping):
+            inner = _differences(value, usual.get(name))
+            if inner or not isinstance(usual.get(name), Mapping):
+                found[name] = inner
         elif name not in usual or value != usual[name]:
             # 2e5 and 200_000 are the same run.
             found[name] = int(value) if isinstance(value, float) and value.is_integer() else value

@@ -36,6 +36,7 @@ STUDY["arms"] = {"plain": {"planner": "none"}, "guided": {"planner": "search", "
 
 class WithDummy(OnPolicyOptions):
     dummy: Number = Field(0.5, ge=0, le=1, description="Nothing reads it.")
+    dummies: dict[str, object] = Field({"size": 1}, description="Nor these.")
 
 
 @pytest.fixture(scope="module")
