@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from llmguide.arguments import whole
+from llmguide.arguments import MAX_SEED, whole
 from llmguide.core import Action, InputError, NotebookDisplay, Observation
 from llmguide.display.pictures import FRAME_SIDE, pictures_of
 from llmguide.family import family_of
@@ -73,7 +73,7 @@ def record(
     act = _acting(policy) if hasattr(policy, "predict") else policy
     if not callable(act):
         raise InputError(f"policy must be a model, such as run.model, or a function, not {act!r}.")
-    seed, most = whole("seed", seed, 0, 2**32 - 1), whole("max_steps", max_steps, 1, 2000)
+    seed, most = whole("seed", seed, 0, MAX_SEED), whole("max_steps", max_steps, 1, 2000)
     camera = pictures_of(family_of(env.unwrapped).name).camera(env)
     frames, delays, returns = list[Image.Image](), list[int](), []
     with torch.random.fork_rng(range(torch.cuda.device_count())):

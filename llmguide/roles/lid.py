@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions.episodes import fresh_seeds
-from llmguide.arguments import whole
+from llmguide.arguments import MAX_SEED, whole
 from llmguide.core import InputError, RouteSpec
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
 from llmguide.models.tuning_options import TuningKeywords, TuningOptions
@@ -145,7 +145,7 @@ class LID:
         Args:
             seed: The seed that the env is reset with.
         """
-        return play(self._skills, whole("seed", seed, 0, 2**32 - 1), self._choose, self._max_skills)
+        return play(self._skills, whole("seed", seed, 0, MAX_SEED), self._choose, self._max_skills)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Save the tuned model. `LID(env, "hf:<folder>")` then has this policy.

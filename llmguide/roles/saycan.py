@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions.episodes import fresh_seeds
-from llmguide.arguments import one_of, whole
+from llmguide.arguments import MAX_SEED, one_of, whole
 from llmguide.core import InputError, RouteSpec
 from llmguide.models import DEFAULT_MODEL
 from llmguide.models.options import AskingKeywords
@@ -103,7 +103,7 @@ class SayCan:
         """
         if self._can == "learned" and self._predictor is None:
             raise InputError('With can="learned", call learn() before play().')
-        rng = np.random.default_rng([self._seed, whole("seed", seed, 0, 2**32 - 1)])
+        rng = np.random.default_rng([self._seed, whole("seed", seed, 0, MAX_SEED)])
 
         def choose(situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
             if (say := self._say(situation, names)) is None:

@@ -17,9 +17,9 @@ from llmguide.models.stored import Stored, stored_model
 from llmguide.roles.asking import RoleOptions
 from llmguide.roles.captions import Narrator
 from llmguide.roles.rewards import RewardRole
+from llmguide.studies.options import SET_BY_THE_STUDY
 
 _FUNCTIONS = ("caption", "event", "oracle")
-_SET_BY_THE_STUDY = ("seed", "device", "transcript")
 _IDENTITY = ("name", "replies", "revision")
 
 
@@ -64,13 +64,10 @@ class RoleTable:
 
     def defaults(self) -> Record:
         """Of the arguments that a table can set."""
-        parameters = inspect.signature(self._class).parameters.values()
-        own = {each.name: each.default for each in parameters if each.kind != each.VAR_KEYWORD}
-        asking = RoleOptions.defaults() if self._asks else {}
         return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in (own | asking).items()
-            if name not in _SET_BY_THE_STUDY
+            name: list(each.default) if isinstance(each.default, tuple) else each.default
+            for name, each in inspect.signature(self._class).parameters.items()
+            if name not in SET_BY_THE_STUDY
         }
 
     @property

@@ -21,16 +21,15 @@ from llmguide.models.stored import Stored, stored_model
 from llmguide.options import fields_of
 from llmguide.planners.factory import as_planner, asks_model, is_none
 from llmguide.planners.options import PlannerOptions
+from llmguide.studies.options import SET_BY_THE_STUDY
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.spec import RunSpec
-
-_SET_BY_THE_STUDY = ("seed", "device", "transcript")
 
 
 def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[str]:
     """Each option of a run, and a table for each of the algorithms' `names`."""
     parts = (part for each in algorithms for part in (each.env_options, each.options))
-    options = [key for key in fields_of(*parts, PlannerOptions) if key not in _SET_BY_THE_STUDY]
+    options = [key for key in fields_of(*parts, PlannerOptions) if key not in SET_BY_THE_STUDY]
     role = ["role"] * all(each.takes_role for each in algorithms)
     return ["planner", *options, *role, *names]
 

@@ -47,11 +47,8 @@ Job = list[Task]
 def execute(job: Job) -> list[Record]:
     """A result for each task, or an "error". One thread, so that a seed repeats anywhere."""
     torch.set_num_threads(1)
-    start, algorithm, schedule = (
-        time.perf_counter(),
-        job[0].algorithm,
-        Schedule.among(job[0].settings),
-    )
+    start = time.perf_counter()
+    algorithm, schedule = job[0].algorithm, Schedule.among(job[0].settings)
     try:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -14,6 +14,8 @@ from llmguide.training.spec import ALGO, RunOptions
 
 VERSION = 1
 MAX_RUNS, MAX_ENVS, MAX_ARMS = 100_000, 200, 20
+SET_BY_THE_STUDY = ("seed", "device", "transcript")
+"""Options of a planner or a role that an arm cannot set."""
 
 
 class Schedule(Options):

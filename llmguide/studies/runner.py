@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import closing
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import loky
@@ -27,6 +28,7 @@ from llmguide.training.fast import pick_device
 from llmguide.training.progress import progress_bar
 
 Folder = str | os.PathLike[str]
+_place_key = itemgetter("arm", "env", "algo", "seed")
 
 
 def study(
@@ -110,12 +112,12 @@ def _file_names(cells: list[Cell], store: Store) -> list[str]:
 
 def _replaying(cells: list[Cell], source: Store) -> list[Cell]:
     """Each gets the transcript of the run in `source` that has its settings, or else its place."""
-    places = {digest({**run, "key": None}): run["key"] for run in source.index()["runs"]}
+    places = {_place_key(run): run["key"] for run in source.index()["runs"]}
     replaying = []
     for cell, name in zip(cells, _file_names(cells, source), strict=True):
         if uses_model(settings := cell.settings) and not cell.replies:
             if not source.transcript(name).exists():
-                name = places.get(digest({**_place(cell), "key": None}), name)
+                name = places.get(_place_key(_place(cell)), name)
             if not source.transcript(name).exists():
                 raise InputError(
                     f"{source.folder} has no readable transcript for {settings['env']}, arm "

@@ -70,7 +70,7 @@ class Store:
             if (settings := result.get("settings")) and settings["algo"] in algorithms:
                 with suppress(KeyError, InputError):  # It is of another algorithm of that name.
                     names[key_of(settings, algorithms[settings["algo"]])] = path.stem
-        return {key: name for key, name in names.items() if not self.finished(key)}
+        return {key: name for key, name in names.items() if key in keys and not self.finished(key)}
 
     def result(self, key: str) -> Record | None:
         """A finished run, or a failed one with its "error". A damaged file counts as none."""

@@ -15,13 +15,13 @@ from pydantic import Field
 
 from llmguide.arguments import whole
 from llmguide.core import InputError, Record
-from llmguide.inputs import REFERENCE, attribute_of
+from llmguide.inputs import REFERENCE, attribute_of, read_text
 from llmguide.models import load_model
 from llmguide.models.options import AskingOptions
 from llmguide.models.records import digest
 from llmguide.models.stored import Stored, stored_model
 from llmguide.planners.factory import as_planner, asks_model, is_none
-from llmguide.text.data import read_data
+from llmguide.text.data import MAX_MIB, read_data
 from llmguide.text.episodes import text_env
 from llmguide.text.generation import generate
 from llmguide.text.learner import Learner, check_task, method_named
@@ -147,7 +147,7 @@ class TextAlgorithm(Algorithm):
         options = settings["options"]
         given = {"planner": settings["planner"]["spec"], "data": options.get("data")}
         defaults = dict(self.own_options({**given, "mode": options["mode"]}))
-        del defaults["mode"], defaults["data"]
+        del defaults["mode"]
         return {"options": {**defaults, "data": None}}
 
     def network(self, settings: Record) -> str:
@@ -213,4 +213,11 @@ def _stored_data(data: object, folder: Path) -> dict[str, object]:
     if _from_plans(data):
         return {"data": "plans"}
     path = (folder / Path(data).expanduser()).absolute()
-    return {"data": str(path), "data_digest": digest(repr(read_data(path)))[:20]}
+    contents = digest(read_text(path, MAX_MIB, "offline data"))
+    return {"data": str(path), "data_digest": _episodes_digest(path, contents)}
+
+
+@cache
+def _episodes_digest(path: Path, contents: str) -> str:
+    """Cached by the file's `contents`, as each env and learner of a study asks for it."""
+    return digest(repr(read_data(path)))[:20]

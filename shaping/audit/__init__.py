@@ -52,10 +52,8 @@ def audit(
             "build one of its envs."
         )
     check_places(planner, gamma)
-    gamma, start = (
-        ShapingOptions.of({"gamma": gamma}).gamma,
-        number("start_discount", start_discount, 0, 1),
-    )
+    gamma = ShapingOptions.of({"gamma": gamma}).gamma
+    start = number("start_discount", start_discount, 0, 1)
     steps, plans = whole("steps", steps, 1, 10**7), whole("plans", plans, 0, 1000)
     seed, shaped = whole("seed", seed, 0, MAX_SEED), _shaped_layer(env)
     if shaped is None:
