@@ -99,24 +99,22 @@ def _tasks(loaded: Study, store: Store, replay: Folder | None) -> list[Task]:
     if replay is not None:
         cells = _replaying(cells, Store(Path(replay).expanduser()))
     return [
-        Task(name, cell.algorithm, cell.settings, cell.replies, loaded.folder)
-        for cell, name in zip(cells, _file_names(cells, store), strict=True)
+        Task(_key(cell), cell.algorithm, cell.settings, cell.replies, loaded.folder)
+        for cell in cells
     ]
 
 
-def _file_names(cells: list[Cell], store: Store) -> list[str]:
-    keys = [key_of(cell.settings, cell.algorithm) for cell in cells]
-    names = store.names_by_key({cell.algorithm.name: cell.algorithm for cell in cells}, {*keys})
-    return [names.get(key, key) for key in keys]
+def _key(cell: Cell) -> str:
+    return key_of(cell.settings, cell.algorithm)
 
 
 def _replaying(cells: list[Cell], source: Store) -> list[Cell]:
     """Each gets the transcript of the run in `source` that has its settings, or else its place."""
     places = {_place_key(run): run["key"] for run in source.index()["runs"]}
     replaying = []
-    for cell, name in zip(cells, _file_names(cells, source), strict=True):
+    for cell in cells:
         if uses_model(settings := cell.settings) and not cell.replies:
-            if not source.transcript(name).exists():
+            if not source.transcript(name := _key(cell)).exists():
                 name = places.get(_place_key(_place(cell)), name)
             if not source.transcript(name).exists():
                 raise InputError(

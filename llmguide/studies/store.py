@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from llmguide.core import InputError, Record
 from llmguide.outputs import writable_folder, write_text
-from llmguide.studies.keys import key_of
-from llmguide.training.algorithm import Algorithm
 from llmguide.training.spec import METHOD
 
 VERSION = 1
@@ -58,19 +56,6 @@ class Store:
             fix = "Move it away" if path.exists() else "Name the folder that --out named"
             raise InputError(f"{path} is missing, or is not a study's index. {fix}.")
         return {"method": 1, **index}
-
-    def names_by_key(self, algorithms: Mapping[str, Algorithm], keys: Set[str]) -> dict[str, str]:
-        """The files of finished runs that are not named by their key, for any of `keys`.
-
-        A release that made keys in another way wrote them. Each holds its settings, and so its key.
-        """
-        names = {}
-        for path in sorted(self.folder.glob("runs/[!.]*.json")):
-            result = (path.stem not in keys and self.result(path.stem)) or {}
-            if (settings := result.get("settings")) and settings["algo"] in algorithms:
-                with suppress(KeyError, InputError):  # It is of another algorithm of that name.
-                    names[key_of(settings, algorithms[settings["algo"]])] = path.stem
-        return {key: name for key, name in names.items() if key in keys and not self.finished(key)}
 
     def result(self, key: str) -> Record | None:
         """A finished run, or a failed one with its "error". A damaged file counts as none."""

@@ -14,7 +14,7 @@ from llmguide.options import Options
 from llmguide.planners.factory import PlannerSpec, is_none
 from llmguide.planners.options import PlannerOptions
 
-METHOD = 1
+METHOD = 2
 """It rises whenever the same settings would give other results: with a new recipe, default or rule
 of success. A study's folder holds runs of one method only."""
 

@@ -13,6 +13,8 @@ import torch
 
 import llmguide
 from llmguide.models import DEFAULT_MODEL, load_model
+from llmguide.studies import runner
+from llmguide.studies.runner import forecast
 from llmguide.text import read_data, write_data
 from llmguide.training.tabular import TabularQ
 from tests.promises import support
@@ -134,32 +136,27 @@ def test_a_study_folder_reports_as_it_did(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_a_study_file_finds_all_its_runs_made(name, tmp_path, mock_server):
-    before = results(folder := copied(name, tmp_path))
-    assert llmguide.study(STORED / f"studies/{name}.toml", folder, workers=1).problems == []
-    assert results(folder) == before
-    assert tables(folder) == tables(STORED / "studies" / name)
+def test_a_study_file_loads_and_leaves_its_folder_of_method_1_alone(name, tmp_path, mock_server):
+    file, folder = STORED / f"studies/{name}.toml", copied(name, tmp_path)
+    before, count = results(folder), len(json.loads((folder / "study.json").read_text())["runs"])
+    with pytest.raises(llmguide.InputError, match=r"runs of method 1, .* other results.*--out"):
+        llmguide.study(file, folder, workers=1)
+    assert (results(folder), tables(folder)) == (before, {})
+    assert f"to do: {count} of {count}" in forecast(file, tmp_path / "new")
 
 
 @pytest.mark.parametrize(("name", "replayed"), [("lake", 4), ("grid", 1), ("corridor", 2)])
 @in_this_process()
-def test_a_study_replays_offline(name, replayed, tmp_path, mock_server):
-    """Into a copy, so that only the runs that asked a model are made again."""
-    stored, folder = STORED / "studies" / name, copied(name, tmp_path)
-    before = results(folder)
+def test_a_study_replays_offline(name, replayed, tmp_path, mock_server, monkeypatch):
+    """Only the runs that asked a model are made, since the others read nothing that was stored."""
+    stored, folder, to_do = STORED / "studies" / name, tmp_path / name, runner._unfinished
+    monkeypatch.setattr(runner, "_unfinished", lambda *args: [t for t in to_do(*args) if t.replies])
     summary = llmguide.study(stored.with_suffix(".toml"), folder, workers=1, replay=stored)
-    assert (summary.problems, mock_server.requests) == ([], [])
-    after = results(folder)
-    assert before.items() <= after.items()
-    made = [json.loads(after[path][1]) for path in after.keys() - before if path.suffix == ".json"]
+    assert {problem["error"] for problem in summary.problems} <= {"It has not been run."}
+    assert mock_server.requests == []
+    made = [run for group in summary.groups.values() for run in group.runs.values()]
     costs = [(run.get("role") or run["planning"])["cost"] for run in made]
     assert [(cost["calls"], cost["reused"] > 0) for cost in costs] == [(0, True)] * replayed
-    # A network's curve depends on the kind of CPU.
-    then, now = (
-        [row for row in rows(each / "curves.csv") if row["algo"] in ("q", "prompted")]
-        for each in (stored, folder)
-    )
-    assert now == then
 
 
 def test_text_data_keeps_every_turn(tmp_path):
