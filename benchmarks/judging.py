@@ -99,7 +99,7 @@ def agent_success(build: Callable[[], Any], judge: Judge, seed: int) -> float:
     if build is LavaRoom:
         steps, settings = 100_000, {**settings, **_SPARSE}
     venv = DummyVecEnv([lambda: judge.wrap(made())] * 16)
-    model = PPO("MlpPolicy", venv, seed=seed, **settings)
+    model = PPO("MlpPolicy", venv, seed=seed, device="cpu", **settings)
     model.learn(steps)
     env, successes = made(), []
     for episode in range(200):

@@ -112,7 +112,7 @@ def text_learner(env: str, algo: str, steps: int, **settings: Any) -> Curves:
     if algo != "prompted":
         with tempfile.TemporaryDirectory() as folder:
             learner.save(folder)
-            weights = torch.load(Path(folder, "checkpoint.pt"))["weights"]
+            weights = torch.load(Path(folder, "checkpoint.pt"), "cpu")["weights"]
         found["weights"] = [float(each.double().sum()) for each in weights.values()]
     return found
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.llama", "tests.support.mock_server"]
+pytest_plugins = ["tests.support.gpu", "tests.support.llama", "tests.support.mock_server"]
 
 # Test workers share the cores, and so do the programs that they start.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

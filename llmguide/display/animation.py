@@ -20,6 +20,7 @@ from llmguide.core import Action, InputError, NotebookDisplay, Observation
 from llmguide.display.pictures import FRAME_SIDE, pictures_of
 from llmguide.family import family_of
 from llmguide.outputs import replacing, writable_folder
+from llmguide.training.generators import own_draws
 
 _PANEL, _LIST, _MOST_LINES = 210, 264, 22
 _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
@@ -76,8 +77,7 @@ def record(
     seed, most = whole("seed", seed, 0, MAX_SEED), whole("max_steps", max_steps, 1, 2000)
     camera = pictures_of(family_of(env.unwrapped).name).camera(env)
     frames, delays, returns = list[Image.Image](), list[int](), []
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+    with own_draws(_device_of(policy), seed):
         for episode in range(whole("episodes", episodes, 1, 20)):
             shots, totals = zip(*_play(env, act, camera, seed + episode, most), strict=True)
             pace = _STEP_MS if len(shots) < 100 else _LONG_STEP_MS
@@ -91,6 +91,12 @@ def record(
         gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=delays, loop=0
     )
     return Recording(tuple(returns), gif.getvalue())
+
+
+def _device_of(policy: object) -> torch.device:
+    """A function does not say where it draws. That is no GPU, unless one is in use already."""
+    guess = "cuda" if torch.cuda.is_initialized() else "cpu"
+    return torch.device(getattr(policy, "device", guess))
 
 
 def _acting(model: Any) -> Callable[[Observation], Action]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from llmguide.core import Completion, Message, Scores
+from llmguide.hardware import model_device
 from llmguide.models import checkpoints
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class LocalModel:
     def __init__(self, source: str, *, device: str = "auto") -> None:
         self.name = f"hf:{source}"
         self._source = checkpoints.locate(source)
-        self._device = str(device).strip().lower()
+        self._device = model_device(device)
         if self._device not in ("auto", "cpu"):
             from llmguide.models.weights import choose_device
 

@@ -23,6 +23,8 @@ class LoadedModel(NamedTuple):
 
 
 def choose_device(name: str) -> torch.device:
+    if name == "cpu":  # Even to ask for a GPU starts its driver.
+        return torch.device(name)
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
         return accelerator or torch.device("cpu")

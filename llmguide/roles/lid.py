@@ -20,6 +20,7 @@ from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.planners.guide import Guide, PlanningStats
+from llmguide.planners.options import PlannerOptions
 from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.captions import Caption, call
 from llmguide.roles.episodes import Episode, Try, play
@@ -88,7 +89,8 @@ class LID:
             episodes: How many new training episodes to plan for.
             planner: What makes the plans: "search", a model, or what `make_planner` gives.
         """
-        skills, built = self._skills, as_planner(planner)
+        options = PlannerOptions.of({"device": self._model.network.device})
+        skills, built = self._skills, as_planner(planner, options)
         if not (built and isinstance(skills, AbstractSkills)):
             raise InputError("Plans need a planner and an abstraction. Without, use relabel().")
         guide = Guide(built, max_unplanned=0.25)

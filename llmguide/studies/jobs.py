@@ -14,7 +14,7 @@ import torch
 
 from llmguide import registry
 from llmguide.core import LLMGuideError, Record
-from llmguide.hardware import cpu_name
+from llmguide.hardware import cpu_name, models_on
 from llmguide.inputs import look_in
 from llmguide.models.options import ROLE_CALLS
 from llmguide.models.transcript import transcript_text
@@ -102,7 +102,8 @@ def _built(task: Task, transcript: Path) -> Run:
     if asks_model(given["planner"]):
         given |= {"planner": f"replay:{transcript}"} if replayed else {"transcript": transcript}
     given |= task.algorithm.restored(settings, transcript, replayed)
-    return task.algorithm.build(task.algorithm.spec(settings["env"], given, role))
+    with models_on(given["device"]):
+        return task.algorithm.build(task.algorithm.spec(settings["env"], given, role))
 
 
 def _result(task: Task, run: Run, transcript: Path) -> Record:
@@ -110,6 +111,7 @@ def _result(task: Task, run: Run, transcript: Path) -> Record:
     return {
         **task.algorithm.results(run),
         "planning": summary["planning"],
+        "cuda_graphs": summary["cuda_graphs"],
         "versions": summary["versions"],
         "policy_invariant": run.settings["policy_invariant"],
         "settings": task.settings,

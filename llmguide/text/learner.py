@@ -24,6 +24,7 @@ from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.planners.guide import Guide
+from llmguide.planners.options import PlannerOptions
 from llmguide.roles.asking import Account, ModelSpec
 from llmguide.shaping.wrapper import wrap
 from llmguide.text import checkpoints
@@ -83,8 +84,10 @@ class Learner:
     ) -> None:
         self.algo, method = method_named(algo)
         self.steps, self._prepared = 0, False
-        self._seed, options = whole("seed", seed, 0, 2**32), model_options or {}
-        built, from_plans = as_planner(planner), isinstance(data, str) and data == "plans"
+        self._seed = whole("seed", seed, 0, 2**32)
+        options: AskingKeywords = {"device": device, **(model_options or {})}
+        built = as_planner(planner, PlannerOptions.of({"device": device}))
+        from_plans = isinstance(data, str) and data == "plans"
         shaped = built is not None and not from_plans
         self.settings = s = Settings.for_method(method.defaults, shaped, settings)
         self.device = pick_device(device, "cnn" if s.mode == "tokens" else "mlp")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import torch
 
 from llmguide.abstractions.episodes import LONGEST_EPISODE
 from llmguide.training.episodes import Episodes
+from llmguide.training.generators import own_draws
 from llmguide.training.run import Model
 
 
@@ -21,8 +21,7 @@ def play_held_out(model: Model, venv: Any, deterministic: bool = False) -> dict[
     obs, log, space = venv.reset(), Episodes(), venv.action_space
     actions = np.zeros((venv.num_envs, *space.shape), space.dtype)
     playing, rng = np.arange(venv.num_envs), np.random.default_rng(0)
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(0)
+    with own_draws(model.device, seed=0):
         for step in range(1, LONGEST_EPISODE + 1):
             if deterministic or not hasattr(model, "sample"):  # Ours is quicker than `predict`.
                 actions[playing] = model.predict(obs[playing], deterministic=deterministic)[0]

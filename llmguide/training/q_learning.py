@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ import gymnasium as gym
 from llmguide.core import InputError, Record
 from llmguide.training.on_policy import OnPolicyOptions
 from llmguide.training.q_settings import QSettings
-from llmguide.training.run import Model
+from llmguide.training.run import MODEL_FILE, Model, Run
 from llmguide.training.spec import RunSpec
 from llmguide.training.vector_algorithm import VectorAlgorithm
 
@@ -38,6 +39,9 @@ class QAlgorithm(VectorAlgorithm):
 
     def policy_for(self, policy: str, observations: gym.Space) -> str:
         return "mlp" if policy == "auto" else policy
+
+    def load(self, run: Run, folder: Path) -> None:
+        run.model = self.model_class().load(folder / MODEL_FILE, run.model.get_env())
 
     def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
         own = cast(OnPolicyOptions, spec.own)

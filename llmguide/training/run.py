@@ -33,6 +33,11 @@ Model = Any
 _version = cache(version)
 
 
+def graph_record(reason: str | None, replays: int = 0) -> Record:
+    """What a run says of CUDA graphs. A `reason` says why some or all of it went without them."""
+    return {"used": reason is None, "reason": reason, "replays": replays}
+
+
 class ModelKeeper(Protocol):
     """The part of an `Algorithm` that a run calls back."""
 
@@ -105,6 +110,8 @@ class Run(NotebookDisplay):
             "last_100_episodes": last,
             "seconds": round(self.seconds, 3),
             "planning": planning,
+            "cuda_graphs": getattr(self.model, "cuda_graphs", None)
+            or graph_record("This learner does not use them."),
             "versions": {name: _version(name) for name in self.algorithm.packages},
         }
 

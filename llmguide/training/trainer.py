@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 from llmguide import registry
 from llmguide.arguments import whole
 from llmguide.core import EnvSource, InputError
+from llmguide.hardware import models_on
 from llmguide.models import DEFAULT_MODEL
 from llmguide.options import Options, takes
 from llmguide.outputs import writable_folder
@@ -109,4 +110,5 @@ def train_seeds(
 
 def _built(algorithm: Algorithm, env: EnvSource, given: Mapping[str, object]) -> Run:
     algorithm.check(spec := algorithm.spec(env, given))
-    return algorithm.build(spec)
+    with models_on(spec.device):
+        return algorithm.build(spec)

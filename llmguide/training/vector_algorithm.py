@@ -213,7 +213,8 @@ class VectorAlgorithm(Algorithm):
             run.model.save(path)
 
     def load(self, run: Run, folder: Path) -> None:
-        run.model = self.model_class().load(folder / MODEL_FILE, run.model.get_env())
+        env, device = run.model.get_env(), run.model.device  # SB3 would take any GPU.
+        run.model = self.model_class().load(folder / MODEL_FILE, env, device=device)
 
     def close(self, run: Run) -> None:
         run.model.get_env().close()

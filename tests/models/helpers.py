@@ -73,8 +73,8 @@ def tiny_network(architecture="llama", seed=0, **settings):
         "pad_token_id": 0,
     }
     config = transformers.AutoConfig.for_model(architecture, **shape | settings)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
         return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 

@@ -173,10 +173,9 @@ def test_an_unavailable_device_is_refused_at_once(device):
         load_model(DEFAULT_MODEL, device=device)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_auto_takes_the_gpu_and_agrees_with_the_cpu(tiny_folder):
-    assert weights.choose_device("auto").type == "cuda"
-    cpu, gpu = (load_model(f"hf:{tiny_folder}", cache=False, device=d) for d in ("cpu", "auto"))
+def test_auto_takes_the_gpu_and_agrees_with_the_cpu(gpu, tiny_folder):
+    assert weights.choose_device("auto").type == gpu
+    cpu, auto = (load_model(f"hf:{tiny_folder}", cache=False, device=d) for d in ("cpu", "auto"))
     expected = cpu.score("abc", ["de", "df"]).logprobs
-    assert gpu.score("abc", ["de", "df"]).logprobs == pytest.approx(expected, abs=1e-2)
-    assert say(gpu).text == say(cpu).text
+    assert auto.score("abc", ["de", "df"]).logprobs == pytest.approx(expected, abs=1e-2)
+    assert say(auto).text == say(cpu).text

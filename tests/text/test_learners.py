@@ -186,11 +186,10 @@ def test_the_prompted_baseline():
     assert Learner(Corridor, "prompted").act("a", ["go", "wait"]) in ("go", "wait")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU")
 @each_mode
 @pytest.mark.parametrize("algo", ["ilql", "ppo", "mtpo_tau"])
-def test_on_a_gpu(build, tmp_path, algo, mode):
-    learner = build(Corridor, algo, mode, device="cuda", online_rate=1)
+def test_on_a_gpu(gpu, build, tmp_path, algo, mode):
+    learner = build(Corridor, algo, mode, device=gpu, online_rate=1)
     learner.learn(320, checkpoint=tmp_path)
     on_cpu = build(Corridor, algo, mode, device="cpu", online_rate=1)
     on_cpu.load(tmp_path)

@@ -67,13 +67,13 @@ def test_a_seed_repeats_alone_or_among_others():
     assert all(map(torch.equal, second.model.policy.parameters(), again.model.policy.parameters()))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("policy", ["mlp", "cnn"])
-def test_seeds_learn_together_on_a_gpu(policy):
+def test_seeds_learn_together_on_a_gpu(gpu, policy):
     runs = llmguide.train_seeds(
-        SMALL, steps=30_000, seeds=3, planner="search", device="cuda", policy=policy
+        SMALL, steps=30_000, seeds=3, planner="search", device=gpu, policy=policy
     )
     assert all(run.episodes.steps_to(0.9) for run in runs)
+    assert [run.model.cuda_graphs["reason"] for run in runs] == [None] * 3
 
 
 def test_levels_with_no_plan_are_counted_and_then_stop_the_run(tmp_path):

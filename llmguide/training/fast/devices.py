@@ -25,11 +25,11 @@ def pick_device(device: str | torch.device, policy: str) -> torch.device:
     """
     policy = one_of("policy", policy, ("mlp", "cnn"))
     name = str(device).strip().lower()
+    if name == "cpu" or (name == "auto" and policy == "mlp"):
+        return torch.device("cpu")  # Even to ask for a GPU starts its driver.
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        name = "cuda" if policy == "cnn" and gpus else "cpu"
-    if name == "cpu":
-        return torch.device(name)
+        return torch.device("cuda" if gpus else "cpu")
     match = re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)
     if match is None:
         raise unknown("device", str(device), ("auto", "cpu", "cuda", "cuda:N"))

@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.training.fast.buffer import LeanBuffer
 from llmguide.training.fast.engine import Engine, Hyperparameters, UpdateForm
+from llmguide.training.fast.graphs import GraphUse
+from llmguide.training.fast.hooks import Hooks
 from llmguide.training.fast.mlp_engine import MlpEngine, is_plain_mlp
 from llmguide.training.fast.rollout import Rollout
 from llmguide.training.fast.shared_tensors import (
@@ -32,6 +34,7 @@ class FastLearner(OnPolicyAlgorithm):
     rollout_buffer: LeanBuffer
     _engine: Engine | None = None
     _rng: np.random.Generator
+    _graph_use: GraphUse
 
     @property
     def path(self) -> str:
@@ -40,11 +43,17 @@ class FastLearner(OnPolicyAlgorithm):
             type(self.rollout_buffer) is LeanBuffer
             and type(self.policy.action_dist) is CategoricalDistribution
             and has_plain_optimiser(self.policy)
+            and not Hooks(self.policy).anywhere()
         ):
             return "stock"
         if is_plain_mlp(self.policy):
             return "compiled"
         return "torch" if is_plain_actor_critic(self.policy) else "stock"
+
+    @property
+    def cuda_graphs(self) -> dict[str, Any]:
+        """Whether its training `used` CUDA graphs throughout, or else the `reason` why not."""
+        return self._graph_use.record(self.device)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
@@ -54,6 +63,7 @@ class FastLearner(OnPolicyAlgorithm):
 
     def _setup_model(self) -> None:
         self._drop_engine()
+        self._graph_use = GraphUse()
         super()._setup_model()
         if (
             self.rollout_buffer_class is RolloutBuffer
@@ -98,6 +108,7 @@ class FastLearner(OnPolicyAlgorithm):
         engine = self._engine
         if engine is None or not (self.rollout_buffer.untouched and engine.shared.intact()):
             self._drop_engine()
+            self._graph_use.miss("An update took the stock path, which is SB3's own code.")
             super().train()
             return
         form, settings = self._update_form(), self._hyperparameters()
@@ -136,14 +147,15 @@ class FastLearner(OnPolicyAlgorithm):
             super()._maybe_recommend_cpu(mlp_class_name)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_engine", "_rng"]
+        return [*super()._excluded_save_params(), "_engine", "_graph_use", "_rng"]
 
     def _make_engine(self) -> Engine | None:
         path, buffer = self.path, self.rollout_buffer
         if path == "stock":
             return None
-        engine = MlpEngine if path == "compiled" else TorchEngine
-        return engine(self.policy, buffer.buffer_size, buffer.n_envs)
+        if path == "compiled":
+            return MlpEngine(self.policy, buffer.buffer_size, buffer.n_envs)
+        return TorchEngine(self.policy, buffer.buffer_size, buffer.n_envs, self._graph_use)
 
     def _drop_engine(self) -> None:
         if self._engine is not None:

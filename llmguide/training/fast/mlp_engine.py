@@ -31,7 +31,6 @@ def is_plain_mlp(policy: ActorCriticPolicy) -> bool:
         or policy.activation_fn not in (nn.Tanh, nn.ReLU)
         or policy.device.type != "cpu"
         or is_image_space(policy.observation_space)
-        or any(m._forward_hooks or m._forward_pre_hooks for m in policy.modules())
     ):
         return False
     towers = _towers(policy)
@@ -107,6 +106,8 @@ class MlpEngine:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         n = self._n_envs
         rows = self._rollout.write(step * n, obs)
+        if self.shared.hooks.on_forward():  # Added within this rollout.
+            return self.shared.hooks.choices(obs)
         actions = np.empty(n, np.int64)
         values, log_probs = np.empty(n, np.float32), np.empty(n, np.float32)
         mlp_kernels.evaluate(self._net, rows, step * n, values)
@@ -122,6 +123,8 @@ class MlpEngine:
         return actions
 
     def values(self, obs: np.ndarray) -> np.ndarray:
+        if self.shared.hooks.on_forward():
+            return self.shared.hooks.values(obs)
         values = np.empty(len(obs), np.float32)
         mlp_kernels.evaluate(self._net, self._others.write(0, obs), 0, values)
         return values

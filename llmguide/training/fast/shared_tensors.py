@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
+from llmguide.training.fast.hooks import Hooks
+
 # Each optimiser's names for the running mean of the gradient and of its square.
 _MOMENTS: dict[type, tuple[str | None, str]] = {
     torch.optim.Adam: ("exp_avg", "exp_avg_sq"),
@@ -63,7 +65,9 @@ class SharedTensors:
     def __init__(
         self, policy: ActorCriticPolicy, homes: Mapping[torch.Tensor, Sequence[torch.Tensor]]
     ) -> None:
-        self.policy = policy
+        self.policy, self.hooks = policy, Hooks(policy)
+        self._layers = [module._modules for module in policy.modules()]
+        self._first_layers = [dict(layers) for layers in self._layers]
         self.adam = type(policy.optimizer) is torch.optim.Adam
         self.steps = np.zeros(len(homes), np.float32)
         self._optimiser = policy.optimizer
@@ -80,12 +84,14 @@ class SharedTensors:
         self._state = self._optimiser.state
 
     def intact(self) -> bool:
-        """False once someone has replaced or frozen what was shared, as `set_parameters` does."""
+        """False once what was shared is hooked, frozen, or replaced, as by `set_parameters`."""
         return (
             self.policy.optimizer is self._optimiser
             and self._optimiser.state is self._state
             and len(self._state) == len(self._placed)
             and _is_plain(self._optimiser)
+            and self._layers == self._first_layers
+            and not self.hooks.anywhere()
             and all(p.requires_grad and p.data_ptr() == address for p, address in self._placed)
         )
 

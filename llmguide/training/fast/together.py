@@ -66,7 +66,8 @@ def learn_together(
     while running := _running(runs):
         _check([run.model for run in running])
         first = running[0].model
-        stack = PolicyStack([run.model.policy for run in running], first.n_steps, first.n_envs)
+        policies, uses = zip(*((r.model.policy, r.model._graph_use) for r in running), strict=True)
+        stack = PolicyStack(policies, first.n_steps, first.n_envs, uses)
         try:
             while running == _running(runs) and all(each.intact() for each in stack.shared):
                 iteration += 1
@@ -151,8 +152,8 @@ def _check(models: Sequence[FastLearner]) -> None:
             raise InputError(f"Model {i} is not an llmguide.PPO or an llmguide.A2C.")
         if model.path == "stock" or not is_plain_actor_critic(model.policy):
             raise InputError(
-                f"Model {i} has a space, policy or optimiser that only stock SB3 can train, so it "
-                "cannot be stacked. Call its own `learn`."
+                f"Model {i} has a space, policy, optimiser or hook that only stock SB3 can train, "
+                "so it cannot be stacked. Call its own `learn`."
             )
         if model.env is None or any(model.env is other.env for other in models[:i]):
             raise InputError(f"Model {i} needs an env of its own.")

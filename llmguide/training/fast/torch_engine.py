@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,30 +13,20 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
 
-from llmguide.training.fast import graphs, torch_ops
+from llmguide.training.fast import torch_ops
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
+from llmguide.training.fast.graphs import Graphs, GraphUse
 from llmguide.training.fast.shared_tensors import SharedTensors
 
 _BYPASSED = ("forward", "evaluate_actions", "predict_values", "_get_action_dist_from_latent")
-_CAPTURABLE = ("torch.nn.", "stable_baselines3.", "llmguide.")
 
 
 def is_plain_actor_critic(policy: ActorCriticPolicy) -> bool:
     """Whether `policy` joins its modules as SB3 does, and keeps no state but its parameters."""
     return (
         all(getattr(type(policy), name) is getattr(ActorCriticPolicy, name) for name in _BYPASSED)
-        and not (policy._forward_hooks or policy._forward_pre_hooks)
         and policy.device.type in ("cpu", "cuda")
         and not list(policy.buffers())
-    )
-
-
-def _can_capture(policy: ActorCriticPolicy) -> bool:
-    """A user's module or hook may branch on its data, which a graph would silently freeze."""
-    return policy.device.type == "cuda" and all(
-        type(m).__module__.startswith(_CAPTURABLE)
-        and not (m._forward_hooks or m._forward_pre_hooks)
-        for m in policy.modules()
     )
 
 
@@ -67,9 +57,16 @@ class PolicyStack:
         policies: Each must pass `is_plain_actor_critic`.
         n_steps: Each env's steps in a rollout.
         n_envs: The number of envs of each policy.
+        uses: Each policy's account of its CUDA graphs.
     """
 
-    def __init__(self, policies: Sequence[ActorCriticPolicy], n_steps: int, n_envs: int) -> None:
+    def __init__(
+        self,
+        policies: Sequence[ActorCriticPolicy],
+        n_steps: int,
+        n_envs: int,
+        uses: Sequence[GraphUse],
+    ) -> None:
         first, count = policies[0], len(policies)
         zeros = partial(torch.zeros, device=first.device, dtype=torch.float32)
         self._network = _LogitsAndValues(first)
@@ -113,14 +110,14 @@ class PolicyStack:
         self._settings = zeros(len(Hyperparameters._fields), count, 1, dtype=torch.float64)
         self._progress = zeros(2, count, 1, dtype=torch.float64)
         self._losses = zeros(count, len(Losses._fields))
-        self._captured: dict[Hashable, Callable[[], None]] | None = (
-            {} if _can_capture(first) else None
-        )
+        self._graphs = Graphs(first, uses)
 
     def act(
         self, step: int, obs: Sequence[np.ndarray], draws: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`Engine.act` for each policy."""
+        if step == 0:
+            self._graphs.refresh()
         self._draws.copy_(torch.from_numpy(draws))
         actions, values, log_probs = self._choose(obs)
         n_envs = draws.shape[1]
@@ -133,11 +130,8 @@ class PolicyStack:
 
     def values(self, index: int, obs: np.ndarray) -> np.ndarray:
         """One policy's values of any number of observations."""
-        policy = self.shared[index].policy
         self._set_training(False)
-        with torch.no_grad():
-            values = policy.predict_values(torch.as_tensor(obs, device=self._obs.device))
-        return values.numpy(force=True)[:, 0]
+        return self.shared[index].hooks.values(obs)
 
     def observations(self, index: int, steps: int) -> np.ndarray:
         return self._rollout[index, : steps * self._obs.shape[1]].numpy(force=True).copy()
@@ -164,14 +158,15 @@ class PolicyStack:
         may_stop = all(math.isfinite(each.max_kl) for each in settings)
 
         self._set_training(True)
-        history = []
+        self._graphs.refresh()
+        history, written = [], [self._memory, self._gradient, self._progress, self._losses]
         for epoch in range(epochs):
             for batch in rows[:, epoch].split(form.batch_size, 1):
                 width = batch.shape[1]
                 if width not in self._picks:
                     self._picks[width] = batch.new_zeros(batch.shape)
                 picks = self._picks[width].copy_(batch)
-                self._run((form, width), partial(self._train_on, picks, form))
+                self._graphs.run((form, width), partial(self._train_on, picks, form), written)
                 history.append(self._losses.clone())
             if may_stop and not self._progress[1].any():
                 break
@@ -185,13 +180,6 @@ class PolicyStack:
             histories.append(losses[: int(after - tensors.steps[0]) + 1])
             tensors.steps[:] = after
         return histories
-
-    def _run(self, key: Hashable, work: Callable[[], None]) -> None:
-        if self._captured is not None:
-            if key not in self._captured:
-                self._captured[key] = graphs.capture(work, [self._memory, self._progress])
-            work = self._captured[key]
-        work()
 
     def _set_training(self, training: bool) -> None:
         for tensors in self.shared:
@@ -209,7 +197,10 @@ class PolicyStack:
     def _choose(self, obs: Sequence[np.ndarray]) -> np.ndarray:
         self._obs.copy_(torch.from_numpy(np.stack(obs)))
         self._set_training(False)
-        self._run("choose", self._sample)
+        if any(each.hooks.on_forward() for each in self.shared):  # Added within this rollout.
+            chosen = [each.hooks.choices(its) for each, its in zip(self.shared, obs, strict=True)]
+            return np.stack(chosen, 1, dtype=np.float32)
+        self._graphs.run("choose", self._sample, [self._choices])
         return self._choices.numpy(force=True).copy()
 
     @torch.no_grad()
@@ -237,10 +228,12 @@ class PolicyStack:
 
 
 class TorchEngine:
-    """An `Engine` that is a `PolicyStack` of one `policy`, with the same `n_steps` and `n_envs`."""
+    """An `Engine` that is a `PolicyStack` of one `policy`, with the same other arguments."""
 
-    def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
-        self._stack = PolicyStack([policy], n_steps, n_envs)
+    def __init__(
+        self, policy: ActorCriticPolicy, n_steps: int, n_envs: int, use: GraphUse | None = None
+    ) -> None:
+        self._stack = PolicyStack([policy], n_steps, n_envs, [use or GraphUse()])
         self.shared = self._stack.shared[0]
 
     def act(
