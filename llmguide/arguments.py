@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -14,20 +14,29 @@ from pydantic import BeforeValidator, Field, StrictBool, TypeAdapter, Validation
 from pydantic.fields import FieldInfo
 
 from llmguide.core import InputError
+from llmguide.numerals import ADVICE, NoCount, OnlyCount, has_marks, shown
 
 T = TypeVar("T")
 
 
-def _not_text_or_flag(value: object) -> object:
-    if isinstance(value, str | bytes | bool):
-        raise ValueError("pydantic would take it for a number")
+def _count(value: object) -> object:
+    if isinstance(value, str | bytes | bool | NoCount):
+        raise ValueError("pydantic would take it for a count")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError("nothing could hold it")
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_text_or_flag)]
+def _real(value: object) -> object:
+    if isinstance(value, str | bytes | bool | OnlyCount):
+        raise ValueError("pydantic would take it for a number")
+    return float(value) if isinstance(value, NoCount) else value
+
+
+Whole = Annotated[int, BeforeValidator(_count)]
 """2e5 is one."""
 
-Number = Annotated[float, BeforeValidator(_not_text_or_flag)]
+Number = Annotated[float, BeforeValidator(_real)]
 Flag = StrictBool
 AnyCase = BeforeValidator(lambda value: str(value).strip().lower())
 
@@ -68,14 +77,21 @@ def allowed(field: FieldInfo) -> str:
 def invalid(name: str, value: object, field: FieldInfo) -> InputError:
     if names := choices(field):
         return unknown(name, value, names)
-    return InputError(f"{name} must be {allowed(field) or 'a text'}, not {value!r}.")
+    message = f"{name} must be {allowed(field) or 'a text'}, not {shown(value)}."
+    return InputError(message + advice_on(value))
+
+
+def advice_on(value: object) -> str:
+    """The end of an error about a number, if the way that it was written can be the cause."""
+    return f" As it is written, it can be misread. {ADVICE}" if has_marks(value) else ""
 
 
 def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     names = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(str(value).lower(), names, n=1, cutoff=0.5)
-    message = f"Unknown {kind} {value!r}."
+    written = value[:200] if isinstance(value, str) else shown(value)
+    nearest = difflib.get_close_matches(written.lower(), names, n=1, cutoff=0.5)
+    message = f"Unknown {kind} {shown(value)}."
     if nearest:
         message += f" Did you mean {names[nearest[0]]!r}?"
     if len(names) <= 10:
@@ -88,18 +104,21 @@ def spelled_as_key(name: object) -> str:
     return re.sub(r"[- ]", "_", str(name).strip().lower()).replace("τ", "tau")
 
 
+def keyed(table: Mapping[str, T]) -> dict[str, T]:
+    """A table that a user wrote, with each name spelled as a key."""
+    found: dict[str, T] = {}
+    for written, value in table.items():
+        if (key := spelled_as_key(written)) in found:
+            raise InputError(f"{key} is given twice. Remove one.")
+        found[key] = value
+    return found
+
+
 def key_among(kind: str, name: object, known: Collection[str]) -> str:
     """The one of `known` that `name` spells."""
     if (key := spelled_as_key(name)) not in known:
         raise unknown(kind, name, known)
     return key
-
-
-def amount(value: T) -> T | float:
-    """The number that a text such as 200_000, 200,000, 200k, 1.5M or 1e6 means, or else `value`."""
-    plain = re.sub(r"_|,(?=\d{3})", "", value.strip().lower()) if isinstance(value, str) else ""
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?(?:e\+?\d{1,2})?)([km]?)", plain)
-    return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]], 9) if found else value
 
 
 # An argument that is no option of a run is checked where it is used, by one of these.

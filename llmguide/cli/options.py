@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Collection
 from functools import partial, wraps
 from pathlib import Path
@@ -12,7 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from typer import Argument, BadParameter, Option
 
-from llmguide.arguments import allowed, amount, choices, kind_of
+from llmguide.arguments import Number, Whole, advice_on, allowed, choices, kind_of
+from llmguide.numerals import amount, shown
 from llmguide.options import Options, fields_of, help_of
 from llmguide.training.spec import RunOptions
 
@@ -50,8 +52,9 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     kind, text = kind_of(field), help_of(field).replace("`", "")
     if field.default is not None:
         text += f" [default: {str(field.default).lower() if kind is bool else field.default}]"
-    if kind is int:
-        option = Option(help=text, parser=partial(count, field), metavar="N")
+    if kind in (int, float):
+        metavar = "N" if kind is int else "FLOAT"
+        option = Option(help=text, parser=partial(_number, field), metavar=metavar)
     else:
         option = Option(help=text, metavar="NAME" if choices(field) else None)
     plain = kind if kind in (bool, int, float, Path) else str
@@ -61,12 +64,14 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     )
 
 
-def count(field: FieldInfo, text: str) -> int:
+def _number(field: FieldInfo, text: str) -> float:
     """It can be written as 200000, 200k or 2e5."""
+    kind = Whole if kind_of(field) is int else Number
+    value = math.inf if text == "inf" else amount(text)
     try:
-        return TypeAdapter(Annotated[int, *field.metadata]).validate_python(amount(text))
+        return TypeAdapter(Annotated[kind, *field.metadata]).validate_python(value)
     except ValidationError:
-        raise BadParameter(f"{text!r} is not {allowed(field)}.") from None
+        raise BadParameter(f"{shown(text)} is not {allowed(field)}.{advice_on(value)}") from None
 
 
-step_count = partial(count, RunOptions.model_fields["steps"])
+step_count = partial(_number, RunOptions.model_fields["steps"])

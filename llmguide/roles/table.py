@@ -10,10 +10,11 @@ from pathlib import Path
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.arguments import amount, key_among, spelled_as_key, unknown
+from llmguide.arguments import key_among, keyed, unknown
 from llmguide.core import InputError, Record
 from llmguide.inputs import attribute_of
 from llmguide.models.stored import Stored, stored_model
+from llmguide.numerals import amount
 from llmguide.roles.asking import RoleOptions
 from llmguide.roles.captions import Narrator
 from llmguide.roles.rewards import RewardRole
@@ -36,7 +37,7 @@ class RoleTable:
         table = {"name": table} if isinstance(table, str) else table
         if not isinstance(table, Mapping):
             raise InputError(f'role must be a table such as {{ name = "ellm" }}, not {table!r}.')
-        given = {spelled_as_key(key): value for key, value in table.items()}
+        given = keyed(table)
         name = key_among("role", given.pop("name", ""), registry.ROLES)
         blank = cls({"name": name})
         defaults = blank.defaults()
@@ -54,13 +55,13 @@ class RoleTable:
         if isinstance(role.get("examples"), Mapping):
             role["examples"] = list(role["examples"].items())  # Their order is part of the prompt.
         try:
-            role = json.loads(json.dumps(role, allow_nan=False))
+            plain = json.loads(json.dumps(role, allow_nan=False))
         except (TypeError, ValueError):
             raise InputError('role takes plain values. Name a function as "module:name".') from None
         model = stored_model(role["model"], folder)
         cls(role)._built(model="none" if model.replies else model.values["model"])  # No weights.
         functions = (str(role[key]) for key in _FUNCTIONS if role.get(key) is not None)
-        return Stored(role | model.values, model.replies, tuple(functions))
+        return Stored(plain | model.values, model.replies, tuple(functions))
 
     def defaults(self) -> Record:
         """Of the arguments that a table can set."""

@@ -5,25 +5,25 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.arguments import amount, spelled_as_key
+from llmguide.arguments import keyed
 from llmguide.core import InputError
 from llmguide.inputs import module_of
 from llmguide.models import DEFAULT_MODEL
 from llmguide.models.records import digest
 from llmguide.models.stored import Stored, stored_model
+from llmguide.numerals import amount, shown
 from llmguide.options import fields_of
 from llmguide.planners.factory import as_planner, asks_model, is_none
 from llmguide.planners.options import PlannerOptions
 from llmguide.studies.options import SET_BY_THE_STUDY
 from llmguide.training.algorithm import Algorithm
-from llmguide.training.spec import RunSpec
+from llmguide.training.spec import RunOptions, RunSpec
 
 
 def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[str]:
@@ -35,27 +35,46 @@ def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[st
 
 
 def options_for(
-    table: Mapping[str, object], algorithm: Algorithm, names: Collection[str]
+    tables: Sequence[Mapping[str, object]], algorithm: Algorithm, names: Collection[str]
 ) -> dict[str, object]:
-    """An arm's options for one algorithm, whose own table comes last.
+    """One algorithm's options. Each table lies over those before it, one value at a time.
 
-    What is no option in that table is one of the model's `settings`, if it takes any.
+    Within a table, the algorithm's own table comes last. What is no option there is one of the
+    model's `settings`, if it takes any. An empty table in the last stands for the defaults.
     """
-    given = {k: amount(v) for k, v in table.items() if k not in (*names, "settings", "role")}
-    own = _plain_table(table, "settings") | _plain_table(table, algorithm.name)
-    options = fields_of(algorithm.env_options, algorithm.options)
+    given: dict[str, object] = {}
+    cleared = [key for key in ("settings", algorithm.name) if tables[-1].get(key) == {}]
+    for whole in tables:
+        table = {key: value for key, value in whole.items() if key not in cleared}
+        given |= _with_settings({k: v for k, v in table.items() if k not in (*names, "role")})
+        given |= _with_settings(_plain_table(table, algorithm.name))
+    for key in sorted(given.keys() & {*RunOptions.model_fields, *SET_BY_THE_STUDY} - {"planner"}):
+        raise InputError(f"The study sets {key}. Remove it from settings and {algorithm.name}.")
+    options = fields_of(algorithm.env_options, algorithm.options, PlannerOptions, RunOptions)
     if "settings" in options:
-        given["settings"] = {key: own.pop(key) for key in list(own) if key not in options}
-    return given | own
+        given["settings"] = {key: given.pop(key) for key in list(given) if key not in options}
+    return given
+
+
+def _with_settings(table: Mapping[str, object]) -> dict[str, object]:
+    values = {key: amount(value) for key, value in table.items() if key != "settings"}
+    for key, value in _plain_table(table, "settings").items():
+        if values.setdefault(key, read := amount(value)) != read:
+            raise InputError(f"{key} is given twice, once in settings. Remove one.")
+    return values
 
 
 def _plain_table(arm: Mapping[str, object], key: str) -> dict[str, object]:
-    table = arm.get(key, {})
-    if isinstance(table, Mapping):
-        with suppress(TypeError, ValueError):
-            json.dumps(table := dict(table), allow_nan=False)
-            return {spelled_as_key(name): amount(value) for name, value in table.items()}
-    raise InputError(f"{key} must be a table of plain values, such as {{ learning_rate = 3e-4 }}.")
+    if not isinstance(table := arm.get(key, {}), Mapping):
+        raise InputError(f"{key} must be a table, such as {{ learning_rate = 3e-4 }}.")
+    for name, value in table.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{key}.{name} must be a plain value such as a finite number, not {shown(value)}."
+            ) from None
+    return keyed(table)
 
 
 class Arm:
@@ -68,24 +87,30 @@ class Arm:
         names: Collection[str],
         folder: Path,
     ) -> None:
-        self._table, self._names, self._folder = {**shared, **own}, names, folder
-        role = self._table.get("role")
-        spec = self._table.setdefault("planner", DEFAULT_MODEL if role is None else "none")
-        options = PlannerOptions.among({key: amount(value) for key, value in self._table.items()})
-        self._planner = _stored_planner(spec, options, folder)
-        if role is not None and asks_model(spec):
+        role = own.get("role", shared.get("role"))
+        usual = {"planner": DEFAULT_MODEL if role is None else "none"}
+        self._tables, self._names, self._folder = (usual, shared, own), names, folder
+        self._role = None if role is None else registry.load(registry.ROLE_TABLE).read(role, folder)
+        self._planners: dict[str, Stored] = {}
+
+    def _planner(self, given: Mapping[str, object]) -> Stored:
+        planner = _stored_planner(given["planner"], PlannerOptions.among(given), self._folder)
+        if self._role is not None and asks_model(given["planner"]):
             raise InputError(
                 "A run keeps one model's transcript, so an arm with a role takes no model as its "
                 'planner. Set planner to "none" or "search".'
             )
-        self._role = None if role is None else registry.load(registry.ROLE_TABLE).read(role, folder)
+        return planner
 
     def run(self, algorithm: Algorithm, env_id: str, env: gym.Env) -> tuple[RunSpec, Stored]:
         """Its spec and its settings with one algorithm and one env, but for the seed."""
-        spec = algorithm.spec(env_id, options_for(self._table, algorithm, self._names))
+        given = options_for(self._tables, algorithm, self._names)
+        if algorithm.name not in self._planners:
+            self._planners[algorithm.name] = self._planner(given)
+        planner, spec = self._planners[algorithm.name], algorithm.spec(env_id, given)
         algorithm.check(spec)
-        parts = [algorithm.stored(spec, env, self._folder), self._planner]
-        values = {"planner": self._planner.values, **parts[0].values}
+        parts = [algorithm.stored(spec, env, self._folder), planner]
+        values = {"planner": planner.values, **parts[0].values}
         if self._role is not None:
             registry.load(registry.ROLE_TABLE)(self._role.values).check(env)
             parts.append(self._role)
@@ -98,7 +123,7 @@ class Arm:
 
 def _stored_planner(spec: object, options: PlannerOptions, folder: Path) -> Stored:
     if not isinstance(spec, str | None):
-        raise InputError(f'planner must be a text such as "search", not {spec!r}.')
+        raise InputError(f'planner must be a text such as "search", not {shown(spec)}.')
     if spec is None or is_none(spec):
         return Stored({"spec": "none"})
     prefix, colon, name = (part.strip() for part in spec.partition(":"))

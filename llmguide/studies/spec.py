@@ -14,13 +14,14 @@ from typing import TypeVar
 import gymnasium as gym
 
 from llmguide.abstractions.binding import free_abstraction
-from llmguide.arguments import MAX_SEED, amount, number, one_of, spelled_as_key, unknown, whole
+from llmguide.arguments import MAX_SEED, keyed, number, one_of, unknown, whole
 from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.envs.sources import create
 from llmguide.family import family_of
 from llmguide.inputs import look_in
+from llmguide.numerals import OnlyCount, amount, shown
 from llmguide.studies.arms import Arm, arm_keys, options_for
-from llmguide.studies.files import read_toml
+from llmguide.studies.files import check_depth, read_toml
 from llmguide.studies.options import MAX_ARMS, MAX_ENVS, MAX_RUNS, VERSION, Schedule, StudyOptions
 from llmguide.training.algorithm import Algorithm, algorithm_named
 
@@ -53,6 +54,7 @@ class Study:
 
 def load(source: Source) -> Study:
     if isinstance(source, Mapping):
+        check_depth(source, "The study")
         return _build(source, Path.cwd())
     path = Path(source).expanduser()
     table = read_toml(path)
@@ -70,7 +72,7 @@ def located(place: str) -> Iterator[None]:
 
 def _build(table: Mapping[str, object], folder: Path) -> Study:
     look_in(folder.absolute())
-    given = _keyed(table)
+    given = keyed(table)
     if given.get("version", VERSION) != VERSION:
         raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
     for key in ("envs", "arms"):
@@ -99,7 +101,7 @@ def _study(given: dict[str, object], envs: dict[str, gym.Env], folder: Path) -> 
     shared = {key: value for key, value in given.items() if key in keys}
     with located("At the top"):
         for algorithm in algorithms:
-            algorithm.spec(next(iter(envs)), options_for(shared, algorithm, names))
+            algorithm.spec(next(iter(envs)), options_for([shared], algorithm, names))
     with located("arms"):
         tables = _arm_tables(options.arms)
     if len(envs) * len(algorithms) * len(tables) * len(seeds) > MAX_RUNS:
@@ -107,7 +109,7 @@ def _study(given: dict[str, object], envs: dict[str, gym.Env], folder: Path) -> 
     view, arms = _view(options, first, list(tables)), {}
     for name, own in tables.items():
         with located(f"arms.{name}"):
-            _check_keys(own := _keyed(own), keys)
+            _check_keys(own := keyed(own), keys)
             arms[name] = Arm(shared, own, names, folder)
 
     cells, schedule = [], dict(Schedule.among(dict(options)))
@@ -174,15 +176,6 @@ def _check_envs(runs: list[Record]) -> None:
             free_abstraction(env, route)
 
 
-def _keyed(table: Mapping[str, object]) -> dict[str, object]:
-    found: dict[str, object] = {}
-    for written, value in table.items():
-        if (key := spelled_as_key(written)) in found:
-            raise InputError(f"{key} is given twice. Remove one.")
-        found[key] = value
-    return found
-
-
 def _check_keys(table: Mapping[str, object], known: Collection[str]) -> None:
     for key in (key for key in table if key not in known):
         if key in StudyOptions.model_fields:
@@ -192,9 +185,9 @@ def _check_keys(table: Mapping[str, object], known: Collection[str]) -> None:
 
 def _each(value: object, read: Callable[[object], T], most: int) -> list[T]:
     """One value, or a list of them. A repeat would count a run twice."""
-    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    values = value[: most + 1] if isinstance(value, list | tuple | range) else [value]
     if not 1 <= len(values) <= most:
-        raise InputError(f"Give from 1 to {most:,} values, not {len(values):,}.")
+        raise InputError(f"Give from 1 to {most:,} values.")
     found = list(map(read, values))
     if len(set(found)) < len(found):
         raise InputError("A value is listed twice. Remove one.")
@@ -203,7 +196,7 @@ def _each(value: object, read: Callable[[object], T], most: int) -> list[T]:
 
 def _line(value: object) -> str:
     if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 100):
-        raise InputError(f"Expected one line of text, of up to 100 characters, not {value!r}.")
+        raise InputError(f"Expected one line of text, of up to 100 characters, not {shown(value)}.")
     return value
 
 
@@ -213,6 +206,8 @@ def _env_id(value: object) -> str:
 
 
 def _seeds(value: object) -> list[int]:
+    if isinstance(value, OnlyCount) and "," in value.text:
+        raise InputError(f"{value!r} can be a count or a list. Write {value:.0f} or [{value!r}].")
     if not isinstance(value, list | tuple | range):
         return list(range(whole("A count of seeds", value, 1, MAX_RUNS)))
     return _each(value, lambda seed: whole("A seed", amount(seed), 0, MAX_SEED), MAX_RUNS)

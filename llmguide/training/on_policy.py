@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from pydantic import Field
 
-from llmguide.arguments import Number, Whole, number, whole
+from llmguide.arguments import Number, Whole, flag, number, whole
 from llmguide.core import InputError
 from llmguide.planners.factory import is_none
 from llmguide.training.recipes import LATEST_SHARE, RECIPES, RISE_STEPS, START_DISCOUNT
@@ -19,6 +20,16 @@ from llmguide.training.vector_algorithm import LearnerKeywords, LearnerOptions, 
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
+
+_OTHER_NUMBERS = {
+    "clip_range",
+    "clip_range_vf",
+    "max_grad_norm",
+    "rms_prop_eps",
+    "target_kl",
+    "vf_coef",
+}
+_FLAGS = {"normalize_advantage", "use_rms_prop", "use_sde"}
 
 
 class OnPolicyOptions(LearnerOptions):
@@ -65,6 +76,10 @@ class OnPolicyAlgorithm(VectorAlgorithm):
             elif kind is float:
                 least = -1e6 if name == "ent_coef" else 0
                 settings[name] = number(f"{self.name}.{name}", value, least, 1e6)
+            elif name in _OTHER_NUMBERS and not (value is None or callable(value)):
+                settings[name] = number(f"{self.name}.{name}", value, 0, math.inf)
+            elif name in _FLAGS and isinstance(value, str):  # "false" would count as true.
+                flag(f"{self.name}.{name}", value)
         return settings
 
     def check(self, spec: RunSpec) -> None:
