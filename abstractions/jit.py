@@ -3,14 +3,34 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+import platformdirs
+
+from llmguide.caches import can_write, spare_folder
 
 _CONSTANTS = ("grid/world.py", "crafter/scene.py", "crafter/tech.py")
 _stamps: dict[str, str] = {}
+
+
+def _find_a_cache() -> None:
+    """numba caches beside a kernel's file or in the home folder, and fails if it can do neither.
+
+    This is for Crafter's noise too, whose kernels lie among the installed packages.
+    """
+    beside = (Path(file).parent / "__pycache__" for file in (__file__, numba.__file__))
+    named = [Path(each) for each in [os.environ.get("NUMBA_CACHE_DIR")] if each]
+    shared = [*named, platformdirs.user_cache_path("numba")]
+    if not (any(map(can_write, shared)) or all(map(can_write, beside))):
+        os.environ["NUMBA_CACHE_DIR"] = str(spare_folder() / "numba")
+        numba.config.reload_config()
+
+
+_find_a_cache()
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -22,7 +22,7 @@ def main() -> None:
     run = llmguide.train(*what, seed=given["seed"], settings=given["learner"], **given["options"])
     env = llmguide.make(given["env"], subgoal_obs=True)
     recording = llmguide.record(env, run.model, max_steps=140)
-    recording.save(path)
+    path.write_bytes(recording.gif)
     score = run.episodes.score(given["steps"])
     print(f"Score {score:.1f}. The recording's return is {recording.returns[0]:.1f}.")
 

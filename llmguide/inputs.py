@@ -14,6 +14,7 @@ from typing import Any
 from llmguide import registry
 from llmguide.arguments import unknown
 from llmguide.core import InputError
+from llmguide.numerals import shown
 
 REFERENCE = re.compile(r"([A-Za-z_][\w.]*):([^:]+)")
 
@@ -79,6 +80,14 @@ def module_of(reference: str) -> tuple[ModuleType, str]:
             f"The module {name!r} cannot be imported ({type(error).__name__}: {error}). It must "
             "be installed, or lie in the current folder or beside the study file."
         ) from error
+
+
+def exit_text(code: object, function: str = "sys.exit") -> str:
+    """For when a user's code tries to end the process."""
+    return (
+        f"The env, or other code of yours, called {function}({shown(code)}). It must raise an "
+        "error or end the episode instead."
+    )
 
 
 def attribute_of(reference: str) -> Any:

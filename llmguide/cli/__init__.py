@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from llmguide.cli import check, demo, plan, study, train
+from llmguide.cli.exits import guarded
 from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
 
@@ -21,13 +22,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(demo.demo)
-app.command()(plan.plan)
-app.command()(check.check)
-app.command()(check.audit)
-app.command()(train.train)
-app.command()(study.study)
-app.command()(study.report)
+for _command in (
+    demo.demo,
+    plan.plan,
+    check.check,
+    check.audit,
+    train.train,
+    study.study,
+    study.report,
+):
+    app.command()(guarded(_command))
 
 
 def main() -> None:

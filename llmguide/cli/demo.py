@@ -10,19 +10,21 @@ from typer import Option
 from llmguide.cli.options import flags, step_count
 from llmguide.cli.text import note, say, steps_text, transcript_lines
 from llmguide.core import InputError, NoPlanError
-from llmguide.outputs import replacing, writable_folder
+from llmguide.ledger import Ledger
+from llmguide.outputs import writable_folder
 from llmguide.planners.factory import as_planner, name_of
 from llmguide.training.spec import RunOptions
 from llmguide.training.trainer import train_seeds
 
 LEVEL = "MiniGrid-DoorKey-8x8-v0"
 SLIP = 0.1
+_FOLDER, _MARKS = Path("llmguide-demo"), {"curves.png": b"Matplotlib", "agent.gif": b"GIF89a"}
 _SYMBOLS = {"wall": "#", "key": "K", "door": "D", "goal": "G"}
 
 
 @flags(RunOptions, only=["planner"])
 def demo(
-    out: Annotated[Path, Option(help="The folder for the pictures.")] = Path("llmguide-demo"),
+    out: Annotated[Path, Option(help="The folder for the pictures.")] = _FOLDER,
     seeds: Annotated[int, Option(min=1, max=100, help="Runs in each arm.")] = 5,
     steps: Annotated[int, Option(parser=step_count, metavar="N", help="Of each run.")] = 100_000,
     **options: object,
@@ -32,6 +34,8 @@ def demo(
     folder, built = writable_folder(out), as_planner(planner)
     if built is None:
         raise InputError("The demo needs a planner. Leave out --planner, or use 'search'.")
+    (ledger := Ledger(folder)).adopt(_MARKS if out == _FOLDER else {})
+    ledger.check(_MARKS)
     note("A first run compiles kernels, and downloads the model if it needs one.")
     from llmguide.cli.planned import plan_level
     from llmguide.display.animation import record
@@ -59,12 +63,11 @@ def demo(
     cost = sum((each.cost for each in accounts), planned.result.cost)
     say(f"Model cost, for {sum(each.episodes for each in accounts):,} guided episodes: {cost}.")
 
-    curves, agent = folder / "curves.png", folder / "agent.gif"
-    with replacing(curves) as partial:
-        curves_figure(arms, f"PPO on {LEVEL}, {SLIP:.0%} slip").savefig(partial)
     env = make(LEVEL, planner=built, max_unplanned=1.0)  # The plan only supplies the captions.
-    record(env, arms["guided"][0].model, episodes=3, max_steps=60).save(agent)
-    say(f"Wrote {curves} and {agent}.")
+    with ledger.writing() as stage:
+        curves_figure(arms, f"PPO on {LEVEL}, {SLIP:.0%} slip").savefig(stage / "curves.png")
+        record(env, arms["guided"][0].model, episodes=3, max_steps=60).save(stage / "agent.gif")
+    say(f"Wrote {folder / 'curves.png'} and {folder / 'agent.gif'}.")
 
 
 def _level_text(level: Any) -> str:

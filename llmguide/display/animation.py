@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -19,7 +18,7 @@ from llmguide.arguments import MAX_SEED, whole
 from llmguide.core import Action, InputError, NotebookDisplay, Observation
 from llmguide.display.pictures import FRAME_SIDE, pictures_of
 from llmguide.family import family_of
-from llmguide.outputs import replacing, writable_folder
+from llmguide.outputs import own_file, replacing
 from llmguide.training.generators import own_draws
 
 _PANEL, _LIST, _MOST_LINES = 210, 264, 22
@@ -27,6 +26,7 @@ _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
 
 Rows = Sequence[tuple[str, int]]
 """A plan's steps, each with how often it comes in a row."""
+_MARK = b"Recorded by llmguide"
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,9 @@ class Recording(NotebookDisplay):
         """Write the animation as a GIF file.
 
         Args:
-            path: The file. Its folder is made if need be.
+            path: The file, which may replace only another recording. Its folder is made if need be.
         """
-        file = Path(path).expanduser()
-        with replacing(writable_folder(file.parent) / file.name) as partial:
+        with replacing(own_file(path, _MARK)) as partial:
             partial.write_bytes(self.gif)
 
 
@@ -88,7 +87,13 @@ def record(
     palette = Image.fromarray(sample).quantize(96, Image.Quantize.FASTOCTREE)
     first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
     first.save(
-        gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=delays, loop=0
+        gif := io.BytesIO(),
+        "GIF",
+        save_all=True,
+        append_images=rest,
+        duration=delays,
+        loop=0,
+        comment=_MARK,
     )
     return Recording(tuple(returns), gif.getvalue())
 

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import platformdirs
-
+from llmguide.caches import user_cache
 from llmguide.core import Completion, InputError, LanguageModel
 from llmguide.models.local import LocalModel
 from llmguide.models.records import ModelLayer, Reply, Request, ask, decode, digest, encode
@@ -23,7 +22,8 @@ _OTHERWISE = "set LLMGUIDE_CACHE to another folder, or pass cache=False (--no-ca
 
 
 def cache_file() -> Path:
-    folder = os.environ.get("LLMGUIDE_CACHE") or platformdirs.user_cache_dir("llmguide")
+    if not (folder := os.environ.get("LLMGUIDE_CACHE")):
+        return user_cache("replies.sqlite")
     return Path(os.path.expanduser(folder)).absolute() / "replies.sqlite"
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from llmguide.caches import find_a_hub_cache
 from llmguide.core import InputError, ModelError
 from llmguide.models.records import digest
 
@@ -17,6 +18,8 @@ Source = Path | str
 
 _MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".txt"}
 _HUB_SECONDS = 10
+
+find_a_hub_cache()
 
 
 def locate(name: str) -> Source:

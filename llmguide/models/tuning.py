@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
@@ -13,6 +14,7 @@ from transformers import PreTrainedModel
 
 from llmguide.arguments import whole
 from llmguide.core import InputError
+from llmguide.ledger import Ledger
 from llmguide.models import checkpoints, weights
 from llmguide.models.engine import Engine
 from llmguide.models.records import ModelLayer, Reply, Request
@@ -81,9 +83,10 @@ class TunableModel(ModelLayer):
         logits = self.network.get_output_embeddings()(states[counted])
         return torch.nn.functional.cross_entropy(logits, tokens[:, 1:][counted], reduction="sum")
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
         """In transformers' own format, so that `hf:<folder>` loads it."""
-        weights.save(self.tokenizer, self.network, folder)
+        with Ledger(Path(folder).expanduser()).writing() as stage:
+            weights.save(self.tokenizer, self.network, stage)
 
 
 def blocks_of(network: PreTrainedModel) -> torch.nn.ModuleList:

@@ -17,7 +17,6 @@ from llmguide.core import InputError, RouteSpec
 from llmguide.models.tuning import SMALL_MODEL, TunableModel
 from llmguide.models.tuning_options import TuningKeywords, TuningOptions
 from llmguide.options import takes
-from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.planners.guide import Guide, PlanningStats
 from llmguide.planners.options import PlannerOptions
@@ -155,7 +154,7 @@ class LID:
         Args:
             folder: Where to write it. It is made if it is missing.
         """
-        self._model.save(writable_folder(folder))
+        self._model.save(folder)
 
     def _choose(self, situation: str, names: Sequence[str], tries: Sequence[Try]) -> str | None:
         scores = self._questioner.logprobs(_question(situation, tries, names))

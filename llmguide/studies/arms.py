@@ -115,10 +115,10 @@ class Arm:
             registry.load(registry.ROLE_TABLE)(self._role.values).check(env)
             parts.append(self._role)
             values["role"] = self._role.values
-        code = [env_id, *(each for part in parts for each in part.references)]
-        if sources := [_source_digest(each) for each in code if ":" in each]:
-            values["sources"] = sources
-        return spec, Stored(values, "".join(part.replies for part in parts))
+        named = [env_id, *(each for part in parts for each in part.references)]
+        if code := tuple(each for each in named if ":" in each):
+            values["sources"] = [_source_digest(each) for each in code]
+        return spec, Stored(values, "".join(part.replies for part in parts), code)
 
 
 def _stored_planner(spec: object, options: PlannerOptions, folder: Path) -> Stored:
@@ -136,7 +136,7 @@ def _stored_planner(spec: object, options: PlannerOptions, folder: Path) -> Stor
 
 
 def _source_digest(reference: str) -> str:
-    """Of the module's own file, so that runs from before and after an edit never mix."""
+    """Of the module's own file. What that imports is known only to a run's worker."""
     file = getattr(module_of(reference)[0], "__file__", None)
     return _file_digest(file, os.stat(file).st_mtime_ns) if file else ""
 

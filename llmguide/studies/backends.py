@@ -11,41 +11,65 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import loky
 from tqdm import tqdm
 
 from llmguide.core import InputError, Record
 from llmguide.inputs import extra
-from llmguide.studies.jobs import Job, execute
 
-Finished = Generator[tuple[Job, list[Record]], None, None]
+
+class Work(Protocol):
+    @property
+    def modules(self) -> frozenset[str]:
+        """Those of the user's that it names."""
+
+
+W = TypeVar("W", bound=Work)
+Execute = Callable[[list[W]], list[Record]]
+Finished = Generator[tuple[list[W], list[Record]], None, None]
 
 RETRIES = 2
-_LOST = "Its worker died each time that it was tried. It may have run out of memory."
+_LOST = (
+    "Its worker died each time that it was tried. The env may have exited or crashed, or memory "
+    "may have run out."
+)
 
 
-def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Finished:
-    """One process for each environment. Each has a pool to itself, so a death costs one job."""
+def on_pool(
+    execute: Execute[W], jobs: Sequence[list[W]], environments: Sequence[dict[str, str]]
+) -> Finished[W]:
+    """One process for each environment. Each has a pool to itself, so a death costs one job.
+
+    A result counts all the user's code that its worker has loaded. So a worker that has loaded
+    modules which a job does not name is replaced, lest an edit to them should repeat that job.
+    """
 
     def start(slot: int) -> Any:
         env = {"OMP_NUM_THREADS": "1", **environments[slot]}
         return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=env)
 
+    def restart(slot: int) -> None:
+        pools[slot].shutdown(kill_workers=True)
+        pools[slot], loaded[slot] = start(slot), frozenset()
+
     # loky replaces a worker that has grown, as one does that loads a model.
     warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     waiting = deque((job, RETRIES) for job in jobs)
     pools = [start(slot) for slot in range(min(len(environments), len(jobs)))]
-    idle = list(range(len(pools)))
-    running: dict[Future[Any], tuple[int, Job, int]] = {}
-    finished: list[tuple[Job, list[Record]]] = []
+    idle, loaded = list(range(len(pools))), [frozenset[str]()] * len(pools)
+    running: dict[Future[Any], tuple[int, list[W], int]] = {}
+    finished: list[tuple[list[W], list[Record]]] = []
     try:
         while waiting or running or finished:
             while waiting and idle:
                 slot, (job, retries) = idle.pop(), waiting.popleft()
+                if (modules := job[0].modules) and not loaded[slot] <= modules:
+                    restart(slot)
+                loaded[slot] |= modules
                 try:
                     future = pools[slot].submit(execute, job)
                 except loky.BrokenProcessPool as error:  # It died while it was idle.
@@ -60,12 +84,13 @@ def on_pool(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Fini
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     finished.append((job, future.result()))
                     continue
-                pools[slot].shutdown(kill_workers=True)
-                pools[slot] = start(slot)
-                if retries:
+                restart(slot)
+                if len(job) > 1:  # One of its runs may be to blame.
+                    waiting.extend(([each], retries) for each in job)
+                elif retries:
                     waiting.append((job, retries - 1))
                 else:
-                    finished.append((job, [{"error": _LOST} for _ in job]))
+                    finished.append((job, [{"error": _LOST}]))
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
@@ -87,7 +112,7 @@ def _follow(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
+def on_ray(execute: Execute[W], jobs: Sequence[list[W]], address: str, gpu: bool) -> Finished[W]:
     """Each node needs llmguide installed, and its own keys in its environment."""
     ray = extra("ray", "ray")
     connected = ray.is_initialized()
@@ -106,7 +131,9 @@ def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
     try:
         if gpu and not ray.cluster_resources().get("GPU"):
             raise InputError('This Ray cluster has no GPU. Set device = "cpu".')
-        remote = ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=RETRIES)(execute)
+        # A worker that outlived its job would keep the user's modules as they were.
+        fresh = {"max_calls": 1} if any(job[0].modules for job in jobs) else {}
+        remote = ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=RETRIES, **fresh)(execute)
         running = {remote.remote(job): job for job in jobs}
         while running:
             (done,), _ = ray.wait(list(running))
@@ -114,7 +141,10 @@ def on_ray(jobs: Sequence[Job], address: str, gpu: bool) -> Finished:
             try:
                 results = ray.get(done)
             except ray.exceptions.RayError as error:
-                results = [{"error": f"Ray: {str(error).strip().splitlines()[-1]}"} for _ in job]
+                if len(job) > 1:
+                    running |= {remote.remote([each]): [each] for each in job}
+                    continue
+                results = [{"error": f"Ray: {str(error).strip().splitlines()[-1]}"}]
             yield job, results
     finally:
         for unfinished in running:

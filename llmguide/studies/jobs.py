@@ -15,11 +15,12 @@ import torch
 from llmguide import registry
 from llmguide.core import LLMGuideError, Record
 from llmguide.hardware import cpu_name, models_on
-from llmguide.inputs import look_in
+from llmguide.inputs import exit_text, look_in
 from llmguide.models.options import ROLE_CALLS
 from llmguide.models.transcript import transcript_text
 from llmguide.planners.factory import asks_model
 from llmguide.planners.options import PlannerOptions
+from llmguide.studies import code
 from llmguide.studies.options import Schedule
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
@@ -30,7 +31,7 @@ from llmguide.training.run import Run
 class Task:
     """`replies` is a transcript's text, to be used in place of the model.
 
-    `folder` is the study file's, where its own modules may lie.
+    `folder` is the study file's, where the user's `modules` may lie.
     """
 
     key: str
@@ -38,6 +39,7 @@ class Task:
     settings: Record
     replies: str = ""
     folder: str = ""
+    modules: frozenset[str] = frozenset()
 
 
 Job = list[Task]
@@ -48,6 +50,8 @@ def execute(job: Job) -> list[Record]:
     """A result for each task, or an "error". One thread, so that a seed repeats anywhere."""
     torch.set_num_threads(1)
     start = time.perf_counter()
+    if job[0].modules:
+        code.watch()
     algorithm, schedule = job[0].algorithm, Schedule.among(job[0].settings)
     try:
         with ExitStack() as stack:
@@ -66,9 +70,11 @@ def execute(job: Job) -> list[Record]:
                 }
                 for task, run, curve in zip(job, runs, curves, strict=True)
             ]
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if len(job) > 1:
             return [result for task in job for result in execute([task])]
+        if isinstance(error, SystemExit):
+            return [{"error": exit_text(error.code)}]
         kind = "" if isinstance(error, LLMGuideError) else f"{type(error).__name__}: "
         return [{"error": f"{kind}{error}"}]
 
@@ -115,6 +121,7 @@ def _result(task: Task, run: Run, transcript: Path) -> Record:
         "versions": summary["versions"],
         "policy_invariant": run.settings["policy_invariant"],
         "settings": task.settings,
+        "code": code.imported(task.modules, task.folder) if task.modules else None,
         "hardware": {
             "cpu": cpu_name(),
             "cores": os.cpu_count(),

@@ -10,18 +10,19 @@ from llmguide.models.records import digest
 from llmguide.planners.options import PlannerOptions
 from llmguide.studies.options import Schedule
 from llmguide.training.algorithm import Algorithm
+from llmguide.training.spec import METHOD
 
 
 def key_of(settings: Record, algorithm: Algorithm) -> str:
     """A digest of the settings that differ from their defaults.
 
-    A default that changes raises `METHOD`, so within a folder a key has one meaning.
+    A default that changes raises `METHOD`, which it covers too, so a key has one meaning.
     """
     defaults = {**Schedule.defaults(), "planner": PlannerOptions.defaults()}
     defaults |= algorithm.stored_defaults(settings)
     if "role" in settings:
         defaults["role"] = registry.load(registry.ROLE_TABLE)(settings["role"]).defaults()
-    return digest(_differences(settings, defaults))[:20]
+    return digest([METHOD, _differences(settings, defaults)])[:20]
 
 
 def _differences(values: Mapping[str, object], defaults: object) -> dict[str, object]:

@@ -6,7 +6,6 @@ import base64
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 import jinja2
@@ -29,9 +28,13 @@ def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summ
     """
     if tensorboard:
         check_tensorboard()
-    path = Path(folder).expanduser()
-    summary = Summary.of(Store(path))
-    writable_folder(path)
+    summary = Summary.of(store := Store(Path(folder).expanduser()))
+    with store.ledger().writing(keep=() if tensorboard else ("tensorboard/",)) as path:
+        _write(summary, path, tensorboard)
+    return summary
+
+
+def _write(summary: Summary, path: Path, tensorboard: bool) -> None:
     results, pictures = tables.results_table(summary), {}
     write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
     write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
@@ -48,7 +51,6 @@ def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summ
     write_text(path / "report.html", _page(summary, results, pictures))
     if tensorboard:
         _write_tensorboard(summary, path / "tensorboard")
-    return summary
 
 
 def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> str:
@@ -84,7 +86,6 @@ def check_tensorboard() -> None:
 def _write_tensorboard(summary: Summary, folder: Path) -> None:
     from torch.utils.tensorboard import SummaryWriter
 
-    shutil.rmtree(folder, ignore_errors=True)
     for group in summary.groups.values():
         for seed, run in group.runs.items():
             place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")

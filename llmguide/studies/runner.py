@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
@@ -17,8 +17,10 @@ from llmguide.core import InputError, Record
 from llmguide.models.records import digest
 from llmguide.models.transcript import transcript_text
 from llmguide.studies.backends import Finished, on_pool, on_ray
+from llmguide.studies.code import CodeNow, own_imports
 from llmguide.studies.estimate import estimate
-from llmguide.studies.jobs import Job, Task, uses_model
+from llmguide.studies.exits import exiting
+from llmguide.studies.jobs import Job, Task, execute, uses_model
 from llmguide.studies.keys import key_of
 from llmguide.studies.report import check_tensorboard, report
 from llmguide.studies.spec import Cell, Source, Study, load
@@ -43,7 +45,7 @@ def study(
 ) -> Summary:
     """Run envs × algorithms × arms × seeds, keep each run in `out`, and write the report there.
 
-    Finished runs with the same settings are reused, and failed ones are tried again.
+    Finished runs with the same settings and code are reused, and failed ones are tried again.
 
     Args:
         spec: A TOML file, or a dict with the same keys.
@@ -54,19 +56,17 @@ def study(
         tensorboard: Also write TensorBoard logs.
         progress: Print the estimate, and show a progress bar, on stderr.
     """
-    loaded, store = load(spec), Store(Path(out).expanduser())
+    store = Store(Path(out).expanduser())
     count = loky.cpu_count() if workers is None else whole("workers", workers, 1, 1024)
-    tasks = _tasks(loaded, store, replay)
     if tensorboard:
         check_tensorboard()
-    with store.held():
-        store.check_method()  # Another command may have begun here meanwhile.
-        to_do = _unfinished(tasks, store)
+    with own_imports(), ExitStack() as stack:
+        loaded = _loaded(spec, store, replay)
+        stack.enter_context(store.held())
+        store.check()  # Another command may have begun here meanwhile.
+        tasks, to_do = _tasks(loaded, store)
         batches = _batches(to_do, loaded.runs_per_gpu, count, ray)
-        index = [
-            {**_place(cell), "key": t.key} for cell, t in zip(loaded.cells, tasks, strict=True)
-        ]
-        store.write_index(loaded.view, index)
+        _write_index(loaded, tasks, store)
         if progress:
             print(estimate(to_do, len(tasks)), file=sys.stderr)
         with progress_bar("Runs", len(to_do), "runs", progress and bool(to_do)) as bar:
@@ -85,23 +85,45 @@ def study(
 def forecast(spec: Source, out: Folder, replay: Folder | None = None) -> str:
     """Check a study, and say what it would cost. Nothing is written."""
     store = Store(Path(out).expanduser())
-    tasks = _tasks(load(spec), store, replay)
-    return estimate(_unfinished(tasks, store), len(tasks))
+    with own_imports():
+        loaded = _loaded(spec, store, replay)
+        tasks, to_do = _tasks(loaded, store)
+        exits = {f"{run['env']} cannot be run. {run['error']}": 0 for run in loaded.lost}
+        return "\n".join([estimate(to_do, len(tasks)), *exits])
 
 
 def _place(cell: Cell) -> Record:
     return {"arm": cell.arm, **{key: cell.settings[key] for key in ("env", "algo", "seed")}}
 
 
-def _tasks(loaded: Study, store: Store, replay: Folder | None) -> list[Task]:
-    store.check_method()
-    cells = loaded.cells
-    if replay is not None:
-        cells = _replaying(cells, Store(Path(replay).expanduser()))
-    return [
-        Task(_key(cell), cell.algorithm, cell.settings, cell.replies, loaded.folder)
-        for cell in cells
-    ]
+def _loaded(spec: Source, store: Store, replay: Folder | None) -> Study:
+    loaded = load(spec, exiting)
+    store.check()
+    if replay is None:
+        return loaded
+    return replace(loaded, cells=_replaying(loaded.cells, Store(Path(replay).expanduser())))
+
+
+def _tasks(loaded: Study, store: Store) -> tuple[list[Task], list[Task]]:
+    """All, and those to do. These go seed by seed, so that a stopped study has all its arms."""
+    tasks, to_do, code = [], {}, CodeNow(Path(loaded.folder), list(sys.path))
+    for cell in loaded.cells:
+        name, finished = store.name_for(_key(cell), code)
+        task = Task(name, cell.algorithm, cell.settings, cell.replies, loaded.folder, cell.modules)
+        tasks.append(task)
+        if not finished:
+            to_do[name] = task
+    return tasks, sorted(to_do.values(), key=lambda t: (t.settings["seed"], sorted(t.modules)))
+
+
+def _write_index(loaded: Study, tasks: list[Task], store: Store) -> None:
+    runs = [{**_place(c), "key": t.key} for c, t in zip(loaded.cells, tasks, strict=True)]
+    for place in map(dict, loaded.lost):
+        error, key = place.pop("error"), digest(place["env"])[:20]
+        if key != runs[-1]["key"]:
+            store.save(key, {"error": error})
+        runs.append({**place, "key": key})
+    store.write_index(loaded.view, runs, loaded.folder)
 
 
 def _key(cell: Cell) -> str:
@@ -114,8 +136,9 @@ def _replaying(cells: list[Cell], source: Store) -> list[Cell]:
     replaying = []
     for cell in cells:
         if uses_model(settings := cell.settings) and not cell.replies:
-            if not source.transcript(name := _key(cell)).exists():
-                name = places.get(_place_key(_place(cell)), name)
+            name = places.get(_place_key(_place(cell)), key := _key(cell))
+            if not name.startswith(key) and source.transcript(key).exists():
+                name = key
             if not source.transcript(name).exists():
                 raise InputError(
                     f"{source.folder} has no readable transcript for {settings['env']}, arm "
@@ -128,13 +151,9 @@ def _replaying(cells: list[Cell], source: Store) -> list[Cell]:
     return replaying
 
 
-def _unfinished(tasks: list[Task], store: Store) -> list[Task]:
-    """Seed by seed, so that a study that is stopped early has all its arms."""
-    distinct = {task.key: task for task in tasks if not store.finished(task.key)}
-    return sorted(distinct.values(), key=lambda task: task.settings["seed"])
-
-
-def _batches(tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None) -> list[Finished]:
+def _batches(
+    tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None
+) -> list[Finished[Task]]:
     """The work for CPUs, and then for GPUs. Nothing starts until it is iterated."""
     cpu_jobs: list[Job] = []
     alike: dict[str, Job] = {}
@@ -155,10 +174,12 @@ def _batches(tasks: list[Task], runs_per_gpu: int, workers: int, ray: str | None
         for first in range(0, len(group), runs_per_gpu)
     ]
     if ray:
-        return [on_ray(jobs, ray, jobs is gpu_jobs) for jobs in (cpu_jobs, gpu_jobs) if jobs]
+        return [
+            on_ray(execute, jobs, ray, jobs is gpu_jobs) for jobs in (cpu_jobs, gpu_jobs) if jobs
+        ]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else map(str, range(torch.cuda.device_count()))
     return [
-        on_pool(cpu_jobs, [{}] * workers),
-        on_pool(gpu_jobs, [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus]),
+        on_pool(execute, cpu_jobs, [{}] * workers),
+        on_pool(execute, gpu_jobs, [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus]),
     ]

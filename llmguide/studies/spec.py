@@ -18,7 +18,7 @@ from llmguide.arguments import MAX_SEED, keyed, number, one_of, unknown, whole
 from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.envs.sources import create
 from llmguide.family import family_of
-from llmguide.inputs import look_in
+from llmguide.inputs import look_in, module_of
 from llmguide.numerals import OnlyCount, amount, shown
 from llmguide.studies.arms import Arm, arm_keys, options_for
 from llmguide.studies.files import check_depth, read_toml
@@ -26,6 +26,8 @@ from llmguide.studies.options import MAX_ARMS, MAX_ENVS, MAX_RUNS, VERSION, Sche
 from llmguide.training.algorithm import Algorithm, algorithm_named
 
 Source = str | os.PathLike[str] | Mapping[str, object]
+Exiting = Callable[[list[str], str], dict[str, str]]
+"""Given env ids and their folder, it tells which of them end their process, and how."""
 T = TypeVar("T")
 
 
@@ -33,33 +35,39 @@ T = TypeVar("T")
 class Cell:
     """One run's place in the study, and the settings that decide its result.
 
-    `replies` is the text of a transcript that its arm names.
+    `replies` is the text of a transcript that its arm names, and `modules` are the user's that it
+    names.
     """
 
     arm: str
     algorithm: Algorithm
     settings: Record
     replies: str
+    modules: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Study:
-    """`view` holds what only the report reads, so changing it repeats no run."""
+    """`view` holds what only the report reads, so changing it repeats no run.
+
+    `lost` has the place and the "error" of each run whose env exits before it can be checked.
+    """
 
     view: Record
     cells: list[Cell]
     runs_per_gpu: int
     folder: str
+    lost: list[Record]
 
 
-def load(source: Source) -> Study:
+def load(source: Source, exiting: Exiting = lambda ids, folder: {}) -> Study:
     if isinstance(source, Mapping):
         check_depth(source, "The study")
-        return _build(source, Path.cwd())
+        return _build(source, Path.cwd(), exiting)
     path = Path(source).expanduser()
     table = read_toml(path)
     with located(str(path)):
-        return _build(table, path.parent)
+        return _build(table, path.parent, exiting)
 
 
 @contextmanager
@@ -70,7 +78,7 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _build(table: Mapping[str, object], folder: Path) -> Study:
+def _build(table: Mapping[str, object], folder: Path, exiting: Exiting) -> Study:
     look_in(folder.absolute())
     given = keyed(table)
     if given.get("version", VERSION) != VERSION:
@@ -82,12 +90,18 @@ def _build(table: Mapping[str, object], folder: Path) -> Study:
             raise InputError(f"{key}: This key is missing. A study names its envs and its arms.")
     with ExitStack() as stack:
         with located("envs"):
-            ids = _each(given["envs"], _env_id, MAX_ENVS)
+            written = _each(given["envs"], _line, MAX_ENVS)
+            exits = exiting(written, str(folder.absolute()))
+            if len(exits) == len(written):
+                raise InputError(f"{written[0]} cannot be built. {exits[written[0]]}")
+            ids = _each([each for each in written if each not in exits], _env_id, MAX_ENVS)
             envs = {each: stack.enter_context(closing(create(each))) for each in ids}
-        return _study(given, envs, folder)
+        return _study(given, envs, exits, folder)
 
 
-def _study(given: dict[str, object], envs: dict[str, gym.Env], folder: Path) -> Study:
+def _study(
+    given: dict[str, object], envs: dict[str, gym.Env], exits: dict[str, str], folder: Path
+) -> Study:
     algorithms, names = _algorithms(given.get("algos", StudyOptions.defaults()["algos"]), envs)
     first, keys = algorithms[0], arm_keys(algorithms, names)
     _check_keys(given, [*StudyOptions.model_fields, *keys])
@@ -118,11 +132,16 @@ def _study(given: dict[str, object], envs: dict[str, gym.Env], folder: Path) -> 
             spec, stored = arm.run(algorithm, env_id, env)
         with located("metric"):
             algorithm.check_metric(spec, env, view["metric"])
+        modules = frozenset(module_of(each)[0].__name__ for each in stored.references)
         for seed in seeds:
             settings = {"env": env_id, "algo": algorithm.name, "seed": seed, **schedule}
-            cells.append(Cell(name, algorithm, settings | stored.values, stored.replies))
+            cells.append(Cell(name, algorithm, settings | stored.values, stored.replies, modules))
     _check_envs([cell.settings for cell in cells])
-    return Study(view, cells, options.runs_per_gpu, str(folder.absolute()))
+    lost = [
+        {"arm": arm, "env": env, "algo": algorithm.name, "seed": seed, "error": error}
+        for (env, error), algorithm, arm, seed in product(exits.items(), algorithms, arms, seeds)
+    ]
+    return Study(view, cells, options.runs_per_gpu, str(folder.absolute()), lost)
 
 
 def _algorithms(value: object, envs: Mapping[str, gym.Env]) -> tuple[list[Algorithm], list[str]]:
@@ -201,8 +220,8 @@ def _line(value: object) -> str:
 
 
 def _env_id(value: object) -> str:
-    spec = create(name := _line(value)).spec
-    return name.strip() if ":" in name or spec is None else spec.id
+    with closing(create(name := _line(value))) as env:
+        return name.strip() if ":" in name or env.spec is None else env.spec.id
 
 
 def _seeds(value: object) -> list[int]:

@@ -3,22 +3,47 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from llmguide.core import InputError, Record
+from llmguide.ledger import Ledger
 from llmguide.outputs import writable_folder, write_text
+from llmguide.studies.code import CodeNow
+from llmguide.studies.records import Failed, Finished, Index
 from llmguide.training.spec import METHOD
 
-VERSION = 1
+VERSION, MAX_MIB = 1, 64
+_IN_EVERY_REPORT = (
+    "report.html",
+    "curves.csv",
+    "table.csv",
+    "table.tex",
+    "return.pdf",
+    "return.png",
+)
+_FIGURES = ("success", "return", "score", "win_rate", "achievements")
+_MARKS = {
+    "report.html": b"95% bootstrap intervals",
+    "curves.csv": b"env,algo,arm,seed,step,",
+    "table.csv": b"env,algo,arm,policy_invariant,",
+    "table.tex": b"Env & Learner & Arm & ",
+    "achievements.csv": b"env,algo,arm,seed,score,",
+    **{f"{name}.{kind}": b"Matplotlib" for name in _FIGURES for kind in ("pdf", "png")},
+    "tensorboard/*/*/*/seed-*/events.out.tfevents.*": b"held_out/",
+}
+"""What a report's files are known by, in a folder that was made or copied without a ledger."""
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._index = folder, folder / "study.json"
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -26,7 +51,7 @@ class Store:
         for name in ("runs", "transcripts"):
             writable_folder(self.folder / name)
         try:
-            with FileLock(self.folder / ".lock", timeout=0):
+            with FileLock(self.folder / ".llmguide-lock", timeout=0):
                 yield
         except Timeout:
             raise InputError(
@@ -34,36 +59,76 @@ class Store:
                 "another folder."
             ) from None
 
-    def check_method(self) -> None:
-        """Raise `InputError` unless this llmguide's runs belong beside any that are here."""
-        if (self.folder / "study.json").exists() and (method := self.index()["method"]) != METHOD:
+    def check(self) -> None:
+        """Raise `InputError` unless this llmguide's runs and their report belong here."""
+        if self._index.exists() and (method := self.index()["method"]) != METHOD:
             raise InputError(
                 f"{self.folder} holds runs of method {method}, and this llmguide has method "
                 f"{METHOD}, under which the same settings give other results. One table must not "
                 "mix the two. Choose a new folder (--out). `report` and --replay still read it."
             )
+        if (ledger := Ledger(self.folder)).path.exists() or not self._index.exists():
+            ledger.check(_IN_EVERY_REPORT)
 
-    def write_index(self, view: Record, runs: list[Record]) -> None:
-        _write(
-            self.folder / "study.json", "llmguide-study", {**view, "method": METHOD, "runs": runs}
-        )
+    def ledger(self) -> Ledger:
+        """Of the report's files. It is begun if there is none."""
+        (ledger := Ledger(self.folder)).adopt(_MARKS if self._index.exists() else {})
+        return ledger
+
+    def write_index(self, view: Record, runs: list[Record], code_folder: str = ".") -> None:
+        self.ledger()  # While it is still plain whether a report was ever written here.
+        here, code = self.folder.resolve(), Path(code_folder).resolve()
+        place = os.path.relpath(code, here) if code.anchor == here.anchor else str(code)
+        index = {**view, "method": METHOD, "code_folder": place, "runs": runs}
+        _write(self._index, "llmguide-study", index)
 
     def index(self) -> Record:
         """The latest study that was run here: its report's settings, and its runs."""
-        path = self.folder / "study.json"
-        index = _read(path, "llmguide-study")
-        if index is None or "runs" not in index:
+        path = self._index
+        index = _read(path, "llmguide-study") if path.exists() else None
+        if index is None:
             fix = "Move it away" if path.exists() else "Name the folder that --out named"
             raise InputError(f"{path} is missing, or is not a study's index. {fix}.")
+        if fault := Index.fault(index):
+            raise InputError(
+                f"{path} is damaged ({fault}). Move it away, and run the study again. Its "
+                "finished runs are kept."
+            )
         return {"method": 1, **index}
 
-    def result(self, key: str) -> Record | None:
-        """A finished run, or a failed one with its "error". A damaged file counts as none."""
-        result = _read(self._run_file(key), "llmguide-study-run")
-        return result if result and ("error" in result or "metrics" in result) else None
+    def result(self, name: str) -> Record | None:
+        """A finished run, or the "error" of one that failed, is damaged, or is out of date."""
+        result = self._stored(name)
+        if result and result.get("code") and (file := self._code.changed(result)):
+            return {"error": f"It is stale: {file} has changed since it was run."}
+        return result
 
-    def finished(self, key: str) -> bool:
-        return "metrics" in (self.result(key) or {})
+    def name_for(self, key: str, code: CodeNow) -> tuple[str, bool]:
+        """The name of the run with this key and this code, and whether it is finished.
+
+        Runs of other code are kept, as an edit may be undone. The next are KEY-2, KEY-3 and so on.
+        """
+        free = []
+        for name in (key if number == 1 else f"{key}-{number}" for number in count(1)):
+            if (result := self._stored(name)) is None:
+                break
+            if "error" in result:
+                free.append(name)
+            elif not code.changed(result):
+                return name, True
+        return [*free, name][0], False
+
+    @cached_property
+    def _code(self) -> CodeNow:
+        return CodeNow(self.folder.resolve() / self.index().get("code_folder", ""))
+
+    def _stored(self, name: str) -> Record | None:
+        if not (path := self._run_file(name)).exists():
+            return None
+        if (result := _read(path, "llmguide-study-run")) is None:
+            return {"error": f"{path} is damaged (it is not the JSON of a run)."}
+        fault = (Failed if "error" in result else Finished).fault(result)
+        return {"error": f"{path} is damaged ({fault})."} if fault else result
 
     def save(self, key: str, result: Record) -> None:
         if transcript := result.pop("transcript", ""):
@@ -74,7 +139,7 @@ class Store:
         return self.folder / "transcripts" / f"{key}.jsonl"
 
     def _run_file(self, key: str) -> Path:
-        return self.folder / "runs" / f"{Path(key).name}.json"
+        return self.folder / "runs" / f"{key}.json"
 
 
 def _write(path: Path, kind: str, record: Record) -> None:
@@ -83,14 +148,17 @@ def _write(path: Path, kind: str, record: Record) -> None:
 
 def _read(path: Path, kind: str) -> Record | None:
     try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        plausible = path.is_file() and path.stat().st_size <= MAX_MIB * 2**20
+        record = json.loads(path.read_bytes()) if plausible else None
+    except (ValueError, RecursionError):
         return None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     if not isinstance(record, dict) or record.get("format") != kind:
         return None
-    if record.get("version") != VERSION:
+    if type(record.get("version")) is not int or record["version"] < 1:
+        return None
+    if record["version"] != VERSION:
         raise InputError(
             f"{path} has format version {record.get('version')}, and this llmguide reads version "
             f"{VERSION}. Upgrade llmguide."

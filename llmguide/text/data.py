@@ -10,7 +10,7 @@ from pathlib import Path
 from llmguide.arguments import flag, unknown
 from llmguide.core import InputError
 from llmguide.inputs import read_lines
-from llmguide.outputs import writable_folder, write_text
+from llmguide.outputs import own_file, write_text
 from llmguide.text.episodes import MAX_TURNS, Episode, Turn
 
 FORMAT, VERSION = "llmguide-text-data", 1
@@ -29,8 +29,7 @@ def write_data(path: str | os.PathLike[str], episodes: Sequence[Episode]) -> Non
     """
     rows = ({**vars(each), "turns": [turn._asdict() for turn in each.turns]} for each in episodes)
     lines = (json.dumps(row) + "\n" for row in ({"format": FORMAT, "version": VERSION}, *rows))
-    file = Path(path).expanduser()
-    write_text(writable_folder(file.parent) / file.name, "".join(lines))
+    write_text(own_file(path, FORMAT.encode()), "".join(lines))
 
 
 def read_data(path: str | os.PathLike[str]) -> list[Episode]:

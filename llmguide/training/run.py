@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from llmguide.arguments import whole
 from llmguide.core import NotebookDisplay, Record
-from llmguide.outputs import replacing, writable_folder, write_text
+from llmguide.outputs import (
+    has_mark,
+    not_ours,
+    replacing,
+    replacing_together,
+    writable_folder,
+    write_text,
+)
 from llmguide.planners.guide import PlanningStats
 from llmguide.training.episodes import Episodes
 from llmguide.training.spec import METHOD, RunSpec
@@ -116,15 +123,31 @@ class Run(NotebookDisplay):
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.zip, episodes.csv and run.json, in place of any that are there.
+        """Write model.zip, episodes.csv and run.json. They replace an older run's, all or none.
+
+        The folder's other files stay. A file of one of those names that is no run's is refused.
 
         Args:
             folder: It is made if need be.
         """
-        self.algorithm.save(self, place := writable_folder(folder))
+        holds_run(place := writable_folder(folder))
+        with replacing_together(place, SUMMARY_FILE) as stage:
+            self._write(stage)
+
+    def _write(self, place: Path) -> None:
+        self.algorithm.save(self, place)
         with replacing(place / EPISODES_FILE) as path, path.open("w", newline="") as file:
             log = self.episodes
             rows = zip(log.steps, log.returns, map(int, log.successes), strict=True)
             csv.writer(file).writerows([("step", "return", "success"), *rows])
         text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
         write_text(place / SUMMARY_FILE, text + "\n")
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether a run is saved there. It raises `InputError` if other files have a run's names."""
+    if has_mark(folder / SUMMARY_FILE, b'"llmguide-run"'):
+        return True
+    for name in (name for name in FILES if (folder / name).exists()):
+        raise not_ours(folder / name)
+    return False

@@ -14,11 +14,12 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 
 from llmguide.core import InputError
+from llmguide.outputs import own_file, replacing
 from llmguide.training.q_settings import QSettings
 
 FORMAT_VERSION = 1
 MAX_ENTRIES = 20_000_000
-_ROLLOUT, _MEMORY = 16, 100_000
+_ROLLOUT, _MEMORY, _MAX_BYTES = 16, 100_000, 2**30
 
 Transition = tuple[list[float], int, float, list[float] | None]
 
@@ -166,7 +167,7 @@ class TabularQ:
     def save(self, path: str | os.PathLike[str]) -> None:
         seen = np.frombuffer(b"".join(self.table), np.float32).reshape(-1, *self._shape)
         values = np.reshape(list(self.table.values()), (-1, len(self._blank)))
-        with open(path, "wb") as file:
+        with replacing(own_file(path, b"version.npy")) as partial, partial.open("wb") as file:
             np.savez_compressed(file, version=FORMAT_VERSION, observations=seen, values=values)
 
     @classmethod
@@ -178,17 +179,34 @@ class TabularQ:
             env: An env with the same spaces, as from `llmguide.make`.
         """
         model = cls(env)
-        try:
-            with np.load(path) as saved:
-                version, seen, values = saved["version"], saved["observations"], saved["values"]
-        except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is not a saved Q table ({error}). Check the path.") from None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}. Upgrade llmguide.")
+        seen, values = _read(path)
         if (seen.shape[1:], values.shape[1]) != (model._shape, len(model._blank)):
             raise InputError(f"{path} is for other spaces. Build the env with llmguide.make.")
         model.table = {obs.tobytes(): row for obs, row in zip(seen, values.tolist(), strict=True)}
         return model
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A saved table's observations, and a whole row of values for each."""
+    try:
+        with zipfile.ZipFile(path := os.path.expanduser(path)) as archive:
+            if sum(each.file_size for each in archive.infolist()) > _MAX_BYTES:
+                raise ValueError("it holds over 1 GiB, the limit")
+        with np.load(path) as saved:
+            if (version := int(saved["version"])) == FORMAT_VERSION:
+                seen = saved["observations"].astype(np.float32, casting="same_kind")
+                values = saved["values"].astype(float, casting="same_kind")
+    except Exception as error:  # Damaged files surface as many unrelated types.
+        raise InputError(
+            f"{path} is damaged, or is not a saved Q table ({error}). Check the path."
+        ) from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}. Upgrade llmguide.")
+    if values.ndim != 2 or seen.shape[:1] != values.shape[:1] or not np.isfinite(values).all():
+        raise InputError(
+            f"{path} is damaged: it lacks a row of numbers for some observation. Use another copy."
+        )
+    return seen, values
 
 
 def _best(row: list[float], draw: float) -> int:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from llmguide import registry
@@ -17,7 +19,7 @@ from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.options import PlannerOptions, StrategyKeywords
 from llmguide.training.algorithm import Algorithm, algorithm_named
 from llmguide.training.on_policy import OnPolicyKeywords
-from llmguide.training.run import FILES, Run
+from llmguide.training.run import Run, holds_run
 from llmguide.training.spec import ALGO, STEPS, RunOptions
 
 if TYPE_CHECKING:
@@ -63,10 +65,8 @@ def train(
         **options: The options in the manual's page on training, which `help()` lists too.
     """
     folder = None if out is None else writable_folder(out)
-    if folder and not overwrite and any((folder / name).exists() for name in FILES):
-        raise InputError(
-            f"{folder} holds a run already. Choose another folder, or pass overwrite (--overwrite)."
-        )
+    if folder:
+        _check_free(folder, overwrite)
     algorithm = algorithm_named(algo)
     run = _built(algorithm, env_id, {**options, "steps": steps, "planner": planner, "seed": seed})
     run.callbacks += callback if isinstance(callback, list) else [callback] if callback else []
@@ -74,8 +74,25 @@ def train(
         algorithm.learn([run], progress=progress)
     finally:
         if folder and algorithm.steps_taken(run):
-            run.save(folder)
+            _save(run, folder, overwrite)
     return run
+
+
+def _check_free(folder: Path, overwrite: bool) -> None:
+    if holds_run(folder) and not overwrite:
+        raise InputError(
+            f"{folder} holds a run already. Choose another folder, or pass overwrite (--overwrite)."
+        )
+
+
+def _save(run: Run, folder: Path, overwrite: bool) -> None:
+    """Another command may have written there while this one trained. Neither's work is lost."""
+    try:
+        _check_free(folder, overwrite)
+    except InputError as error:
+        run.save(other := tempfile.mkdtemp(prefix="run-", dir=folder))
+        raise InputError(f"{error} This run is saved in {other} instead.") from None
+    run.save(folder)
 
 
 @takes(*option_models(), but=["seed"])

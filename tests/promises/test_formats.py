@@ -149,8 +149,10 @@ def test_a_study_file_loads_and_leaves_its_folder_of_method_1_alone(name, tmp_pa
 @in_this_process()
 def test_a_study_replays_offline(name, replayed, tmp_path, mock_server, monkeypatch):
     """Only the runs that asked a model are made, since the others read nothing that was stored."""
-    stored, folder, to_do = STORED / "studies" / name, tmp_path / name, runner._unfinished
-    monkeypatch.setattr(runner, "_unfinished", lambda *args: [t for t in to_do(*args) if t.replies])
+    stored, folder, batches = STORED / "studies" / name, tmp_path / name, runner._batches
+    monkeypatch.setattr(
+        runner, "_batches", lambda tasks, *rest: batches([t for t in tasks if t.replies], *rest)
+    )
     summary = llmguide.study(stored.with_suffix(".toml"), folder, workers=1, replay=stored)
     assert {problem["error"] for problem in summary.problems} <= {"It has not been run."}
     assert mock_server.requests == []

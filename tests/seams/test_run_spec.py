@@ -82,7 +82,6 @@ def test_it_becomes_a_keyword_a_flag_a_study_key_and_an_entry_of_run_json(dummy,
 
 def test_a_folder_of_another_method_is_read_and_never_written(folder, monkeypatch):
     assert json.loads((folder / "study.json").read_text())["method"] == store.METHOD
-    (folder / ".lock").unlink(missing_ok=True)
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
     monkeypatch.setattr(store, "METHOD", store.METHOD + 1)
     for attempt in (llmguide.study, forecast):

@@ -6,12 +6,14 @@ from unittest.mock import patch
 
 import cloudpickle
 
+from llmguide.studies import code
+
 
 class _Here:
     """A job and its results are pickled, as on their way to a worker and back."""
 
     def __init__(self, *args, **kwargs):
-        pass
+        code.EXECUTED.clear()
 
     def submit(self, function, job):
         done = Future()

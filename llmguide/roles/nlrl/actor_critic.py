@@ -15,7 +15,6 @@ from llmguide.core import State
 from llmguide.models.tuning import TunableModel
 from llmguide.models.tuning_options import TuningKeywords, TuningOptions
 from llmguide.options import takes
-from llmguide.outputs import writable_folder
 from llmguide.roles.asking import Question, Questioner, best_of
 from llmguide.roles.nlrl.operators import UNKNOWN, Evaluation, ExactOperators, number_text
 from llmguide.roles.nlrl.worlds import Step, World, rollout
@@ -128,7 +127,7 @@ class ActorCritic:
         Args:
             folder: Where to write it. It is made if it is missing.
         """
-        self._model.save(writable_folder(folder))
+        self._model.save(folder)
 
     def _explore(self, state: State) -> str:
         moves = self._world.moves(state)

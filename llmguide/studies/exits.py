@@ -1,0 +1,37 @@
+"""Finds the envs that would end the study's own process, which builds each one to check it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import Record
+from llmguide.envs.sources import create
+from llmguide.inputs import exit_text, look_in
+from llmguide.studies.backends import on_pool
+
+
+class Trial(NamedTuple):
+    env: str
+    folder: str
+    modules: frozenset[str] = frozenset()
+
+
+def exiting(envs: Sequence[str], folder: str) -> dict[str, str]:
+    """Those of the user's envs that exit as they are imported, built or reset, each with how."""
+    jobs = [[Trial(env, folder)] for env in envs if ":" in env]
+    results = ((job[0].env, result) for job, (result,) in on_pool(_try, jobs, [{}]))
+    return {env: result["error"] for env, result in results if result}
+
+
+def _try(job: Sequence[Trial]) -> list[Record]:
+    look_in(job[0].folder)
+    try:
+        # Any other fault shows again, where its place is known.
+        with suppress(Exception), quiet(), closing(create(job[0].env)) as env:
+            env.reset(seed=0)
+    except SystemExit as end:
+        return [{"error": exit_text(end.code)}]
+    return [{}]
