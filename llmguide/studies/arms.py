@@ -116,7 +116,9 @@ class Arm:
             parts.append(self._role)
             values["role"] = self._role.values
         named = [env_id, *(each for part in parts for each in part.references)]
-        if code := tuple(each for each in named if ":" in each):
+        if code := tuple(
+            each for each in named if ":" in each and not each.startswith("llmguide.")
+        ):
             values["sources"] = [_source_digest(each) for each in code]
         return spec, Stored(values, "".join(part.replies for part in parts), code)
 

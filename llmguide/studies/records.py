@@ -124,7 +124,7 @@ class Failed(Stored):
 
 class Finished(Stored):
     metrics: dict[str, Annotated[list[float], Field(min_length=1)]]
-    success_from: str | None = ""
+    success_from: str | None = None
     held_out: bool = False
     seconds: Finite
     policy_invariant: bool
@@ -140,7 +140,8 @@ class Finished(Stored):
 
     @model_validator(mode="after")
     def _has_whole_curves(self) -> Self:
-        for name in ("step", "return", *["success"] * (self.success_from is not None)):
+        released = "code" not in self.model_fields_set  # Every run then had a rate of success.
+        for name in ("step", "return", *["success"] * bool(self.success_from or released)):
             if name not in self.metrics:
                 raise ValueError(f"metrics.{name} is missing")
         steps = self.metrics["step"]
