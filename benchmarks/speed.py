@@ -3,7 +3,7 @@
 Each measurement runs on one thread in a process of its own, with kernels compiled beforehand.
 llmguide's clock covers building the env and making every level of its pool. The other sides' clock
 starts after their first reset, since their runs are too short to spread that over. Training
-on the CPU is timed by CPU time, and all else by the wall clock.
+is timed by CPU time, and all else by the wall clock.
 """
 
 from __future__ import annotations
@@ -86,13 +86,12 @@ def ppo_settings(n_envs: int) -> dict[str, Any]:
     return {**RECIPES["ppo"], "n_steps": n_steps, "batch_size": n_steps * n_envs // 4}
 
 
-def guided(name: str, n_envs: int, device: str = "cpu", seeds: int = 1) -> Figures:
+def guided(name: str, n_envs: int) -> Figures:
     options = {"planner": "search", "n_envs": n_envs, "settings": ppo_settings(n_envs)}
-    llmguide.train(name, "ppo", 1, planner="search", device=device)
-    clock = time.process_time if device == "cpu" else time.perf_counter
-    start = clock()
-    runs = llmguide.train_seeds(name, "ppo", TRAINING_STEPS, seeds=seeds, device=device, **options)
-    return {"rate": sum(run.model.num_timesteps for run in runs) / (clock() - start)}
+    llmguide.train(name, "ppo", 1, planner="search")
+    start = time.process_time()
+    run = llmguide.train(name, "ppo", TRAINING_STEPS, **options)
+    return {"rate": run.model.num_timesteps / (time.process_time() - start)}
 
 
 def stock(name: str, n_envs: int) -> Figures:
@@ -164,7 +163,6 @@ def cell(figures: Figures) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=RESULTS / "speed.jsonl")
-    parser.add_argument("--gpu", action="store_true", help="also train 16 seeds together on CUDA")
     arguments = parser.parse_args()
     if not find_spec("envpool"):
         parser.error("EnvPool is one of the sides. Run: pip install envpool")
@@ -194,8 +192,6 @@ def main() -> None:
             f"wrap on {name}: {cost['stepping']:+.1%}, and {cost['with_resets']:+.1%} with resets"
         )
     print(measure(results, memory_over_a_run, LEVELS[0]))
-    if arguments.gpu:
-        print("16 seeds on the GPU:", cell(measure(results, guided, LEVELS[0], 16, "cuda", 16)))
 
 
 if __name__ == "__main__":

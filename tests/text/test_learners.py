@@ -189,9 +189,10 @@ def test_the_prompted_baseline():
 @each_mode
 @pytest.mark.parametrize("algo", ["ilql", "ppo", "mtpo_tau"])
 def test_on_a_gpu(gpu, build, tmp_path, algo, mode):
-    learner = build(Corridor, algo, mode, device=gpu, online_rate=1)
-    learner.learn(320, checkpoint=tmp_path)
-    on_cpu = build(Corridor, algo, mode, device="cpu", online_rate=1)
+    rate = 0.2 if (algo, mode) == ("ppo", "tokens") else 1  # As in the tests on the CPU.
+    learner = build(Corridor, algo, mode, device=gpu, online_rate=rate)
+    learner.learn(160, checkpoint=tmp_path)
+    on_cpu = build(Corridor, algo, mode, device="cpu", online_rate=rate)
     on_cpu.load(tmp_path)
     assert min(learner.evaluate()["return"], on_cpu.evaluate()["return"]) > -4.5
 

@@ -258,7 +258,6 @@ def test_gpu_capture_survives_another_thread(gpu, monkeypatch):
 
 
 def test_gpu_training_goes_on_after_a_capture_really_fails(gpu, monkeypatch):
-    """Last, since a GPU that it left in a bad state would fail the others too."""
     wanted, real = trained(device=gpu)[0], graphs.capture
 
     def waits(work):
