@@ -88,6 +88,7 @@ ENVS: dict[str, tuple[str, int | None, dict[str, object]]] = {
     "TextNav": (f"{_TEXT}.house:TextNav", None, {}),
     "TextNavPartial": (f"{_TEXT}.house:TextNav", None, {"partial": True}),
     "Wordle": (f"{_TEXT}.guessing:Wordle", None, {}),
+    "WordleHeldOut": (f"{_TEXT}.guessing:Wordle", None, {"held_out": True}),
     "Chess": (f"{_TEXT}.chess_games:Chess", None, {}),
     "Endgames": (f"{_TEXT}.chess_games:Endgames", None, {}),
     "TwentyQuestions": (f"{_TEXT}.guessing:TwentyQuestions", None, {}),

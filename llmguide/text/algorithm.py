@@ -23,7 +23,7 @@ from llmguide.models.stored import Stored, stored_model
 from llmguide.planners.factory import as_planner, asks_model, is_none
 from llmguide.text.data import MAX_MIB, read_data
 from llmguide.text.episodes import text_env
-from llmguide.text.generation import generate
+from llmguide.text.generation import generated
 from llmguide.text.learner import Learner, check_task, method_named
 from llmguide.text.settings import Settings
 from llmguide.training.algorithm import Algorithm
@@ -32,7 +32,7 @@ from llmguide.training.run import Run
 from llmguide.training.spec import RunSpec
 
 _BACK_ENDS = ("hf", "openai", "replay")
-_generated = lru_cache(16)(generate)
+_generated = lru_cache(16)(partial(generated, seed=0, guide=None))
 
 
 class TextOptions(Settings):
@@ -84,7 +84,7 @@ class TextAlgorithm(Algorithm):
             model_options=AskingOptions.among(spec.planner_options).given(),  # type: ignore[arg-type]
             **Settings.among(dict(own)).given(),  # type: ignore[arg-type]
         )
-        settings = spec.record(str(spec.planner)) | {"policy_invariant": True}
+        settings = spec.record(str(spec.planner)) | {"policy_invariant": learner.policy_invariant}
         return Run(learner, settings, learner.planning, spec, self)
 
     def learn(
@@ -158,6 +158,7 @@ class TextAlgorithm(Algorithm):
         return {
             **({"role": asdict(account)} if account else {}),
             **({"anchors": anchors._asdict()} if anchors else {}),
+            "held_out": run.model.held_out,
             "unit": self._method.unit,
             "hidden_state": [],
         }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, SupportsFloat
 
@@ -14,7 +15,7 @@ from llmguide.envs.sources import create
 from llmguide.families.text import TextFamily
 from llmguide.family import family_of
 
-MAX_TURNS = 10_000
+MAX_TURNS, MAX_REWARD = 10_000, 1e12
 
 
 class Turn(NamedTuple):
@@ -41,13 +42,13 @@ class Episode:
         turns: Its turns, in order.
         last: The observation after the last turn.
         terminated: False if a time limit cut the episode off.
-        success: Whether it ended in success.
+        success: Whether it ended in success, or None if that is unknown.
     """
 
     turns: list[Turn] = field(default_factory=list)
     last: str = ""
     terminated: bool = True
-    success: bool = False
+    success: bool | None = None
 
     @property
     def total(self) -> float:
@@ -56,17 +57,24 @@ class Episode:
 
 
 class LiveEpisode:
-    """One env, and its episode so far. `observation` and `actions` are what the agent has now."""
+    """One env, and its episode so far. `observation` and `actions` are what the agent has now.
 
-    def __init__(self, env: gym.Env, seed: int) -> None:
+    With `own_rewards`, its turns leave out what `wrap` or a role adds to the task's reward.
+    """
+
+    def __init__(self, env: gym.Env, seed: int, own_rewards: bool = False) -> None:
+        self._own_rewards = own_rewards
         self.env, self.seed, self.episode, self.over = env, seed, Episode(), False
         self._reward, self._succeeded = 0.0, family_of(env).succeeded
         self._see(*env.reset(seed=seed))
 
     def take(self, action: str) -> None:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        episode, own = self.episode, float(info.get("llmguide", {}).get("task_reward", reward))
-        episode.turns.append(Turn(self.observation, action, float(reward), self.actions))
+        episode, paid = self.episode, _paid(reward, action)
+        own = float(info.get("llmguide", {}).get("task_reward", paid))
+        episode.turns.append(
+            Turn(self.observation, action, own if self._own_rewards else paid, self.actions)
+        )
         episode.success = self._succeeded(terminated, own, self._reward, info)
         episode.terminated, self.over, self._reward = bool(terminated), terminated or truncated, own
         self._see(obs, info)
@@ -76,19 +84,34 @@ class LiveEpisode:
     def _see(self, obs: object, info: Mapping[str, Iterable[str]]) -> None:
         if not isinstance(obs, str):
             raise InputError(f"A text task's observations must be texts, not {obs!r:.80}.")
-        if isinstance(listed := info.get("actions", ()), str):
+        listed = info.get("actions", ())
+        if isinstance(listed, str) or not isinstance(listed, Iterable):
             raise InputError(f'info["actions"] must be a list of texts, not {listed!r:.80}.')
         self.observation = self.episode.last = obs
         self.actions: tuple[str, ...] = tuple(listed)
 
 
+def _paid(reward: SupportsFloat, action: str) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(reward, str | bytes) and abs(paid := float(reward)) <= MAX_REWARD:
+            return paid
+    raise InputError(
+        f"The task gave the reward {reward!r:.80} for {action!r:.80}. A reward must be a number "
+        "within ±1e12. Mend the task's step."
+    )
+
+
 Policy = Callable[[Sequence[LiveEpisode]], Sequence[str]]
 
 
-def play(envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy) -> list[Episode]:
+def play(
+    envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy, own_rewards: bool = False
+) -> list[Episode]:
     episodes = []
     for first in range(0, len(seeds), len(envs)):
-        running = [LiveEpisode(*each) for each in zip(envs, seeds[first:], strict=False)]
+        running = [
+            LiveEpisode(*each, own_rewards) for each in zip(envs, seeds[first:], strict=False)
+        ]
         while waiting := [live for live in running if not live.over]:
             for live, action in zip(waiting, policy(waiting), strict=True):
                 live.take(action)

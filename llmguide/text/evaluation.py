@@ -8,15 +8,29 @@ from functools import cached_property
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from llmguide.core import EnvSource
-from llmguide.text.episodes import Episode, Policy, play
+from llmguide.envs.sources import is_bare
+from llmguide.text.episodes import Episode, History, Policy, play
 from llmguide.text.game import PreferenceGame
-from llmguide.text.generation import behaviour
+from llmguide.text.generation import Generated, behaviour
 from llmguide.text.judges import PreferenceJudge
 from llmguide.text.scores import Anchors, anchors_of
+from llmguide.text.tasks.base import TextTask
 
 RIVALS = 4
+
+
+def holds_out(env: gym.Env, data: Sequence[Episode]) -> bool:
+    """Whether it is certain that training meets no case of the evaluation.
+
+    It is not with the user's own data, task or wrapper, any of which could bring one in.
+    """
+    while type(env) in (History, OrderEnforcing, PassiveEnvChecker, TimeLimit):
+        env = env.env  # type: ignore[attr-defined]
+    built_in = type(env).__module__.startswith("llmguide.") and is_bare(env)
+    return built_in and isinstance(env, TextTask) and env.holds_out and isinstance(data, Generated)
 
 
 class Evaluator:
@@ -42,16 +56,15 @@ class Evaluator:
         return anchors_of(self._envs[0].unwrapped, self._data, self.game)
 
     def measure(self, policy: Policy, count: int) -> dict[str, float]:
-        episodes = play(self._envs, range(count), policy)
+        episodes = play(self._envs, range(count), policy, own_rewards=True)
         found = {
             "success": float(np.mean([episode.success for episode in episodes])),
             "return": float(np.mean([episode.total for episode in episodes])),
         }
         if prefer := self._prefer:
             repeats = 1 if prefer.account else RIVALS
-            rivals = play(
-                self._envs, [*range(count)] * repeats, behaviour(np.random.default_rng(0))
-            )
+            rival = behaviour(np.random.default_rng(0))
+            rivals = play(self._envs, [*range(count)] * repeats, rival, own_rewards=True)
             chances = [c for c in map(prefer, episodes * repeats, rivals) if c is not None]
             found["win_rate"] = float(np.mean(chances)) if chances else float("nan")
         if self.anchors:

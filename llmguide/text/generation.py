@@ -18,10 +18,14 @@ from llmguide.planners.guide import Guide
 from llmguide.text.episodes import Episode, LiveEpisode, Policy, play, text_env
 
 
+class Generated(list[Episode]):
+    """Episodes that a learner made for itself, and so from training's seeds alone."""
+
+
 def generate(
     env: EnvSource, episodes: int | None = None, *, seed: int = 0, planner: PlannerSpec = None
 ) -> list[Episode]:
-    """Play episodes of a text task, as offline data to learn from.
+    """Play episodes of a text task, as offline data to learn from. None has an evaluation's seed.
 
     Args:
         env: An id, or a function that builds a text task.
@@ -31,17 +35,17 @@ def generate(
             task's `behaviour(rng)`, or else draw from `info["actions"]`.
     """
     built = as_planner(planner)
-    return generated(env, episodes, seed, None if built is None else Guide(built))
+    return list(generated(env, episodes, seed, None if built is None else Guide(built)))
 
 
-def generated(env: EnvSource, count: int | None, seed: int, guide: Guide | None) -> list[Episode]:
+def generated(env: EnvSource, count: int | None, seed: int, guide: Guide | None) -> Generated:
     rng = np.random.default_rng(whole("seed", seed, 0, 2**32))
     with closing(text_env(env)) as task:
         count = getattr(task.unwrapped, "data_episodes", 1000) if count is None else count
         seeds = list(islice(fresh_seeds(rng), whole("episodes", count, 1, 10**7)))
         if guide is None:
-            return play([task], seeds, behaviour(rng))
-        return [_followed(task, each, guide) for each in seeds]
+            return Generated(play([task], seeds, behaviour(rng)))
+        return Generated(_followed(task, each, guide) for each in seeds)
 
 
 def behaviour(rng: np.random.Generator) -> Policy:

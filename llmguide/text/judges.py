@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Unpack
 
 from llmguide.arguments import number
+from llmguide.core import LanguageModel
 from llmguide.models.options import AskingKeywords
 from llmguide.roles.asking import ModelSpec, Question, Questioner
 from llmguide.roles.captions import call
@@ -20,6 +21,9 @@ class PreferenceJudge:
         self, task: object, judge: ModelSpec = None, **model_options: Unpack[AskingKeywords]
     ) -> None:
         self._questioner = questioner = Questioner(judge, **model_options)
+        self.source = (
+            judge if isinstance(judge, LanguageModel) else questioner.model or questioner.oracle
+        )
         self._function = questioner.oracle or getattr(task, "prefer", None)
         self._rules = f"{getattr(task, 'rules', '')} Say which conversation does that better."
         self.account = questioner.account if questioner.model else None

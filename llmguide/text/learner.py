@@ -4,34 +4,36 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 import torch
 
 from llmguide import registry
-from llmguide.arguments import key_among, whole
-from llmguide.core import EnvSource, InputError
+from llmguide.arguments import flag, key_among, whole
+from llmguide.core import EnvSource, InputError, Record
 from llmguide.models import checkpoints as model_files
 from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
 from llmguide.options import takes
 from llmguide.outputs import writable_folder
-from llmguide.planners.factory import PlannerSpec, as_planner
+from llmguide.planners.factory import NamedPlanner, PlannerSpec, as_planner
 from llmguide.planners.guide import Guide
 from llmguide.planners.options import PlannerOptions
 from llmguide.roles.asking import Account, ModelSpec
 from llmguide.shaping.wrapper import wrap
 from llmguide.text import checkpoints
-from llmguide.text.data import read_data
+from llmguide.text.data import checked_episodes, read_data
 from llmguide.text.episodes import Episode, play, text_env
-from llmguide.text.evaluation import Evaluator
-from llmguide.text.generation import generated
+from llmguide.text.evaluation import Evaluator, holds_out
+from llmguide.text.fingerprints import Fingerprint, fingerprint, steady
+from llmguide.text.generation import Generated, generated
 from llmguide.text.judges import PreferenceJudge
 from llmguide.text.methods.base import Method, TrainingSetup, turns_of
 from llmguide.text.networks.frozen import FrozenNetwork
@@ -67,6 +69,9 @@ class Learner:
     Attributes:
         steps: How many it has taken.
         planning: The account of its plans, as in `ShapedEnv`.
+        held_out: Whether it is certain that it trains on no case that `evaluate` plays.
+        policy_invariant: False if it learns from preferences or a fitted reward, or from a bonus
+            that a wrapper of the env pays. These can have another best policy than the task has.
     """
 
     def __init__(
@@ -88,6 +93,7 @@ class Learner:
         options: AskingKeywords = {"device": device, **(model_options or {})}
         built = as_planner(planner, PlannerOptions.of({"device": device}))
         from_plans = isinstance(data, str) and data == "plans"
+        self._vouched: Fingerprint = {}
         shaped = built is not None and not from_plans
         self.settings = s = Settings.for_method(method.defaults, shaped, settings)
         self.device = pick_device(device, "cnn" if s.mode == "tokens" else "mlp")
@@ -96,8 +102,15 @@ class Learner:
         check_task(self.algo, s, task, built is not None, from_plans)
         self.planning = None if guide is None else guide.stats
         training = [wrap(each, guide, s.gamma) for each in envs] if shaped else envs
-        self.data = _episodes(env, data, guide if from_plans else None)
         self._prefer = PreferenceJudge(task, judge, **(options if judge is not None else {}))
+        self._source = env
+        self._teachers = {"judge": self._prefer.source} if method.compares else {}
+        if shaped:
+            self._teachers["planner"] = built.name if isinstance(built, NamedPlanner) else built
+        self._parts = self._fingerprint(envs) if method.learns else {}  # Before any is played.
+        self.data = _episodes(env, data, guide if from_plans else None)
+        self.held_out = holds_out(envs[0], self.data)
+        self.policy_invariant = not method.compares
         compares = method.compares or judge is not None or hasattr(task, "prefer")
         self._evaluator = Evaluator(
             env, envs, self.data, self._prefer if compares else None, judge is None
@@ -108,6 +121,7 @@ class Learner:
         self._shaped, self._acting = shaped, np.random.default_rng([seed, 1])
         build: Any = method
         if method.learns:
+            self._revision = model_files.revision(model_files.weights_of(s.model, self.algo))
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed)
                 kind = TokenNetwork if s.mode == "tokens" else FrozenNetwork
@@ -123,7 +137,8 @@ class Learner:
         Args:
             steps: Updates of an offline learner, or episodes of an online one.
             checkpoint: A folder to save to, each minute and at the end. A new learner first takes
-                up what is there, so the same call resumes a run that was stopped.
+                up what is there, so the same call resumes a run that was stopped. Another learner's
+                checkpoint is refused, and left as it is.
             progress: Show a progress bar, in a terminal or a notebook.
         """
         steps, folder = (
@@ -133,8 +148,11 @@ class Learner:
         if not self._method.learns:
             self.steps = max(self.steps, steps)
             return
-        if folder and not self._prepared and (folder / checkpoints.NAME).exists():
-            self.load(folder)
+        if folder and (folder / checkpoints.NAME).exists():
+            if not self._prepared:
+                self.load(folder)
+            else:
+                self._own_checkpoint(folder)
         if not self._prepared:
             self._method.prepare()
             self._prepared = True
@@ -181,20 +199,32 @@ class Learner:
         """Write a checkpoint, whole or not at all. It leaves out the weights that never learn.
 
         Args:
-            folder: It is made if need be.
+            folder: It is made if need be. Only a checkpoint is ever replaced.
         """
         if not self._prepared:
             raise InputError("This learner has learned nothing, so there is nothing to save.")
-        checkpoints.save(Path(folder).expanduser(), self._method, self._identity(), self.steps)
+        with closing(text_env(self._source)) as fresh:
+            self._parts = steady(self._parts, self._fingerprint([fresh]))
+        identity = checkpoints.Identity(self._values, self._parts)
+        checkpoints.save(Path(folder).expanduser(), self._method, identity, self.steps)
 
-    def load(self, folder: Folder) -> None:
-        """Take up a checkpoint of a learner with the same data and settings.
+    def load(self, folder: Folder, *, same_code: bool = False) -> None:
+        """Take up a checkpoint of a learner with the same env, judge, planner, data and settings.
 
         Args:
             folder: One that `save` or `learn` wrote to.
+            same_code: Take the env, the judge and the planner to be the checkpoint's, as after an
+                edit to their code that changes no result.
         """
-        self.steps = checkpoints.restore(Path(folder).expanduser(), self._method, self._identity())
-        self._prepared = True
+        if not self._method.learns:
+            raise InputError(f"{self.algo} learns nothing, so it has no checkpoint.")
+        place = Path(folder).expanduser()
+        record = self._own_checkpoint(place, flag("same_code", same_code))
+        self.steps, self._prepared = checkpoints.restore(place, record, self._method), True
+        if same_code:
+            self._vouched = record.get("parts", {})
+        elif "parts" in record:  # What it left out is running state.
+            self._parts = {k: v for k, v in self._parts.items() if k in record["parts"]}
 
     def close(self) -> None:
         """Close its envs, and so any chess engines."""
@@ -213,13 +243,28 @@ class Learner:
         found = (getattr(owner, "account", None) for owner in owners)
         return Account.total([a for a in found if isinstance(a, Account) and a.source != "none"])
 
-    def _identity(self) -> dict[str, object]:
-        source = model_files.weights_of(self.settings.model, "A checkpoint")
-        turns = [turn[:3] for turn in turns_of(self.data)]
+    def _own_checkpoint(self, folder: Path, same_code: bool = False) -> Record:
+        record = checkpoints.read(folder)
+        parts = {} if same_code or record.get("parts") == self._vouched else self._parts
+        checkpoints.check_owner(folder, record, checkpoints.Identity(self._values, parts))
+        return record
+
+    def _fingerprint(self, unplayed: Sequence[gym.Env]) -> Fingerprint:
+        found = steady(*(fingerprint("env", env) for env in unplayed))
+        for name, teacher in self._teachers.items():
+            found |= fingerprint(name, teacher)
+        return found
+
+    @cached_property
+    def _values(self) -> dict[str, object]:
+        turns = turns_of(self.data)
+        ends = [(len(each.turns), each.last, each.terminated) for each in self.data]
         return {
             **{k: v for k, v in self.settings if k not in ("temperature", "beta")},
             **{"algo": self.algo, "seed": self._seed, "shaping": self._shaped},
-            **{"data": digest(turns)[:12], "model's revision": model_files.revision(source)},
+            "data": digest([turn[:3] for turn in turns])[:12],
+            checkpoints.DATA_DETAILS: digest([ends, [turn.actions for turn in turns]])[:12],
+            "model's revision": self._revision,
         }
 
 
@@ -258,9 +303,6 @@ def _episodes(
         return generated(env, 200, 0, guide)
     if isinstance(data, str | os.PathLike):
         return read_data(data)
-    if not isinstance(data, Sequence):
+    if not isinstance(data, Iterable):
         return generated(env, data, 0, None)
-    episodes = cast(Sequence[Episode], data)
-    if not (data and all(isinstance(each, Episode) and each.turns for each in episodes)):
-        raise InputError("data must be a file, or episodes as generate and read_data give them.")
-    return episodes
+    return data if isinstance(data, Generated) else checked_episodes(data)

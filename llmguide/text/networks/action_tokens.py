@@ -9,7 +9,7 @@ from functools import lru_cache
 from transformers import PreTrainedTokenizerBase
 
 from llmguide.core import InputError
-from llmguide.text.networks.base import check_encodable
+from llmguide.text.networks.base import check_encodable, warn_of_cut
 from llmguide.text.networks.line_features import MAX_REMEMBERED
 from llmguide.text.networks.trunk import Tokens
 
@@ -49,7 +49,9 @@ class ActionTokenizer:
 
     def prompt(self, observation: str) -> Tokens:
         """Past the model's context, the start is dropped."""
-        return self._encode(f"{observation}\n>")[-self._room :]
+        if len(tokens := self._encode(f"{observation}\n>")) > self._room:
+            warn_of_cut(f"an observation has over {self._room:,} tokens. Its start is left out")
+        return tokens[-self._room :]
 
     def action(self, text: str) -> Tokens:
         return (

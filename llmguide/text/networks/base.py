@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
@@ -144,6 +145,11 @@ def check_encodable(text: str) -> str:
             f"The text {text!r:.80} has {found[0]!r}, which is half of a character. Remove it."
         )
     return text
+
+
+def warn_of_cut(what: str) -> None:
+    """Python shows each such warning once."""
+    warnings.warn(f"A text is too long to be read whole: {what}.", stacklevel=2)
 
 
 def sample_softmax(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from llmguide.models import checkpoints, tuning, weights
-from llmguide.text.networks.base import check_encodable
+from llmguide.text.networks.base import check_encodable, warn_of_cut
 
 WIDTH = 128
 MAX_REMEMBERED, MOST_FITTED, MOST_TOKENS = 100_000, 2000, 256
@@ -44,6 +44,8 @@ def _cached_line_encoder(
         # The state at a text's first token is alike for all texts, so a line end stands there.
         text = "\n" + (check_encodable(line) or " ")
         tokens = tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        if len(tokens) > longest:
+            warn_of_cut(f"a line has over {longest:,} tokens. Its end is left out")
         with torch.no_grad():
             states = body(torch.tensor([tokens[:longest]]), use_cache=False).last_hidden_state
         marked = (states[0].numpy() * marks[: states.shape[1]])[len(tokens) > 1 :]
@@ -94,4 +96,6 @@ class Pooler(Whitener):
 
 def _lines(observation: str) -> list[str]:
     """The latest first."""
-    return observation.strip().split("\n")[: -MOST_LINES - 1 : -1]
+    if len(lines := observation.strip().split("\n")) > MOST_LINES:
+        warn_of_cut(f"an observation has over {MOST_LINES} lines. Its start is left out")
+    return lines[: -MOST_LINES - 1 : -1]

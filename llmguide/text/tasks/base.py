@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 import gymnasium as gym
 import numpy as np
 
+from llmguide.abstractions.episodes import FIRST_TRAINING_SEED
 from llmguide.core import InputError
 
 LONGEST_ACTION = 200
@@ -36,11 +37,16 @@ def plain_command(text: str) -> str:
 class TextTask(gym.Env[str, str], ABC, Generic[Case]):
     """An observation is all that the agent reads, and `info["actions"]` lists what it may say.
 
-    A seed picks a case by its remainder, so a run of seeds covers the cases evenly.
+    A seed picks a case by its remainder, so a run of seeds covers the cases evenly. A task with
+    `test_cases` keeps them for the seeds of evaluation, which are those under 2**32.
     """
 
     rules: str
     cases: Sequence[Case]
+    test_cases: Sequence[Case] = ()
+    holds_out = False
+    """Whether it is certain that training's play never meets one of `test_cases`."""
+    has_goal = True
     worst: float
     limit: int
     limit_ends = True
@@ -82,13 +88,13 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
 
     @property
     def best(self) -> float | None:
-        """The expert's mean return over the cases, which is the optimum."""
-        env, total = copy.copy(self), 0.0
-        for seed in range(len(self.cases)):
+        """The expert's mean return over the cases that are evaluated, which is the optimum."""
+        env, total, count = copy.copy(self), 0.0, len(self.test_cases or self.cases)
+        for seed in range(count):
             env.reset(seed=seed)
             while not env._over:
                 total += env.step(env.expert())[1]
-        return total / len(self.cases)
+        return total / count
 
     def reset(
         self, *, seed: int | None = None, options: object = None
@@ -96,13 +102,15 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
         """Start an episode.
 
         Args:
-            seed: Its remainder picks the case. Left out, the case is drawn.
+            seed: Its remainder picks the case. Left out, one of training's is drawn.
             options: Unused.
         """
         super().reset(seed=seed)
         place = int(self.np_random.integers(2**31)) if seed is None else seed
         self.turns, self._over = 0, False
-        self._start(self.cases[place % len(self.cases)])
+        tested = self.test_cases and seed is not None and seed < FIRST_TRAINING_SEED
+        cases = self.test_cases if tested else [c for c in self.cases if c not in self.test_cases]
+        self._start(cases[place % len(cases)])
         return self._observe(), {"actions": self.actions()}
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, object]]:
@@ -122,5 +130,7 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
         reward, over, success = self._act(text)
         late = not over and self.turns >= self.limit
         self._over, ends = over or late, over or (late and self.limit_ends)
-        info: dict[str, object] = {"actions": self.actions(), "is_success": success}
+        info: dict[str, object] = {"actions": self.actions()}
+        if self.has_goal:
+            info["is_success"] = success
         return self._observe(), float(reward), ends, late and not ends, info

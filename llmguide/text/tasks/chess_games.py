@@ -7,10 +7,12 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from threading import Thread
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from llmguide.arguments import whole
 from llmguide.core import InputError
@@ -167,11 +169,25 @@ def _found(engine: str | os.PathLike[str]) -> str:
 
 
 @cache
-def _endgames() -> tuple[str, ...]:
-    """25 positions for each of mate in 1, 2, 3 and 4."""
-    rng, positions = np.random.default_rng(0), []
-    drawn = [rng.permutation(np.argwhere(mate_tables()[0] == moves))[:25] for moves in range(1, 5)]
-    for squares in np.stack(drawn, 1).reshape(-1, 3).tolist():
+def _endgames() -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """For training, and then for evaluation: 25 positions for each of mate in 1, 2, 3 and 4."""
+    rng, white = np.random.default_rng(0), mate_tables()[0]
+    drawn = [rng.permutation(np.argwhere(white == moves)) for moves in range(1, 5)]
+    tested = [list(islice(filter(_only_after_a_blunder, each[25:]), 25)) for each in drawn]
+    return _in_turn([each[:25] for each in drawn]), _in_turn(tested)
+
+
+def _only_after_a_blunder(squares: np.ndarray) -> bool:
+    """Whether Black had a better move, wherever its king came from. Perfect defence avoids it."""
+    (white, black), (king, queen, other) = mate_tables(), squares.tolist()
+    before = list(chess.SquareSet(chess.BB_KING_ATTACKS[other]))
+    return bool((black[king, queen, before] != white[king, queen, other]).all())
+
+
+def _in_turn(groups: Sequence[ArrayLike]) -> tuple[str, ...]:
+    """One position of each group, and then the next of each, as FEN."""
+    positions = []
+    for squares in np.stack(groups, 1).reshape(-1, 3).tolist():
         board = chess.Board(None)
         board.set_piece_map(dict(zip(squares, map(chess.Piece.from_symbol, "KQk"), strict=True)))
         positions.append(board.fen())
@@ -179,7 +195,9 @@ def _endgames() -> tuple[str, ...]:
 
 
 class Endgames(Chess):
-    """King and queen against king, from 100 positions.
+    """King and queen against king, from 100 positions in training and 100 others in evaluation.
+
+    No game against perfect defence passes through one of the others.
 
     Args:
         engine: A UCI program, such as "stockfish". Left out, Black defends perfectly.
@@ -198,7 +216,7 @@ class Endgames(Chess):
         max_moves: int = 8,
     ) -> None:
         super().__init__(engine, options, nodes, whole("max_moves", max_moves, 4, 10_000))
-        self.cases = _endgames()
+        (self.cases, self.test_cases), self.holds_out = _endgames(), not engine
 
     def expert(self) -> str:
         return self._choose(lambda move: -self._left(move, 1))

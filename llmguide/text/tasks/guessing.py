@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from llmguide.arguments import flag
 from llmguide.text.tasks.base import TurnResult, plain_command
 from llmguide.text.tasks.deduction import WIN, Deduction
 from llmguide.text.tasks.dialogue import PUZZLED, DialogueTask
@@ -77,15 +78,22 @@ def marks(guess: str, secret: str) -> str:
 
 
 class Wordle(_GuessingGame):
-    """Six tries at one of 50 words, as spaced letters. A word that is not listed uses a try."""
+    """Six tries at one of 50 words, as spaced letters. A word that is not listed uses a try.
+
+    Args:
+        held_out: Keep every fifth word for evaluation. Training can guess those ten, but they are
+            never its secret.
+    """
 
     rules = "Guess a word. A letter is marked g in its place, y elsewhere in the word, or else b."
     opening, cases, limit, worst = "Guess the word.", tuple(_LISTS["words"].split()), 6, -6.0
     noise, data_episodes = 0.6, 4000
 
-    def __init__(self) -> None:
+    def __init__(self, held_out: bool = False) -> None:
         """The marks follow from the rules, so no model can play the partner."""
         super().__init__()
+        self.holds_out = flag("held_out", held_out)
+        self.test_cases = self.cases[4::5] if held_out else ()
 
     @classmethod
     def _table(cls) -> dict[str, Sequence[str]]:

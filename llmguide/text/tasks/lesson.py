@@ -36,7 +36,8 @@ class EducationDialogue(DialogueTask[tuple[str, str]]):
         "You teach a student, in three turns. A good lesson is enjoyed, steady, and ends actively."
     )
     cases = tuple(product(_TOPICS, _MOVES))
-    limit, noise, data_episodes, rewarded = 3, 1.0, 1000, False
+    limit, noise, data_episodes = 3, 1.0, 1000
+    rewarded = has_goal = False
 
     @property
     def best(self) -> None:

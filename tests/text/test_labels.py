@@ -1,0 +1,86 @@
+"""What a text run calls held out, policy-invariant or a success, is so."""
+
+import json
+
+import chess
+import gymnasium as gym
+import pytest
+
+import llmguide
+from llmguide import registry
+from llmguide.text import History, Learner, generate
+from llmguide.text.evaluation import holds_out
+from llmguide.text.generation import Generated
+from llmguide.text.tasks.guessing import Wordle
+from tests.support.fakes import Scripted
+from tests.support.workers import in_this_process
+from tests.text.support import Corridor
+
+WORDLE, ENDGAMES = "llmguide/WordleHeldOut-v0", "llmguide/Endgames-v0"
+SMALL = {"data": 8, "pretrain": 1, "rollouts": 16, "comparisons": 16, "batch_size": 8}
+
+
+@pytest.mark.parametrize("algo", ["ppo", "mtpo", "single_turn_rlhf"])
+def test_training_meets_no_secret_of_the_evaluation(tiny_model, monkeypatch, algo):
+    met, start = [], Wordle._start
+    monkeypatch.setattr(Wordle, "_start", lambda task, case: (met.append(case), start(task, case)))
+    learner = Learner(WORDLE, algo, model=tiny_model, **SMALL)
+    learner.learn(32)
+    trained, met[:] = set(met), []
+    learner.evaluate(10)
+    assert (learner.held_out, len(set(met)), trained & set(met)) == (True, 10, set())
+    assert len(trained) > 8
+
+
+def test_perfect_defence_never_leads_to_an_endgame_of_the_evaluation():
+    task = gym.make(ENDGAMES).unwrapped
+    assert len({*task.test_cases} - {*task.cases}) == 100
+    tried = 0
+    for seed in range(100):
+        task.reset(seed=seed)
+        now = task.board.king(chess.BLACK)
+        assert task.board.fen() == task.test_cases[seed]
+        for before in chess.SquareSet(chess.BB_KING_ATTACKS[now]):
+            task.board = board = chess.Board(task.test_cases[seed])
+            if not board.piece_at(before):
+                board.set_piece_at(before, board.remove_piece_at(now))
+                board.turn = chess.BLACK
+                if board.is_valid():
+                    tried += 1
+                    assert task._defend().to_square != now
+    assert tried > 100
+
+
+def test_nothing_is_called_held_out_where_we_cannot_tell(tiny_model):
+    class Mine(Wordle):
+        pass
+
+    sure = [gym.make(ENDGAMES), History(gym.make(WORDLE, max_episode_steps=3), 2)]
+    unsure = [gym.make("llmguide/Wordle-v0"), gym.make(ENDGAMES, engine="true")]
+    unsure += [Corridor(), Mine(held_out=True), gym.Wrapper(gym.make(WORDLE))]
+    assert [holds_out(env, Generated()) for env in sure + unsure] == [True] * 2 + [False] * 5
+    assert not Learner(WORDLE, model=tiny_model, data=generate("llmguide/Wordle-v0", 4)).held_out
+
+
+def test_only_a_learner_of_the_tasks_reward_is_policy_invariant(tiny_model):
+    found = {
+        algo
+        for algo in registry.TEXT_METHODS
+        if not Learner(
+            Corridor, algo, model=Scripted("go") if algo == "prompted" else tiny_model, data=2
+        ).policy_invariant
+    }
+    assert found == {"mtpo", "mtpo_tau", "rlhf", "single_turn_rlhf"}
+
+
+@in_this_process()
+def test_a_studys_runs_and_report_carry_the_labels(tiny_model, tmp_path):
+    study = {"envs": [WORDLE, "llmguide/Wordle-v0"], "algos": ["bc", "rlhf"], "seeds": 1}
+    study |= {"steps": 1, "evaluations": 1, "eval_episodes": 2}
+    llmguide.study({**study, "arms": {"a": {"model": tiny_model, **SMALL}}}, tmp_path, workers=1)
+    runs = [json.loads(file.read_text()) for file in tmp_path.glob("runs/*.json")]
+    assert len(runs) == 4
+    for run in runs:
+        assert run["held_out"] is (run["settings"]["env"] == WORDLE)
+        assert run["policy_invariant"] is (run["settings"]["algo"] == "bc")
+    assert "not policy-invariant" in (tmp_path / "report.html").read_text("utf-8")
