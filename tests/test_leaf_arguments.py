@@ -34,6 +34,7 @@ def functions_of(public):
         for name, each in inspect.getmembers(public, inspect.isroutine)
         if (name == "__init__" or not name.startswith("_"))
         and name not in getattr(public, "__dataclass_fields__", ())
+        and callable(each)  # A `cached_property` is a routine too.
         and str(getattr(each, "__module__", "")).startswith("llmguide")
     ]
 
