@@ -29,6 +29,7 @@ from llmguide.core import InputError, Planner, Rejection
 from llmguide.critics import replay
 from llmguide.envs.sources import create
 from llmguide.models import DEFAULT_MODEL
+from llmguide.planners.dialogue import CutOffError
 
 FIRST_SEED, NODES, BOT_SECONDS = 10_000, 100, 2.0
 BOSS = "BabyAI-BossLevel-v0"
@@ -113,7 +114,10 @@ def measure(
         with quiet():
             env.reset(seed=seed)
         problem = abstraction_of(env).ground()
-        result = planner.plan(problem)
+        try:
+            result = planner.plan(problem)
+        except CutOffError as error:
+            result = error.result
         actions = problem.refine(result.plan) if result.plan else []
         cost = result.cost
         for field, amount in (

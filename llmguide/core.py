@@ -267,7 +267,8 @@ class Costed(Protocol):
 class Notated(Protocol):
     """A problem whose steps have a notation, which cutting a reply into phrases would break."""
 
-    def read_steps(self, text: str) -> list[str]: ...
+    def read_steps(self, text: str) -> list[str]:
+        """All the steps of one line, or none if it names no action of the problem."""
 
 
 @runtime_checkable

@@ -27,6 +27,7 @@ from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import check_functions, unknown, whole
 from llmguide.core import Cost, Event, InputError, LanguageModel, Message, NoPlanError
 from llmguide.models import DEFAULT_MODEL, load_model
+from llmguide.models.answers import answer_in
 
 MAX_FACTS = 16
 
@@ -142,14 +143,14 @@ class FromModel(Scale):
         record, model = self.record(env, seed), load_model(self.model)
         written: list[Operator] = []
         events: list[Event] = []
-        asked, cost, request = set(), Cost(), ""
+        asked, cost, request, cut_off = set(), Cost(), "", 0
         while True:
             reply = model.complete(self._chat(request), max_tokens=self.reply_tokens)
             asked.add(request)
             cost += reply.cost
             events.append(Event("model", reply.text))
-            text = reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
-            found = read_operators(text, self.facts)
+            cut_off += (answer := answer_in(reply)) is None
+            found = read_operators(answer or "", self.facts)
             trusted = found[:1] if request.startswith("No operator") else []
             written += [
                 each for each in found if each in trusted or any(record.uses(each).values())
@@ -159,6 +160,9 @@ class FromModel(Scale):
             if not request or len(asked) == self.rounds:
                 break
             events.append(Event("critic", request))
+        if objections and cut_off:
+            cut = f"{cut_off} replies were cut off at {self.reply_tokens} tokens, and not read"
+            objections[0] += f"\n{cut}. Raise reply_tokens"
         sound = tuple(each for each in dict.fromkeys(written) if record.refuted_in(each) is None)
         return Draft(
             sound, tuple(objections), len(asked), record.steps.total(), cost, tuple(events)

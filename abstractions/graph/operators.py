@@ -20,6 +20,9 @@ Facts = frozenset[str]
 Literals = frozenset[tuple[str, bool]]
 
 _LINE = re.compile(r"(.*?)\bneeds?\W*:(.*?)\bmakes?\W*:(.*)")
+_RUNS_ON = re.compile(
+    r"\W*(?:facts:|no operator |it (?:never )?happened |alternativ|another |or\b)"
+)
 
 
 class Operator(NamedTuple):
@@ -48,7 +51,7 @@ def plain_name(name: str) -> str:
 
 
 def read_operators(text: str, facts: Collection[str]) -> list[Operator]:
-    """The operators in a reply. A line that names anything but `facts` is not one."""
+    """An answer's first set of operators. A line that names anything but `facts` is not one."""
     names = {plain_name(fact): fact for fact in facts}
 
     def literals(part: str) -> Literals:
@@ -58,10 +61,12 @@ def read_operators(text: str, facts: Collection[str]) -> list[Operator]:
             for words in listed
         )
 
-    operators = []
-    for line in text.lower().rpartition("</think>")[2].splitlines()[:MAX_LINES]:
+    operators: list[Operator] = []
+    for line in text.lower().splitlines()[:MAX_LINES]:
+        if operators and _RUNS_ON.match(line):
+            break
         if match := _LINE.match(line[:1000]):
-            name = plain_name(re.sub(r"^\W*\d+[.)]", "", match[1]))[:60] or "act"
+            name = plain_name(re.sub(r"^\W*(?:\d+[.)]|answer\W*:)", "", match[1]))[:60] or "act"
             with suppress(KeyError):
                 operators.append(Operator(name, literals(match[2]), literals(match[3])))
     return [each for each in operators if each.makes]

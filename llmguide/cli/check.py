@@ -10,13 +10,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from llmguide.cli.options import EnvId, Json, flags, step_count
-from llmguide.cli.text import say
+from llmguide.cli.text import note, say
 from llmguide.core import Rejection
 from llmguide.env_options import ShapingOptions
 from llmguide.training.on_policy import OnPolicyOptions
 from llmguide.training.spec import RunOptions
 
-_LEGAL_SHOWN = 10
+_SHOWN = 10
 
 
 def check(
@@ -31,24 +31,30 @@ def check(
     from llmguide.critics import PlanCritic
 
     task = read_pddl(domain, problem)
-    lines = read_plan_file(plan, task.task.domain.actions)
+    lines, unread = read_plan_file(plan, task.task.domain.actions, task.task.instance.objects)
+    if unread:
+        shown = ", ".join(f"line {number}" for number in unread[:_SHOWN])
+        note(f"Not read as steps: {shown}{_more(len(unread))}.")
     steps = [step for _, step in lines]
     verdict = PlanCritic().check(task, steps)
     if not isinstance(verdict, Rejection):
         cost = task.plan_cost(steps)
-        record = {"valid": True, "steps": len(steps), "cost": cost}
+        record = {"valid": True, "steps": len(steps), "cost": cost, "passed_over": unread}
         say(json.dumps(record) if as_json else f"Valid: {len(steps)} steps, cost {cost:g}.")
         return
     line = lines[verdict.step - 1][0] if verdict.action else None
     if as_json:
-        say(json.dumps({"valid": False, "line": line, **asdict(verdict)}))
+        say(json.dumps({"valid": False, "line": line, **asdict(verdict), "passed_over": unread}))
     else:
         place = f"{verdict.action}, on line {line}, fails" if line else "is missing"
-        more = len(verdict.legal) - _LEGAL_SHOWN
-        legal = " ".join(verdict.legal[:_LEGAL_SHOWN]) + f" and {more:,} more" * (more > 0)
+        legal = " ".join(verdict.legal[:_SHOWN]) + _more(len(verdict.legal))
         say(f"Invalid: step {verdict.step} {place}: {verdict.reason}.")
         say(f"Legal there: {legal or 'nothing'}.")
     raise Exit(1)
+
+
+def _more(count: int) -> str:
+    return f" and {count - _SHOWN:,} more" * (count > _SHOWN)
 
 
 @flags(

@@ -13,6 +13,7 @@ from llmguide.caches import user_cache
 from llmguide.core import Completion, InputError, LanguageModel
 from llmguide.models.local import LocalModel
 from llmguide.models.records import ModelLayer, Reply, Request, ask, decode, digest, encode
+from llmguide.models.scope import note_use
 from llmguide.models.server import ServerModel
 
 VERSION = 1
@@ -51,11 +52,32 @@ class ReplyCache:
             row = (digest([identity, request]), json.dumps(encode(reply)))
             db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", row)
 
+    def last_said(self, identity: str, topic: str, said: str | None) -> tuple[str, str | None]:
+        """Keeps what a server has `said` of its model. None means that it has said nothing new.
+
+        Returns:
+            The identity of the replies of the model that it last named, and that name. The first
+            one that it ever named has the plain `identity`, as do replies that bear no name.
+        """
+        key = digest([identity, topic])
+        with self._open() as db:
+            row = db.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
+            try:
+                first, last = json.loads(row[0]) if row else (said, None)
+            except (TypeError, ValueError):
+                raise self._corrupt("a stored reply cannot be read") from None
+            if said is not None and said != last:
+                last = said
+                row = (key, json.dumps([first, last]))
+                db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", row)
+        return identity if last == first else digest([identity, topic, last]), last
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, _LOCK_SECONDS, isolation_level=None)) as db:
+            connection = sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None)
+            with closing(connection) as db:
                 db.execute("BEGIN IMMEDIATE")
                 self._check_format(db)
                 yield db
@@ -104,13 +126,29 @@ class CachedModel(ModelLayer):
         self._model, self._backend, self._cache = model, backend, cache
 
     def answer(self, request: Request) -> Reply:
+        if isinstance(self._backend, ServerModel):
+            return self._from_server(self._backend, request)
         identity = self._backend.identity
         reply = self._cache.get(identity, request)
         if reply is None:
+            self._cache.put(identity, request, reply := ask(self._model, request))
+        return reply
+
+    def _from_server(self, server: ServerModel, request: Request) -> Reply:
+        """A server names its model in its list of models and in each reply. Both must match."""
+        cache = self._cache
+        listed, in_list = cache.last_said(server.identity, "list", server.listed_as())
+        author, name = cache.last_said(listed, "reply", None)
+        if reply := cache.get(author + server.variant, request):
+            note_use(server.name, served=name)
+            return reply
+        if in_list is None:  # A list that comes later may be another model's.
+            cache.last_said(server.identity, "list", "")
+        try:
             reply = ask(self._model, request)
-            # A server's own limits can cut a reply off, and they can be raised under the same
-            # URL. Fixed weights would only say the same again.
-            cut_off = isinstance(reply, Completion) and reply.cut_off
-            if not (cut_off and isinstance(self._backend, ServerModel)):
-                self._cache.put(identity, request, reply)
+        finally:
+            author, _ = cache.last_said(listed, "reply", server.take_author())
+        # A server's own limits can cut a reply off, and they can be raised under the same URL.
+        if not (isinstance(reply, Completion) and reply.cut_off):
+            cache.put(author + server.variant, request, reply)
         return reply

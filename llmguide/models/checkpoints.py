@@ -12,9 +12,10 @@ from pathlib import Path
 from llmguide.caches import find_a_hub_cache
 from llmguide.core import InputError, ModelError
 from llmguide.models.records import digest
+from llmguide.models.scope import note_use
 
 Source = Path | str
-"""A folder, or a model's name on the Hugging Face Hub."""
+"""A folder, or a model's name on the Hugging Face Hub, which can end in @revision."""
 
 _MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".txt"}
 _HUB_SECONDS = 10
@@ -24,14 +25,22 @@ find_a_hub_cache()
 
 def locate(name: str) -> Source:
     path = Path(os.path.expanduser(name))
-    if os.path.isdir(path) or path.is_absolute() or name.startswith(".") or name.count("/") > 1:
+    nested = repository(name).count("/") > 1
+    if os.path.isdir(path) or path.is_absolute() or name.startswith(".") or nested:
         if not os.path.isfile(path / "config.json"):
             raise ModelError(
                 f"{name} is not a folder with a config.json. Give a folder written by "
                 "save_pretrained, or a name on the Hugging Face Hub such as owner/model."
             )
         return path.resolve()
+    if name.endswith("@"):
+        raise InputError(f"Nothing follows the @ in {name}. Write a commit, a tag or a branch.")
     return name
+
+
+def repository(source: Source) -> str:
+    """Its name with no revision."""
+    return str(source) if isinstance(source, Path) else source.partition("@")[0]
 
 
 def weights_of(spec: object, user: str) -> Source:
@@ -50,23 +59,31 @@ def revision(source: Source) -> str:
     if isinstance(source, Path):
         files = [file for file in source.glob("*") if file.suffix in _MODEL_FILES]
         stats = {file.name: file.stat() for file in files if file.is_file()}
-        return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})
+        found = digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})
+    else:
+        found = _commit(source)
+    note_use(f"hf:{source}", revision=found)
+    return found
 
+
+def _commit(source: str) -> str:
     import huggingface_hub as hub
 
+    name, pinned = repository(source), source.partition("@")[2] or None
     with downloading(source):
-        config = hub.try_to_load_from_cache(source, "config.json")
+        config = hub.try_to_load_from_cache(name, "config.json", revision=pinned)
         if not isinstance(config, str):
-            check_reachable(source)
-            config = hub.hf_hub_download(source, "config.json")
+            check_reachable(name, pinned)
+            config = hub.hf_hub_download(name, "config.json", revision=pinned)
     return Path(config).parent.name
 
 
-def check_reachable(name: str) -> None:
+def check_reachable(name: str, revision: str | None) -> None:
     """Fails at once where a download would retry for minutes."""
     import huggingface_hub as hub
 
-    hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=_HUB_SECONDS)
+    url = hub.hf_hub_url(name, "config.json", revision=revision)
+    hub.get_hf_file_metadata(url, timeout=_HUB_SECONDS)
 
 
 @contextmanager
@@ -86,7 +103,7 @@ def downloading(name: str) -> Iterator[None]:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):
             cause = f"the Hub answered {status}"
-            fix = "Check the name, and set HF_TOKEN if the model is gated or private"
+            fix = "Check the name and any @revision, and set HF_TOKEN for a gated or private model"
         else:
             cause = first_line(error)
             fix = "Check the name and the network, or give a folder that holds the model"

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 DEFAULT_EMBEDDER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 MAX_REMEMBERED = 100_000
 _BATCH = 256
+_MOST_TOKENS = 8192
+"""Of a text, for a model that states no limit."""
 
 EmbedderSpec = str | Callable[[list[str]], ArrayLike]
 """`hf:<encoder or folder>`, or a function from texts to a row of numbers for each."""
@@ -50,18 +52,25 @@ class Embedder:
 
 
 @cache
-def _encoder(source: checkpoints.Source) -> LoadedModel:
-    revision = checkpoints.revision(source)
+def _encoder(source: checkpoints.Source, revision: str) -> LoadedModel:
     from llmguide.models import weights
 
     return weights.load(source, revision, weights.choose_device("cpu"), causal=False)
 
 
 def _pooled(source: checkpoints.Source, texts: list[str]) -> np.ndarray:
-    tokenizer, network = _encoder(source)
+    """Texts of one length run together, so none is padded: many tokenizers have no pad token."""
+    tokenizer, network = _encoder(source, checkpoints.revision(source))
     import torch
 
-    inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
-    with torch.inference_mode():
-        states = network(**inputs).last_hidden_state
-    return (states * inputs["attention_mask"][..., None]).sum(1).numpy()
+    positions = getattr(network.config, "max_position_embeddings", None) or _MOST_TOKENS
+    longest = min(tokenizer.model_max_length, positions)
+    encoded = tokenizer(texts, truncation=True, max_length=longest)["input_ids"]
+    sums = np.zeros((len(texts), network.config.hidden_size), np.float32)
+    for length in set(map(len, encoded)) - {0}:
+        rows = [row for row, tokens in enumerate(encoded) if len(tokens) == length]
+        inputs = torch.tensor([encoded[row] for row in rows])
+        with torch.inference_mode():
+            states = network(inputs, attention_mask=torch.ones_like(inputs)).last_hidden_state
+        sums[rows] = states.sum(1).numpy()
+    return sums

@@ -7,24 +7,27 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import torch
 from jinja2 import TemplateError
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from llmguide.core import Completion, Cost, InputError, Message, ModelError, Scores
+from llmguide.core import Completion, Cost, InputError, Message, ModelError, Record, Scores
 from llmguide.models import checkpoints, weights
+from llmguide.models.answers import opened_thought
+from llmguide.models.records import UnusableReplyError, without_system
 from llmguide.models.scoring import PlainScorer, TreeScorer, takes_tree_mask
 
 _SEAM_CHARACTERS = 32
 
-_engines: dict[tuple[checkpoints.Source, str, torch.device], Engine] = {}
+_engines: dict[tuple[checkpoints.Source, str, torch.device, str], Engine] = {}
 _lock = threading.Lock()
 
 
-def shared_engine(source: checkpoints.Source, revision: str, device: str) -> Engine:
-    key = (source, revision, weights.choose_device(device))
+def shared_engine(source: checkpoints.Source, revision: str, device: str, dtype: str) -> Engine:
+    key = (source, revision, weights.choose_device(device), dtype)
     with _lock:
         if key not in _engines:
             _engines[key] = Engine(str(source), *weights.load(*key))
@@ -62,10 +65,13 @@ class Engine:
             pad_token_id=next(iter(self._ends), None),
         )
 
-    def complete(self, messages: Sequence[Message], max_tokens: int) -> Completion:
+    def complete(
+        self, messages: Sequence[Message], max_tokens: int, variables: Record | None = None
+    ) -> Completion:
         with self._running():
             start = time.perf_counter()
-            prompt = self._chat_tokens(messages)
+            chat = self._chat_text(messages, variables or {})
+            prompt = self._tokens(chat, special=not self._tokenizer.chat_template)
             self._check_fits(len(prompt) + 1)
             inputs = torch.tensor([prompt], device=self._network.device)
             reply = self._network.generate(
@@ -74,13 +80,14 @@ class Engine:
                 max_new_tokens=min(max_tokens, self._context - len(prompt)),
             )[0, len(prompt) :].tolist()
             cut_off = reply[-1] not in self._ends
-            text = self._tokenizer.decode(
-                reply if cut_off else reply[:-1], skip_special_tokens=True
-            )
-        if not text.strip():
-            raise ModelError(f"{self._name} gave an empty reply. Try an instruction-tuned model.")
+            # Special tokens stay, as many models mark their thoughts with them.
+            text = self._tokenizer.decode(reply if cut_off else reply[:-1])
         cost = Cost(1, len(prompt), len(reply), time.perf_counter() - start)
-        return Completion(text, cut_off, cost)
+        if not text.strip():
+            raise UnusableReplyError(
+                f"{self._name} gave an empty reply. Try an instruction-tuned model.", cost
+            )
+        return Completion(opened_thought(chat) + text, cut_off, cost)
 
     def score(self, prompt: str, options: Sequence[str]) -> Scores:
         with self._running():
@@ -88,7 +95,7 @@ class Engine:
             tokens, endings = self.encode(prompt, options)
             logprobs = self._scorer.score(tokens, endings)
         if any(map(math.isnan, logprobs)):
-            raise ModelError(f"{self._name} gave NaN scores. Check its weights, or use the CPU.")
+            raise ModelError(f"{self._name} gave NaN scores. Check its weights and dtype.")
         cost = Cost(1, len(tokens), sum(map(len, endings)), time.perf_counter() - start)
         return Scores(tuple(logprobs), cost)
 
@@ -115,15 +122,22 @@ class Engine:
             for option, both in zip(options, joined, strict=True)
         ]
 
-    def _chat_tokens(self, messages: Sequence[Message]) -> list[int]:
+    def _chat_text(self, messages: Sequence[Message], variables: Record) -> str:
         if not self._tokenizer.chat_template:
             turns = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in messages)
-            return self._tokens(turns + "Assistant:", special=True)
-        return self._tokens(
-            self._tokenizer.apply_chat_template(
-                list(messages), add_generation_prompt=True, tokenize=False
-            )
+            return turns + "Assistant:"
+        render = partial(
+            self._tokenizer.apply_chat_template,
+            **{**variables, "add_generation_prompt": True, "tokenize": False},
         )
+        # A template with no system role refuses such a message, or leaves it out.
+        with suppress(TemplateError):
+            text = render(list(messages))
+            if all(
+                each["content"].strip() in text for each in messages if each["role"] == "system"
+            ):
+                return text
+        return render(without_system(messages))
 
     def _check_fits(self, length: int) -> None:
         if length > self._context:
@@ -140,7 +154,7 @@ class Engine:
         except torch.OutOfMemoryError:
             raise ModelError(
                 f"{self._name} ran out of memory on {self._network.device}. "
-                "Use a smaller model, or device='cpu'."
+                "Use a smaller model, dtype='bfloat16' (--dtype), or device='cpu'."
             ) from None
         except TemplateError as error:
             raise ModelError(

@@ -33,7 +33,7 @@ def load_model(spec: str | LanguageModel, **options: Unpack[ModelKeywords]) -> L
 
 
 def model_with(spec: str | LanguageModel, options: ModelOptions) -> LanguageModel:
-    model = backend = _backend(spec, options.timeout, options.device)
+    model = backend = _backend(spec, options)
     if not isinstance(backend, Replay):
         model = Meter(
             model,
@@ -48,7 +48,7 @@ def model_with(spec: str | LanguageModel, options: ModelOptions) -> LanguageMode
     return model
 
 
-def _backend(spec: str | LanguageModel, timeout: float, device: str) -> LanguageModel:
+def _backend(spec: str | LanguageModel, options: ModelOptions) -> LanguageModel:
     if not isinstance(spec, str):
         if isinstance(spec, LanguageModel):
             return spec
@@ -65,7 +65,7 @@ def _backend(spec: str | LanguageModel, timeout: float, device: str) -> Language
     if not name:
         raise InputError(f"Nothing follows the colon in {spec!r}. Write {_FORMS[prefix]}.")
     if prefix == "hf":
-        return LocalModel(name, device=device)
+        return LocalModel(name, options)
     if prefix == "openai":
-        return ServerModel(name, timeout=timeout)
+        return ServerModel(name, options)
     return Replay(name)

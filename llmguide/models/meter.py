@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from llmguide.core import BudgetError, Cost, LanguageModel, ModelError
-from llmguide.models.records import ModelLayer, Reply, Request, ask
+from llmguide.models.records import ModelLayer, Reply, Request, UnusableReplyError, ask
 from llmguide.models.server import ServerModel, ServerTimeoutError
 
 
@@ -41,7 +41,8 @@ class Meter(ModelLayer):
         try:
             reply = ask(model, request)
         except ModelError as error:
-            self.cost += Cost(calls=1, seconds=time.perf_counter() - start)
+            spent = error.cost if isinstance(error, UnusableReplyError) else Cost(calls=1)
+            self.cost += replace(spent, seconds=time.perf_counter() - start)
             if isinstance(error, ServerTimeoutError) and model is not self._model:
                 raise self._spent("seconds") from None
             raise

@@ -37,6 +37,14 @@ Request = ChatRequest | ScoreRequest
 Reply = Completion | Scores
 
 
+class UnusableReplyError(ModelError):
+    """A reply came and has a `cost`, but holds nothing to read."""
+
+    def __init__(self, message: str, cost: Cost = Cost(calls=1)) -> None:  # noqa: B008
+        super().__init__(message)
+        self.cost = cost
+
+
 class ModelLayer(ABC):
     """A model that treats both kinds of request alike, in `answer`."""
 
@@ -73,6 +81,21 @@ def ask(model: LanguageModel, request: Request) -> Reply:
     if "messages" in request:
         return model.complete(request["messages"], max_tokens=request["max_tokens"])
     return model.score(request["prompt"], request["options"])
+
+
+def without_system(messages: Sequence[Message]) -> list[Message]:
+    """The same chat with each system message at the head of the next user message."""
+    chat: list[Message] = []
+    rules: list[str] = []
+    for message in messages:
+        if message["role"] == "assistant":
+            chat.append(message)
+            continue
+        rules.append(message["content"])
+        if message["role"] != "system":
+            chat.append({"role": message["role"], "content": "\n\n".join(rules)})
+            rules = []
+    return [*chat, {"role": "user", "content": "\n\n".join(rules)}] if rules else chat
 
 
 def digest(value: object) -> str:

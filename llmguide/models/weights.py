@@ -15,6 +15,7 @@ from transformers.utils import logging as transformers_logging
 
 from llmguide.core import InputError, ModelError
 from llmguide.models import checkpoints
+from llmguide.models.scope import device_for
 
 
 class LoadedModel(NamedTuple):
@@ -23,7 +24,7 @@ class LoadedModel(NamedTuple):
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "cpu":  # Even to ask for a GPU starts its driver.
+    if (name := device_for(name)) == "cpu":  # Asking after a GPU would wake its driver.
         return torch.device(name)
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
@@ -40,12 +41,15 @@ def choose_device(name: str) -> torch.device:
 
 
 def load(
-    source: checkpoints.Source, revision: str, device: torch.device, causal: bool = True
+    source: checkpoints.Source,
+    revision: str,
+    device: torch.device,
+    dtype: str = "float32",
+    causal: bool = True,
 ) -> LoadedModel:
     """The Hub is asked only if files are missing."""
     if isinstance(source, Path) and checkpoints.revision(source) != revision:
         raise ModelError(f"The files in {source} changed during this run. Start it again.")
-    dtype: torch.dtype | str = torch.float32 if device.type == "cpu" else "auto"
     try:
         with _quiet():
             try:
@@ -54,7 +58,7 @@ def load(
                 if isinstance(source, Path):
                     raise
                 with checkpoints.downloading(source):
-                    checkpoints.check_reachable(source)
+                    checkpoints.check_reachable(checkpoints.repository(source), revision)
                     tokenizer, network = _read(source, revision, dtype, causal, offline=False)
         return LoadedModel(tokenizer, network.to(device).eval())
     except ModelError:
@@ -63,7 +67,7 @@ def load(
         kind = "a causal language model" if causal else "a text encoder"
         raise ModelError(
             f"The model {source} could not be loaded ({checkpoints.first_line(error)}). Check that "
-            f"its files are whole, that it fits in memory, and that it is {kind} "
+            f"its files are whole, that it fits in memory as {dtype}, and that it is {kind} "
             "that transformers runs with no custom code."
         ) from error
 
@@ -90,7 +94,7 @@ def save(tokenizer: PreTrainedTokenizerBase, network: PreTrainedModel, folder: P
 def _read(
     source: checkpoints.Source,
     revision: str,
-    dtype: torch.dtype | str,
+    dtype: str,
     causal: bool,
     *,
     offline: bool,
@@ -98,12 +102,15 @@ def _read(
     options: dict[str, bool | str] = {"trust_remote_code": False, "local_files_only": offline}
     if not isinstance(source, Path):
         options["revision"] = revision
+    name = checkpoints.repository(source)
     # transformers makes up a tokenizer or weights that it does not find, so both are checked.
-    tokenizer = transformers.AutoTokenizer.from_pretrained(str(source), **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise OSError("its tokenizer files are missing")
     kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
-    loaded = kind.from_pretrained(str(source), dtype=dtype, output_loading_info=True, **options)
+    loaded = kind.from_pretrained(
+        name, dtype=getattr(torch, dtype), output_loading_info=True, **options
+    )
     network, report = loaded
     if report["missing_keys"]:
         raise OSError(f"it has no weights for {min(report['missing_keys'])}")

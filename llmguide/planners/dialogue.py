@@ -19,7 +19,16 @@ from llmguide.core import (
     Scores,
     State,
 )
+from llmguide.models.answers import answer_in
 from llmguide.planners.replies import read_plan
+
+_MORE_ROOM = "Raise reply_tokens (--reply-tokens), lower reasoning_effort, or use another model"
+
+
+class CutOffError(ModelError):
+    """No reply of an attempt was whole. `result` is that attempt's, with no plan."""
+
+    result: PlanResult
 
 
 @dataclass(frozen=True)
@@ -58,11 +67,13 @@ class Dialogue:
         """The reply, and the steps that it names."""
         reply = self.model.complete(messages, max_tokens=self._reply_tokens)
         self._count(reply)
-        self._cut_off += reply.cut_off
         if not (reply.text.strip() or reply.cut_off):
             raise ModelError(f"{self.model.name} gave an empty reply. Try another model.")
         self.add_proposal(reply.text)
-        return reply.text, read_plan(problem, state, reply.text, cut_off=reply.cut_off)
+        if (answer := answer_in(reply)) is None:
+            self._cut_off += 1
+            self.add_objection(f"That was cut off at {self._reply_tokens} tokens, and is not read.")
+        return reply.text, read_plan(problem, state, answer or "")
 
     def _count(self, reply: Completion | Scores) -> None:
         self._cost += reply.cost
@@ -78,10 +89,16 @@ class Dialogue:
         except BudgetError as error:
             outcome = str(error)
         plan, failure = (None, outcome) if isinstance(outcome, str) else (outcome, "")
-        if plan is None and self._cut_off == self._replies > 0:
-            raise ModelError(
-                f"Every reply of {self.model.name} was cut off at {self._reply_tokens} tokens, "
-                "before it gave a plan. Raise reply_tokens (--reply-tokens), or use another model."
-            )
+        if plan is None and self._cut_off:
+            cut = f"{self._cut_off} of {self._replies} replies were cut off"
+            failure = f"{failure.rstrip('.')}. {cut}. {_MORE_ROOM}"
         source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
-        return PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))
+        result = PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))
+        if plan is None and self._cut_off == self._replies > 0:
+            error = CutOffError(
+                f"Every reply of {self.model.name} was cut off at {self._reply_tokens} tokens, "
+                f"before it gave a plan. {_MORE_ROOM}."
+            )
+            error.result = result
+            raise error
+        return result

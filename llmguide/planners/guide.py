@@ -18,6 +18,7 @@ from llmguide.core import (
     Problem,
 )
 from llmguide.critics import PlanCritic
+from llmguide.planners.dialogue import CutOffError
 from llmguide.planners.factory import PlannerSpec, as_planner
 
 EXAMPLES = 3
@@ -50,7 +51,12 @@ class Guide:
 
     def plan(self, problem: Problem) -> PlanResult:
         """The planner's result. Unless it is a control's, the critic has the last word."""
-        result = self._planner.plan(problem)
+        try:
+            result = self._planner.plan(problem)
+        except CutOffError as error:
+            if not (self.stats.sources or self._max_unplanned == 1):
+                raise  # So far it looks like a limit that is too low for any plan.
+            result = error.result
         if not isinstance(result, PlanResult):
             raise InputError(f"A planner's `plan` must return a PlanResult, not {result!r}.")
         if result.plan is not None and not result.control:

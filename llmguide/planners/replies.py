@@ -1,74 +1,176 @@
-"""Reads steps out of a model's reply, as models really write them."""
+"""Reads steps out of a model's answer, as models really write them."""
 
 from __future__ import annotations
 
 import re
+from difflib import get_close_matches
 
-from llmguide.core import Notated, Problem, State, Violation
+from llmguide.core import Notated, Problem, Proposing, State, Violation
+from llmguide.planners.passages import LINKS, Entry, Passage, passages
 
-MAX_CHARACTERS = 100_000
 MAX_STEPS = 500
 
-_THOUGHTS = re.compile(r"<(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
-_THOUGHTS_END = re.compile(r"</(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
-_ITEM = re.compile(r"^[ \t>*#]{0,12}(?:(?:step ?)?\d{1,3} ?[.):]|[-•*+] )")
-_LABEL = re.compile(r"\b(?:answer|next|next step|next action|action|plan)\**:")
+_LONGEST_STEP = 80
 _BREAK = re.compile(r"[;,.!?:]|->|→|=>|\b(?:and|then|so|but|instead|before)\b")
 _PURPOSE = re.compile(r"^(?:in order )?to\b|^(?:because|since|once|after|if)\b")
+_OPENING = re.compile(rf"[\s*`\"\[]*{LINKS}*")
+_WORD = re.compile(r"[^\W_]+")
 
 
-def phrases(text: str, *, cut_off: bool = False) -> list[list[str]]:
-    """The lower-case phrases of a reply, in each part that may hold the answer, likeliest first.
+def phrases(answer: str) -> list[str]:
+    """The lower-case phrases of an answer's first list or code block, or else of its prose."""
+    for part in sorted(passages(answer), key=lambda each: each.kind == "prose" and not each.fenced):
+        lines = (entry.text for entry in part.entries if not entry.text.rstrip(" *").endswith(":"))
+        if found := [phrase for line in lines for phrase in _split(line)]:
+            return found
+    return []
 
-    Thoughts are left out, and so is the last phrase of a reply that was cut off.
+
+def read_plan(problem: Problem, state: State, answer: str) -> list[str]:
+    """The steps of an answer's first plan from `state` on, legal or not.
+
+    A line of that plan which names no step is kept as it stands, for the critic to refuse.
     """
-    text, *unfinished = without_thoughts(text)
-    if cut_off and not unfinished:
-        ends = [found.end() for found in re.finditer(rf"\n|{_BREAK.pattern}", text)]
-        text = text[: ends[-1] if ends else 0]
-    lines = text.splitlines()
-    parts = [
-        *reversed(text.split("```")[1::2]),
-        *reversed(_LABEL.split(text)[1:][-1:]),
-        text,
-    ]
-    items = [line for line in lines if _ITEM.match(line)]
-    if items:
-        parts.insert(len(text.split("```")[1::2]), "\n".join(items))
-    return [_split(part) for part in parts]
+    second_best: list[str] = []
+    for passage in sorted(passages(answer), key=lambda each: not each.final)[:MAX_STEPS]:
+        reading = _Reading(problem, state)
+        (reading.prose if passage.kind == "prose" else reading.items)(passage)
+        if reading.named and reading.is_plan:
+            return reading.steps[:MAX_STEPS]
+        if reading.named and not second_best:
+            second_best = reading.steps[:MAX_STEPS]
+    return second_best
 
 
-def without_thoughts(text: str, keep_case: bool = False) -> list[str]:
-    """What follows the last thought, and then any thought that never ends."""
-    text = _THOUGHTS_END.split((text if keep_case else text.lower()).lstrip("\ufeff"))[-1]
-    return _THOUGHTS.split(text[:MAX_CHARACTERS], maxsplit=1)
+class _Reading:
+    """Follows one passage through the problem's states, since a step's meaning depends on them.
+
+    Attributes:
+        named: Whether any of the `steps` is one that the problem knows.
+        is_plan: False if the passage only mentions steps, as the lead-in to a plan does.
+    """
+
+    def __init__(self, problem: Problem, state: State) -> None:
+        self._problem, self._state = problem, state
+        self.steps: list[str] = []
+        self.named = self.is_plan = self._stuck = False
+
+    def items(self, passage: Passage) -> None:
+        entries, read = passage.entries[:MAX_STEPS], 0
+        for entry in entries:
+            if passage.kind == "bullets" and entry.after_gap and self._is_done():
+                break
+            found = self._take(entry.text)
+            for line in entry.under:
+                if line.after_gap and entry is entries[-1] and (found or self._is_done()):
+                    break
+                if not found or (not self._is_done() and self._is_further_step(line)):
+                    found = self._take(line.text) or found
+            read += found
+            if not found:
+                lines = (_as_step(each.text) for each in (entry, *entry.under))
+                self._keep(next(filter(None, lines), ""))
+        self.is_plan = 2 * read >= len(entries)
+
+    def prose(self, passage: Passage) -> None:
+        start, unread = self._state, list[str]()
+        for entry in passage.entries:
+            if len(self.steps) >= MAX_STEPS:
+                break
+            text = entry.text.strip()
+            if text.rstrip("*").endswith(":") or text.startswith((";", "#")):
+                continue
+            plain = entry.labelled or self._starts_with_step(text)
+            if self._is_done() and (entry.after_gap if plain else not self._looks_like_step(text)):
+                break
+            if plain and self._stuck and not self.is_plan:  # The lead-in named the plan's aim.
+                self.steps, self._state, self._stuck = [], start, False
+            place = len(self.steps)
+            if self._take(text):
+                self.steps[place:place] = map(_as_step, unread)
+                self.is_plan |= plain or passage.fenced
+                unread = []
+            elif self._looks_like_step(text):
+                self._keep(text)
+            elif self.is_plan and _WORD.search(text) and not entry.after_gap:
+                unread.append(text)  # It is part of the plan if a step follows it.
+
+    def _take(self, text: str) -> bool:
+        """Add the steps that a line names. False if it names none."""
+        problem, before = self._problem, len(self.steps)
+        if isinstance(problem, Notated):
+            for step in problem.read_steps(text):
+                self._add(step)
+            return len(self.steps) > before
+        named = False
+        for phrase in _split(text)[:MAX_STEPS]:
+            if (action := problem.read(self._state, phrase)) is not None:
+                self._add(action)
+                named = True
+            elif self._is_misspelt(phrase):
+                self._keep(phrase)
+        if not named:
+            del self.steps[before:]
+        return named
+
+    def _add(self, step: str) -> None:
+        self.steps.append(step)
+        self.named = True
+        following = self._problem.apply(self._state, step)
+        if isinstance(following, Violation):
+            self._stuck = True
+        else:
+            self._state = following
+
+    def _keep(self, text: str) -> None:
+        if step := _as_step(text):
+            self.steps.append(step)
+
+    def _is_done(self) -> bool:
+        return self.named and self._problem.is_goal(self._state)
+
+    def _is_further_step(self, line: Entry) -> bool:
+        """Under an item, and not an explanation of it."""
+        step = self._first_step(line.text)
+        return step not in self.steps[-1:] and self._starts_with_step(line.text)
+
+    def _first_step(self, text: str) -> str | None:
+        problem = self._problem
+        parts = [text] if isinstance(problem, Notated) else _split(text)[:1]
+        return problem.read(self._state, parts[0].lower()) if parts else None
+
+    def _starts_with_step(self, text: str) -> bool:
+        """True of "Then grab the key", and not of "We must grab the key"."""
+        text = _OPENING.sub("", text.lower(), count=1)
+        step, word = self._first_step(text), _WORD.search(text)
+        if step is None or word is None:
+            return False
+        return [word[0]] == _WORD.findall(step)[:1] or self._first_step(text[word.end() :]) != step
+
+    def _looks_like_step(self, text: str) -> bool:
+        """For a line that names none. A sentence would start with a capital."""
+        terse = text[0].islower() and 1 < len(text.split()) < 8 and text[-1] not in "!?"
+        return terse or text[0] == "(" or self._is_misspelt(text.lower())
+
+    def _is_misspelt(self, phrase: str) -> bool:
+        """Whether it would name a step, with another first word that is nearly the same."""
+        problem, state = self._problem, self._state
+        steps = problem.candidates(state) if isinstance(problem, Proposing) else ()
+        verbs = {step.strip("()").partition(" ")[0] for step in (*steps, *problem.actions(state))}
+        first, _, rest = phrase.partition(" ")
+        return any(
+            not first.startswith(verb) and self._first_step(f"{verb} {rest}")
+            for verb in get_close_matches(first, sorted(verbs), cutoff=0.75)
+        )
+
+
+def _as_step(text: str) -> str:
+    return " ".join(re.sub(r"[*`\"]", "", text.lower()).split()).strip(" .,!")[:_LONGEST_STEP]
 
 
 def _split(text: str) -> list[str]:
     pieces = (
         " ".join(re.sub(r"[*`\"\[\]{}]", " ", piece).split())
-        for line in text.splitlines()
-        if _ITEM.match(line) or not line.rstrip(" *").endswith(":")
-        for piece in _BREAK.split(_ITEM.sub("", line))
+        for piece in _BREAK.split(text.lower())
     )
     return [piece for piece in pieces if piece and not _PURPOSE.match(piece)]
-
-
-def read_plan(problem: Problem, state: State, text: str, *, cut_off: bool = False) -> list[str]:
-    """The steps that a reply names from `state` on, legal or not. Repeats of a step stay."""
-    if isinstance(problem, Notated):
-        text, *unfinished = without_thoughts(text)
-        whole = text.rpartition(")")[0] + ")" if cut_off and not unfinished else text
-        return problem.read_steps(whole)[:MAX_STEPS]
-    for part in phrases(text, cut_off=cut_off):
-        steps: list[str] = []
-        now = state
-        for phrase in part:
-            action = problem.read(now, phrase) if len(steps) < MAX_STEPS else None
-            if action is not None:
-                steps.append(action)
-                following = problem.apply(now, action)
-                now = now if isinstance(following, Violation) else following
-        if steps:
-            return steps
-    return []

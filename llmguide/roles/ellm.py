@@ -11,6 +11,7 @@ import numpy as np
 from llmguide.arguments import number, whole
 from llmguide.core import Completion, InputError
 from llmguide.models import DEFAULT_MODEL
+from llmguide.models.answers import answer_in
 from llmguide.models.embedding import DEFAULT_EMBEDDER, Embedder, EmbedderSpec
 from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
@@ -125,7 +126,7 @@ class ELLM(RewardRole):
         )
 
     def _read(self, reply: Completion) -> list[str] | None:
-        found = phrases(reply.text, cut_off=reply.cut_off)[0]
+        found = phrases(answer_in(reply) or "")
         short = (each for each in found if len(each.split()) <= _LONGEST_GOAL)
         return list(dict.fromkeys(short))[: self._count] or None
 

@@ -14,9 +14,10 @@ import torch
 
 from llmguide import registry
 from llmguide.core import LLMGuideError, Record
-from llmguide.hardware import cpu_name, models_on
+from llmguide.hardware import cpu_name
 from llmguide.inputs import exit_text, look_in
 from llmguide.models.options import ROLE_CALLS
+from llmguide.models.scope import run_scope
 from llmguide.models.transcript import transcript_text
 from llmguide.planners.factory import asks_model
 from llmguide.planners.options import PlannerOptions
@@ -40,6 +41,12 @@ class Task:
     replies: str = ""
     folder: str = ""
     modules: frozenset[str] = frozenset()
+    on_cpu: bool = False
+
+    @property
+    def device(self) -> str:
+        """A CPU worker keeps its models off the GPU too, whatever the study's `device` is."""
+        return "cpu" if self.on_cpu else self.settings["device"]
 
 
 Job = list[Task]
@@ -55,6 +62,7 @@ def execute(job: Job) -> list[Record]:
     algorithm, schedule = job[0].algorithm, Schedule.among(job[0].settings)
     try:
         with ExitStack() as stack:
+            stack.enter_context(run_scope(job[0].device))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             runs, curves = [], [Curve(schedule.marks(), schedule.eval_episodes) for _ in job]
             for task in job:
@@ -97,7 +105,7 @@ def _built(task: Task, transcript: Path) -> Run:
     look_in(task.folder)
     if replayed:
         transcript.write_text(task.replies, "utf-8")
-    given = {name: settings[name] for name in ("steps", "seed", "device")}
+    given = {"steps": settings["steps"], "seed": settings["seed"], "device": task.device}
     if "role" in settings:
         table = registry.load(registry.ROLE_TABLE)(settings["role"])
         role = table.build(given["seed"], given["device"], transcript, replayed)
@@ -108,8 +116,7 @@ def _built(task: Task, transcript: Path) -> Run:
     if asks_model(given["planner"]):
         given |= {"planner": f"replay:{transcript}"} if replayed else {"transcript": transcript}
     given |= task.algorithm.restored(settings, transcript, replayed)
-    with models_on(given["device"]):
-        return task.algorithm.build(task.algorithm.spec(settings["env"], given, role))
+    return task.algorithm.build(task.algorithm.spec(settings["env"], given, role))
 
 
 def _result(task: Task, run: Run, transcript: Path) -> Record:
@@ -118,6 +125,7 @@ def _result(task: Task, run: Run, transcript: Path) -> Record:
         **task.algorithm.results(run),
         "planning": summary["planning"],
         "cuda_graphs": summary["cuda_graphs"],
+        "models": summary["models"],
         "versions": summary["versions"],
         "policy_invariant": run.settings["policy_invariant"],
         "settings": task.settings,

@@ -167,7 +167,7 @@ def _batches(
                 digest({**task.settings, "seed": seed, "planner": planner}), []
             ).append(task)
         else:
-            cpu_jobs.append([task])
+            cpu_jobs.append([replace(task, on_cpu=True)])
     gpu_jobs = [
         group[first : first + runs_per_gpu]
         for group in alike.values()
@@ -178,8 +178,9 @@ def _batches(
             on_ray(execute, jobs, ray, jobs is gpu_jobs) for jobs in (cpu_jobs, gpu_jobs) if jobs
         ]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else map(str, range(torch.cuda.device_count()))
+    count = torch.cuda.device_count() if gpu_jobs else 0
+    gpus = visible.split(",") if visible else map(str, range(count))
     return [
-        on_pool(execute, cpu_jobs, [{}] * workers),
+        on_pool(execute, cpu_jobs, [{"CUDA_VISIBLE_DEVICES": ""}] * workers),
         on_pool(execute, gpu_jobs, [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus]),
     ]

@@ -21,6 +21,7 @@ from llmguide.core import EnvSource, InputError, Record
 from llmguide.models import checkpoints as model_files
 from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
+from llmguide.models.scope import run_scope
 from llmguide.options import takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import NamedPlanner, PlannerSpec, as_planner
@@ -97,7 +98,8 @@ class Learner:
         shaped = built is not None and not from_plans
         self.settings = s = Settings.for_method(method.defaults, shaped, settings)
         self.device = pick_device(device, "cnn" if s.mode == "tokens" else "mlp")
-        self._envs = envs = [text_env(env) for _ in range(SIDE_BY_SIDE)]
+        with run_scope(device):  # A task's partner can be a model.
+            self._envs = envs = [text_env(env) for _ in range(SIDE_BY_SIDE)]
         task, guide = envs[0].unwrapped, None if built is None else Guide(built)
         check_task(self.algo, s, task, built is not None, from_plans)
         self.planning = None if guide is None else guide.stats

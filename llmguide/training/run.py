@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from llmguide.arguments import whole
 from llmguide.core import NotebookDisplay, Record
+from llmguide.models.scope import models_used
 from llmguide.outputs import (
     has_mark,
     not_ours,
@@ -71,6 +72,7 @@ class Run(NotebookDisplay):
         algorithm: What built it.
         callbacks: Those that it trains under.
         seconds: The wall time of training.
+        models: For each language model that it used, the revision or the server's name for it.
         complete: False if it ended early.
     """
 
@@ -83,6 +85,7 @@ class Run(NotebookDisplay):
     callbacks: list[BaseCallback] = field(default_factory=list, repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
+    models: dict[str, Record] = field(default_factory=models_used)
 
     @property
     def complete(self) -> bool:
@@ -119,6 +122,7 @@ class Run(NotebookDisplay):
             "planning": planning,
             "cuda_graphs": getattr(self.model, "cuda_graphs", None)
             or graph_record("This learner does not use them."),
+            "models": self.models,
             "versions": {name: _version(name) for name in self.algorithm.packages},
         }
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Unpack
 from llmguide import registry
 from llmguide.arguments import whole
 from llmguide.core import EnvSource, InputError
-from llmguide.hardware import models_on
 from llmguide.models import DEFAULT_MODEL
+from llmguide.models.scope import run_scope
 from llmguide.options import Options, takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec
@@ -68,13 +68,15 @@ def train(
     if folder:
         _check_free(folder, overwrite)
     algorithm = algorithm_named(algo)
-    run = _built(algorithm, env_id, {**options, "steps": steps, "planner": planner, "seed": seed})
-    run.callbacks += callback if isinstance(callback, list) else [callback] if callback else []
-    try:
-        algorithm.learn([run], progress=progress)
-    finally:
-        if folder and algorithm.steps_taken(run):
-            _save(run, folder, overwrite)
+    given = {**options, "steps": steps, "planner": planner, "seed": seed}
+    with run_scope(options.get("device", "auto")):
+        run = _built(algorithm, env_id, given)
+        run.callbacks += callback if isinstance(callback, list) else [callback] if callback else []
+        try:
+            algorithm.learn([run], progress=progress)
+        finally:
+            if folder and algorithm.steps_taken(run):
+                _save(run, folder, overwrite)
     return run
 
 
@@ -120,12 +122,12 @@ def train_seeds(
         raise InputError("train_seeds takes seeds, and no seed. For one run, use train.")
     chosen = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1, 10_000))
     algorithm, given = algorithm_named(algo), {**options, "steps": steps, "planner": planner}
-    runs = [_built(algorithm, env_id, {**given, "seed": seed}) for seed in chosen]
-    algorithm.learn(runs, progress=progress)
+    with run_scope(options.get("device", "auto")):
+        runs = [_built(algorithm, env_id, {**given, "seed": seed}) for seed in chosen]
+        algorithm.learn(runs, progress=progress)
     return runs
 
 
 def _built(algorithm: Algorithm, env: EnvSource, given: Mapping[str, object]) -> Run:
     algorithm.check(spec := algorithm.spec(env, given))
-    with models_on(spec.device):
-        return algorithm.build(spec)
+    return algorithm.build(spec)

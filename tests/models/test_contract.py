@@ -7,6 +7,7 @@ import pytest
 
 from llmguide.core import Cost, InputError, LanguageModel
 from llmguide.models import DEFAULT_MODEL, load_model
+from llmguide.models.records import without_system
 from tests.models.helpers import user
 
 QUESTION = user("What is the capital of France?")
@@ -94,7 +95,7 @@ def test_llama_cpp_agrees_with_transformers(llama_server, monkeypatch):
         {"role": "system", "content": "You guide a robot through 2 rooms."},
         *user("The red door is locked. What do I need to open it?"),
     ]
-    local = load_model(DEFAULT_MODEL).complete(chat, max_tokens=16)
+    local = load_model(DEFAULT_MODEL).complete(without_system(chat), max_tokens=16)
     served = load_model("openai:smollm2").complete(chat, max_tokens=16)
     assert served.text == local.text
     assert served.cost.tokens == local.cost.tokens

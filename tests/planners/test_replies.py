@@ -2,15 +2,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llmguide.core import Completion
+from llmguide.models.answers import answer_in
 from llmguide.planners.replies import MAX_STEPS, read_plan
 from tests.support.levels import DOORKEY, KEY_PLAN, grounded
 
 PICK, OPEN, GO = KEY_PLAN
 
 
-def read(text, name=DOORKEY, **options):
+def read(text, name=DOORKEY, cut_off=False):
     _, problem = grounded(name)
-    return read_plan(problem, problem.initial, text, **options)
+    return read_plan(problem, problem.initial, answer_in(Completion(text, cut_off)) or "")
 
 
 @pytest.mark.parametrize(
@@ -45,8 +47,8 @@ def test_wrong_steps_are_kept_for_the_critic():
     assert read("pick up the blue key\ngo to the goal") == ["pick up the blue key", GO]
 
 
-def test_the_last_phrase_of_a_cut_off_reply_is_not_trusted():
-    assert read("1. pick up the key\n2. open the door\n3. drop", cut_off=True) == [PICK, OPEN]
+def test_a_cut_off_reply_is_not_read():
+    assert read("1. pick up the key\n2. open the door\n3. drop", cut_off=True) == []
     assert read("pick up the key", cut_off=True) == []
 
 

@@ -47,10 +47,13 @@ DROP = Response(fault="drop")
 
 
 class MockServer(ThreadingHTTPServer):
+    """`requests` are the chat requests. `listing` is the `Response` with its list of models."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
+        self.listing = http_error(404)
         self.closing = threading.Event()
         self._lock = threading.Lock()
         self._script = [http_error(400, "The mock server has no script")]
@@ -71,10 +74,15 @@ class MockServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(self.server.listing)
+
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = self.server.respond(Received(self.path, headers, asked))
+        self._answer(self.server.respond(Received(self.path, headers, asked)))
+
+    def _answer(self, response):
         if response.fault == "hang":
             self.server.closing.wait()
         elif response.fault != "drop":

@@ -101,14 +101,14 @@ class TestNoGpuIsOpened:
             for named in ("judge", "planner"):
                 with pytest.raises(KeyError):
                     Learner(Bits, "mtpo", **options, **{named: tiny_model})
-        assert [call.kwargs["device"] for call in local.call_args_list] == ["cpu", "cpu"]
+        assert [call.args[1].device for call in local.call_args_list] == ["cpu", "cpu"]
 
     def test_by_the_planner_that_a_role_imitates(self, tiny_model):
         role = LID(gym.make(LAKE), tiny_model, device="cpu")
         named = mock.patch("llmguide.models.loading.LocalModel", side_effect=KeyError)
         with named as local, pytest.raises(KeyError):
             role.imitate(1, tiny_model)
-        assert local.call_args.kwargs["device"] == "cpu"
+        assert local.call_args.args[1].device == "cpu"
 
 
 def test_own_draws_repeat_and_leave_the_generator_alone():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
 from llmguide.core import InputError
 from llmguide.inputs import read_text
+from llmguide.planners.passages import LINKS
 
 MAX_MIB = 1
 
@@ -18,46 +21,88 @@ _STEP = re.compile(
     rf"|(?P<name>{_NAME})\s?\((?P<arguments>[\w\s,-]*)\))"
     r"(?:\s*\[[\d.]+\]|\s*\(\d+\))?[\s,.]*"
 )
+_BETWEEN = re.compile(rf"(?:(?:->|→|=>|;)\s*)?{LINKS}{{0,3}}")
+_FENCE = re.compile(r"\s*```[^`]*")
+_COMMENT = re.compile(r"(?:(?<!\));|;(?!\s*\()).*|^\s*#.*")
+"""The semicolon in "(a); (b)" parts two steps."""
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """With their numbers, the lines of the last code fence, or else all of them."""
-    lines = list(enumerate(text.lower().split("\n"), 1))
-    fences = [n for n, line in lines if line.lstrip().startswith("```") and line.count("```") == 1]
-    if fences:
-        start, end = [*fences, len(lines) + 1][(len(fences) - 1) // 2 * 2 :][:2]
-        lines = lines[start : end - 1]
-    for number, line in lines:
-        if line := re.sub(r";.*|^\s*#.*|`|\*\*", "", line).strip():
-            yield number, line
+class PlanFile(NamedTuple):
+    """The steps, each after its line's number, and the lines of other text that were not read."""
+
+    steps: list[tuple[int, str]]
+    passed_over: list[int]
 
 
-def steps_in(text: str, actions: Container[str]) -> Iterator[tuple[int, str | None]]:
-    """Each step as "(name arguments)" with its line, or None for a line that is no step.
-
-    A sentence, which ends with a colon or a full stop, is passed over.
-    """
-    for number, line in _lines(text):
-        lead = _LEAD.match(line)
-        at, found = lead.end() if lead else 0, []
-        while step := _STEP.match(line, at):
-            found.append(step["lisp"] or f"{step['name']} {step['arguments']}")
-            at = step.end()
-        rest = line[at:]
-        if not found and re.fullmatch(r"[\w\s,-]+\.?", rest) and rest.split()[0] in actions:
-            found, rest = [rest.rstrip(".")], ""
-        yield from ((number, f"({' '.join(each.replace(',', ' ').split())})") for each in found)
-        if rest and (found or at or "(" in rest or not rest.endswith((":", ".", "!"))):
-            yield number, None
+def steps_in(line: str, actions: Collection[str]) -> tuple[list[str], str]:
+    """The steps that a line starts with, each as "(name arguments)", and the rest of it."""
+    line = _bare(line)
+    at, found = _past(_LEAD, line, 0), []
+    while step := _next_step(line, at, actions):
+        found.append(step["lisp"] or f"{step['name']} {step['arguments']}")
+        at = step.end()
+    rest = line[at:]
+    if not found and re.fullmatch(r"[\w\s,-]+\.?", rest) and rest.rstrip(".").split()[0] in actions:
+        found, rest = [rest.rstrip(".")], ""
+    return [f"({' '.join(each.replace(',', ' ').split())})" for each in found], rest
 
 
-def read_plan_file(path: Path, actions: Container[str]) -> list[tuple[int, str]]:
-    steps = []
-    for number, step in steps_in(read_text(path, MAX_MIB, "a plan"), actions):
-        if step is None:
-            raise InputError(
-                f"{path}, line {number}: this is not a step. Write it as (action argument ...), "
-                "or start a comment with ';'."
-            )
-        steps.append((number, step))
-    return steps
+def read_plan_file(path: Path, actions: Collection[str], objects: Collection[str]) -> PlanFile:
+    """The last code block is the plan, or else the whole file. Sentences can stand around it."""
+    lines = re.split(r"\r\n?|\n", read_text(path, MAX_MIB, "a plan"))
+    fences = [n for n, line in enumerate(lines, 1) if _FENCE.fullmatch(line)]
+    start, end = [*(fences or [0]), len(lines) + 1][max(len(fences) - 1, 0) // 2 * 2 :][:2]
+    plan, sentence = PlanFile([], []), 0
+    for number, line in enumerate(lines, 1):
+        if _FENCE.fullmatch(line) or not (text := _bare(line)):
+            continue
+        if not start < number < end:
+            plan.passed_over.append(number)
+            continue
+        steps, rest = steps_in(text, actions)
+        if steps and sentence:
+            raise _no_step(path, sentence)
+        plan.steps.extend((number, step) for step in steps)
+        if rest:
+            if rest != text or not _is_sentence(text, actions, objects):
+                raise _no_step(path, number)
+            plan.passed_over.append(number)
+            if plan.steps and not text.endswith(":"):
+                sentence = sentence or number
+    return plan
+
+
+def _bare(line: str) -> str:
+    return _COMMENT.sub("", re.sub(r"`|\*\*", "", line.lower())).strip()
+
+
+def _past(pattern: re.Pattern[str], line: str, at: int) -> int:
+    found = pattern.match(line, at)
+    return found.end() if found else at
+
+
+def _next_step(line: str, at: int, actions: Collection[str]) -> re.Match[str] | None:
+    """It may follow a word such as "then", unless that is an action's name."""
+    step = _STEP.match(line, at)
+    if step and (step["lisp"] or step["name"] in actions):
+        return step
+    return _STEP.match(line, _past(_BETWEEN, line, at)) or step
+
+
+def _is_sentence(text: str, actions: Collection[str], objects: Collection[str]) -> bool:
+    """False also for what may be a step with a slip in it, such as "unplg a."."""
+    if "(" in text or not text.endswith((":", ".", "!")):
+        return False
+    first, *others = re.findall(r"[\w-]+", text[_past(_BETWEEN, text, 0) :]) or [""]
+    takes_objects = [word in objects for word in others]
+    if others and all(takes_objects):
+        return False
+    near = get_close_matches(first, actions, cutoff=0.75)
+    return not near or (len(others) > 2 and not any(takes_objects))
+
+
+def _no_step(path: Path, number: int) -> InputError:
+    return InputError(
+        f"{path}, line {number}: this is not a step. Write it as (action argument ...), "
+        "or start a comment with ';'."
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
@@ -156,8 +157,8 @@ class PddlProblem(Problem):
 
     def read_steps(self, text: str) -> list[str]:
         actions = self.task.domain.actions
-        steps = filter(None, (step for _, step in steps_in(text, actions)))
-        return [step for step in steps if step.strip("()").split()[0] in actions]
+        steps, _ = steps_in(re.sub(r'^\s*\[|"', "", text), actions)
+        return steps if any(step.strip("()").split()[0] in actions for step in steps) else []
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> Violation:

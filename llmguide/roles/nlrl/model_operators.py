@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from llmguide.core import Completion
-from llmguide.planners.replies import without_thoughts
+from llmguide.models.answers import answer_in
 from llmguide.roles.answers import option_in
 from llmguide.roles.asking import Question, Questioner
 from llmguide.roles.nlrl.operators import (
@@ -78,9 +79,10 @@ class ChatOperators(RandomOperators):
     def _read(self, reply: Completion) -> Evaluation | None:
         if (verdict := option_in(reply, list(map(number_text, self._scale)))) is None:
             return None
-        reason = " ".join(
-            without_thoughts(reply.text)[0].rpartition("verdict")[0].strip(" \n*#").split()
-        )
+        said = (answer_in(reply, with_reasons=True) or "").lower()
+        before = re.split(r"verdict(?=\**:)", said, maxsplit=1)
+        reason = before[0] if len(before) > 1 else said.rpartition("verdict")[0]
+        reason = " ".join(reason.strip(" \n*#").split())
         return Evaluation.of(reason[:_LONGEST_REASON], float(verdict))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from llmguide.core import Completion
 from llmguide.models import DEFAULT_MODEL
+from llmguide.models.answers import first_line
 from llmguide.models.options import AskingKeywords
-from llmguide.planners.replies import without_thoughts
 from llmguide.roles.asking import Question, Questioner
 from llmguide.text.episodes import LiveEpisode, Policy
 from llmguide.text.methods.base import Method, TrainingSetup, best_share, turns_of
@@ -56,7 +56,4 @@ class Prompted(Method):
 
 
 def _action(reply: Completion) -> str | None:
-    return (
-        without_thoughts(reply.text, keep_case=True)[0].strip().partition("\n")[0].lstrip("> ")
-        or None
-    )
+    return first_line(reply).lstrip("> ") or None

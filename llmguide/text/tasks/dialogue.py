@@ -9,9 +9,9 @@ from pydantic import Field
 
 from llmguide.arguments import Whole
 from llmguide.core import Completion, InputError
+from llmguide.models.answers import first_line
 from llmguide.models.options import AskingKeywords
 from llmguide.options import takes
-from llmguide.planners.replies import without_thoughts
 from llmguide.roles.asking import ModelSpec, Question, Questioner, RoleOptions
 from llmguide.text.tasks.base import Case, TextTask
 
@@ -67,5 +67,4 @@ class DialogueTask(TextTask[Case]):
 
 
 def _first_line(reply: Completion) -> str | None:
-    text = without_thoughts(reply.text, keep_case=True)[0].strip().partition("\n")[0]
-    return "".join(c for c in text if " " <= c <= "~")[:_LONGEST_REPLY] or None
+    return "".join(c for c in first_line(reply) if " " <= c <= "~")[:_LONGEST_REPLY] or None

@@ -246,7 +246,9 @@ STYLES = [
 @pytest.mark.parametrize("text", STYLES)
 def test_plans_as_planners_and_models_write_them(text, tmp_path):
     (tmp_path / "plan").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    lines = read_plan_file(tmp_path / "plan", HALL.task.domain.actions)
+    lines, _ = read_plan_file(
+        tmp_path / "plan", HALL.task.domain.actions, HALL.task.instance.objects
+    )
     assert tuple(step for _, step in lines) == PLAN
     model = Scripted(f"<think>(take iron)</think>{text}")
     assert llmguide.make_planner(model, strategy="repair").plan(HALL).plan.steps == PLAN
@@ -258,4 +260,4 @@ def test_plans_as_planners_and_models_write_them(text, tmp_path):
 def test_a_line_that_is_no_step_is_never_passed_over(line, tmp_path):
     (tmp_path / "plan").write_text(f"(take brass)\n{line}")
     with pytest.raises(InputError, match="line 2: this is not a step"):
-        read_plan_file(tmp_path / "plan", HALL.task.domain.actions)
+        read_plan_file(tmp_path / "plan", HALL.task.domain.actions, HALL.task.instance.objects)
