@@ -44,7 +44,7 @@ class Axis:
 class CellAbstraction(ObservedAbstraction):
     """Φ is interpolated between cells, so that an action too small to leave its cell is felt."""
 
-    exact = False
+    exact, listed = False, True
 
     def __init__(
         self,

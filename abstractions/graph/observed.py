@@ -6,7 +6,7 @@ import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +15,7 @@ from llmguide.arguments import check_functions, number
 from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Plan, Problem, State
 
 MAX_PROBLEMS = 1024
+_PLAIN = frozenset({int, float, str, bool})
 
 Result = TypeVar("Result")
 Scaled = TypeVar("Scaled", bound="type[Scale]")
@@ -69,7 +70,8 @@ class ObservedState(NamedTuple):
 
 
 class ObservedAbstraction(Abstraction):
-    """`exact` is False where a state only roughly tells what can follow it.
+    """`exact` is False where a state only roughly tells what can follow it. `listed` is True
+    where all the states are in a table.
 
     `env_steps` and `cost` were spent on making it. Copies share their problems, and the `paths`
     that potentials have found in them.
@@ -77,6 +79,7 @@ class ObservedAbstraction(Abstraction):
 
     family = "graph"
     exact = True
+    listed = False
     hidden_state: tuple[str, ...] = ()
     env_steps = 0
     cost = Cost()
@@ -121,6 +124,8 @@ def hashable_state(value: object) -> Hashable:
     """`value` with tuples for lists and arrays, and plain numbers, so that it can be a state."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if type(value) in (tuple, list) and _PLAIN.issuperset(map(type, cast(Sequence, value))):
+        return tuple(cast(Sequence, value))
     if isinstance(value, int | float | str):
         return value
     if isinstance(value, list | tuple):

@@ -13,7 +13,7 @@ from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Problem, State, Violation, Wording
 from llmguide.models.records import digest
 
-MAX_REMEMBERED = 200_000
+MAX_REMEMBERED_MOVES = 200_000
 GOAL = "the goal"
 """The state after a success, in graphs where that is a kind of ending and not a place."""
 
@@ -36,11 +36,12 @@ class Graph:
     _known: dict[State, Mapping[str, Move | Violation]] = field(default_factory=dict, repr=False)
 
     def moves_from(self, state: State) -> Mapping[str, Move | Violation]:
-        if state not in self._known:
-            if len(self._known) == MAX_REMEMBERED:
+        if (found := self._known.get(state)) is None:
+            found = self.moves(state)
+            if len(self._known) * max(len(found), 1) >= MAX_REMEMBERED_MOVES:
                 self._known.clear()
-            self._known[state] = self.moves(state)
-        return self._known[state]
+            self._known[state] = found
+        return found
 
     def problem(self, initial: State) -> GraphProblem:
         return (GraphProblem if self.actions is None else ActionProblem)(self, initial)

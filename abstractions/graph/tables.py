@@ -80,6 +80,7 @@ def from_table(env: gym.Env) -> _TableAbstraction:
 class _TableAbstraction(ObservedAbstraction):
     """It reads the env's `s` where there is one, since a wrapper may encode the observation."""
 
+    listed = True
     hidden_state = ("the env's state number", "its transition table")
 
     def __init__(self, scale: Scale, graph: Graph, env: Any) -> None:

@@ -11,6 +11,7 @@ from llmguide.abstractions.graph.tables import from_table, has_table
 from llmguide.core import Abstraction, Bonus, Plan, Potential, Problem
 from llmguide.env_options import ShapingOptions
 from llmguide.family import Family
+from llmguide.shaping.graph.paths import paths_for
 
 
 class GraphFamily(Family):
@@ -26,7 +27,7 @@ class GraphFamily(Family):
     def potential(
         self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
     ) -> Potential:
-        from llmguide.shaping.graph.potential import GraphPotential, paths_for  # It needs numba.
+        from llmguide.shaping.graph.potential import GraphPotential  # It needs numba.
 
         own = cast(ObservedAbstraction, abstraction)
         paths, dense = paths_for(own, problem, plan), options.shaping == "dense"
@@ -34,7 +35,6 @@ class GraphFamily(Family):
 
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         from llmguide.shaping.graph.bonus import SubgoalBonus
-        from llmguide.shaping.graph.potential import paths_for
 
         paths = paths_for(cast(ObservedAbstraction, abstraction), problem, plan)
         return SubgoalBonus(paths.on_plan.keys() - {problem.initial})

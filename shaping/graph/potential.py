@@ -4,114 +4,16 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable
 
 import numpy as np
 
-from llmguide.abstractions.graph.observed import ObservedAbstraction, ObservedState, Scale, call
-from llmguide.core import (
-    CheckedPlan,
-    Estimating,
-    InputError,
-    Observation,
-    Plan,
-    Potential,
-    Problem,
-    State,
-    Violation,
-)
-from llmguide.planners.best_first import cheapest, cost_function, greedy
+from llmguide.abstractions.graph.observed import ObservedState, Scale, call
+from llmguide.core import InputError, Observation, Potential, State
+from llmguide.shaping.graph.paths import PathsToGoal, PathToGoal
 from llmguide.shaping.potentials import SIGNAL_SIZE, base_for
 
-REJOIN_NODES = 5000
-NEARBY_NODES, REPLAN_NODES = 50, 500
-"""For problems with an estimate: a short look for the plan, and then a greedy search."""
-
-MAX_PLANS, MAX_REMEMBERED, MOST_DRAWN = 1024, 200_000, 500
-
-
-class PathToGoal(NamedTuple):
-    """The next step from a state, its cost, and the cost of all that follows it."""
-
-    step: str | None
-    first: float
-    rest: float
-
-    @property
-    def total(self) -> float:
-        return self.first + self.rest
-
-
-_LOST = PathToGoal(None, 0.0, math.inf)
-
-
-class PathsToGoal:
-    """From any state, the cheapest way back to a state of the plan, and along the plan from there.
-
-    Illegal steps of an unchecked plan are passed over, and its last state stands for the goal.
-    """
-
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        self._problem, self._cost = problem, cost_function(problem)
-        self._checked, self._estimates = (
-            isinstance(plan, CheckedPlan),
-            isinstance(problem, Estimating),
-        )
-        self.on_plan: dict[State, PathToGoal] = {}
-        self._trace(problem.initial, plan.steps, self.on_plan)
-        self._known = dict(self.on_plan)
-
-    def __getitem__(self, state: State) -> PathToGoal:
-        if state not in self._known:
-            if len(self._known) > MAX_REMEMBERED:
-                self._known = dict(self.on_plan)
-            nodes = NEARBY_NODES if self._estimates else REJOIN_NODES
-            found = cheapest(self._problem, state, self._is_end, nodes, self._left)
-            if self._estimates and not found.complete:
-                found = greedy(self._problem, state, self._is_end, REPLAN_NODES)
-            paths = {state: _LOST}
-            if found.steps is not None:
-                paths = {}
-                self._trace(state, found.steps, paths)
-            self._known[state] = paths[state]  # Only this one, so that no order of visits matters.
-        return self._known[state]
-
-    def nearby(self, most: int) -> list[State]:
-        """The plan's states, and then those that the fewest steps lead to from them. No goals."""
-        states, problem = list(self.on_plan), self._problem
-        known = set(states)
-        for state in states:
-            for action in () if problem.is_goal(state) else problem.actions(state):
-                if (after := problem.apply(state, action)) not in known and len(states) < most:
-                    known.add(after)
-                    states.append(after)
-        return [state for state in states if not problem.is_goal(state)] or states
-
-    def _is_end(self, state: State) -> bool:
-        return state in self.on_plan or (self._checked and self._problem.is_goal(state))
-
-    def _left(self, state: State) -> float:
-        return self.on_plan[state].total if state in self.on_plan else 0.0
-
-    def _trace(self, state: State, steps: Sequence[str], paths: dict[State, PathToGoal]) -> None:
-        taken = []
-        for step in steps:
-            if not isinstance(after := self._problem.apply(state, step), Violation):
-                taken.append((state, step))
-                state = after
-        way = paths[state] = self.on_plan.get(state, PathToGoal(None, 0.0, 0.0))
-        for state, step in reversed(taken):
-            way = paths.setdefault(state, PathToGoal(step, self._cost(state, step), way.total))
-
-
-def paths_for(abstraction: ObservedAbstraction, problem: Problem, plan: Plan) -> PathsToGoal:
-    """The abstraction remembers them, since later episodes of a run mostly need them again."""
-    if (problem, plan) not in abstraction.paths:
-        if len(abstraction.paths) == MAX_PLANS:
-            abstraction.paths.clear()
-        abstraction.paths[problem, plan] = PathsToGoal(problem, plan)
-    return cast(PathsToGoal, abstraction.paths[problem, plan])
+MOST_DRAWN = 500
 
 
 class GraphPotential(Potential):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from llmguide.abstractions.graph.pddl.grounding import GroundTask, Operator
+from llmguide.abstractions.graph.pddl.kinds import Kinds
 from llmguide.abstractions.graph.pddl.model import (
     TRUE,
     Action,
@@ -147,6 +148,29 @@ class PddlProblem(Problem):
 
     def estimate(self, state: int) -> tuple[float, Collection[str]]:
         return self._relaxation.estimate(state) if self._relaxation else (math.inf, ())
+
+    @cached_property
+    def _kinds(self) -> Kinds:
+        return Kinds(self.task.facts, self.reachable[1], self.initial)
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(self._kinds.of)
+
+    def kind(self, action: str) -> str:
+        """The same for actions that differ only in the levels of counts."""
+        return self._kinds.of.get(action, action)
+
+    def of_kind(self, state: int, kind: str) -> str:
+        """The action of that kind which is legal in `state`, or "" if none is."""
+        operator = self._kinds.member(state, kind)
+        if operator is None or not operator.precondition.holds(state):
+            return ""
+        self._known[operator.name] = operator
+        return operator.name
+
+    def quantities(self, state: int) -> dict[Hashable, float]:
+        return self._kinds.quantities(state)
 
     def describe(self, state: int) -> str:
         facts = " ".join(map(str, self.task.atoms(state))) or "nothing"
