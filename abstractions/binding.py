@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gymnasium as gym
 
-from llmguide.core import Abstraction, InputError, Route, RouteSpec
+from llmguide.abstractions.episodes import Flagged
+from llmguide.core import Abstraction, InputError, Route, RouteSpec, SuccessSpec
 from llmguide.family import family_of
 from llmguide.inputs import attribute_of
 
@@ -17,7 +18,9 @@ module:attribute) with one of these, from llmguide.abstractions:
   FromModel(description, facts, goal)  a language model drafts the operators"""
 
 
-def abstraction_of(env: gym.Env, abstraction: RouteSpec = None, seed: int = 0) -> Abstraction:
+def abstraction_of(
+    env: gym.Env, abstraction: RouteSpec = None, seed: int = 0, success: SuccessSpec = None
+) -> Abstraction:
     """The abstraction that reads `env`. Call its `ground(obs)` after each reset.
 
     Args:
@@ -25,9 +28,11 @@ def abstraction_of(env: gym.Env, abstraction: RouteSpec = None, seed: int = 0) -
         abstraction: An object such as `FromFunctions(...)`, or its name as "module:attribute".
             Left out, it is the env's own.
         seed: Of the rollouts that `FromRollouts` and `FromModel` make in `env`.
+        success: As in `wrap`. It tells `FromRollouts` which of its rollouts reached the goal.
     """
-    if (route := _route_for(env, abstraction)) is not None:
-        return route.bind(env, seed)
+    if (route := route_for(env, abstraction)) is not None:
+        plays = success is not None and getattr(route, "costly", False)
+        return route.bind(Flagged(env, success) if plays else env, seed)
     if (own := family_of(env.unwrapped).abstraction(env)) is not None:
         return own
     name = env.spec.id if env.spec else type(env.unwrapped).__name__
@@ -38,11 +43,11 @@ def abstraction_of(env: gym.Env, abstraction: RouteSpec = None, seed: int = 0) -
 
 def free_abstraction(env: gym.Env, abstraction: RouteSpec = None) -> Abstraction | None:
     """`abstraction_of`, or None where making it would play the env or ask a model."""
-    costly = getattr(_route_for(env, abstraction), "costly", False)
+    costly = getattr(route_for(env, abstraction), "costly", False)
     return None if costly else abstraction_of(env, abstraction)
 
 
-def _route_for(env: gym.Env, abstraction: RouteSpec) -> Route | None:
+def route_for(env: gym.Env, abstraction: RouteSpec) -> Route | None:
     if not isinstance(env, gym.Env):
         raise InputError(f"Expected a gymnasium env, as from gym.make(id), not {env!r}.")
     if abstraction is None:

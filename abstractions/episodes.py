@@ -7,15 +7,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Generic, TypeVar
+from typing import Any, Generic, SupportsFloat, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
-from llmguide.family import family_of
+from llmguide.core import SuccessSpec
+from llmguide.success import SuccessTest, pays_off
 
 FIRST_TRAINING_SEED = 2**32
-"""Training draws its episodes' seeds from here up, so any smaller seed is held out."""
+"""Training draws its episodes' seeds from here up, and evaluation counts its own up from 0."""
 
 LONGEST_EPISODE = 10_000
 """Where llmguide itself plays an env that has no time limit, it stops here."""
@@ -27,7 +28,7 @@ Reading = TypeVar("Reading")
 
 
 def fresh_seeds(rng: np.random.Generator) -> Iterator[int]:
-    """Seeds for training episodes, without end. Any seed under 2**32 is held out from these."""
+    """Seeds for training episodes, without end."""
     while True:
         yield int(rng.integers(FIRST_TRAINING_SEED, 2**63))
 
@@ -43,7 +44,10 @@ def random_actions(space: gym.Space[Action], rng: np.random.Generator) -> Iterat
 
 @dataclass
 class Episode(Generic[Reading]):
-    """`readings` has what was read from each observation, so one more entry than `rewards`."""
+    """`readings` has what was read from each observation, so one more entry than `rewards`.
+
+    `success` marks an ending for a plan to aim at. It may rest on `pays_off`, so it is never shown.
+    """
 
     readings: list[Reading]
     rewards: list[float] = field(default_factory=list)
@@ -51,20 +55,41 @@ class Episode(Generic[Reading]):
     success: bool = False
 
 
+class Flagged(gym.Wrapper):
+    """Gives the user's `success` as the env's own flag, to a route that sees only the env."""
+
+    def __init__(self, env: gym.Env, success: SuccessSpec) -> None:
+        super().__init__(env)
+        self._test = SuccessTest(env, success)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(**arguments)
+        self._test.reset(obs)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        outcome = self._test(obs, float(reward), terminated, truncated, info)
+        return obs, reward, terminated, truncated, {"is_success": outcome.success}
+
+
 def random_episodes(
     env: gym.Env, read: Callable[[object], Reading], seed: int
 ) -> Iterator[Episode[Reading]]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(5,)))
-    succeeded = family_of(env).succeeded
+    test = SuccessTest(env)
     for episode_seed in fresh_seeds(rng):
-        episode = Episode([read(env.reset(seed=episode_seed)[0])])
-        previous = 0.0
+        obs, previous = env.reset(seed=episode_seed)[0], 0.0
+        test.reset(obs)
+        episode = Episode([read(obs)])
         for action in random_actions(env.action_space, rng):
-            obs, reward, episode.terminated, truncated, info = env.step(action)
+            obs, paid, terminated, truncated, info = env.step(action)
             episode.readings.append(read(obs))
-            episode.rewards.append(float(reward))
-            if episode.terminated or truncated or len(episode.rewards) == LONGEST_EPISODE:
-                episode.success = succeeded(episode.terminated, float(reward), previous, info)
+            episode.rewards.append(reward := float(paid))
+            if terminated or truncated or len(episode.rewards) == LONGEST_EPISODE:
+                known = test(obs, reward, terminated, truncated, info).success
+                likely = terminated and pays_off(reward, previous)
+                episode.terminated, episode.success = terminated, likely if known is None else known
                 break
-            previous = float(reward)
+            previous = reward
         yield episode

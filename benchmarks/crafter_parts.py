@@ -99,7 +99,7 @@ def walker(results: Results) -> Iterator[Row]:
             if results.find(part="walker", goal=goal, shaping=shaping):
                 continue
             venv: Any = llmguide.make_vec(SYMBOLS, EPISODES, goal=goal, shaping=shaping)
-            venv.hold_out()
+            venv.use_evaluation_seeds()
             venv.reset()
             log, playing, timeouts = Episodes(), np.arange(EPISODES), 0
             while len(playing):

@@ -27,7 +27,7 @@ def blindly(name: str) -> list[float]:
 
 def from_the_state(name: str) -> list[float]:
     venv = llmguide.make_vec(name, EPISODES, slip=GRID["slip"], levels=EPISODES)
-    venv.hold_out()
+    venv.use_evaluation_seeds()
     venv.reset()
     returns: dict[int, float] = {}
     while len(returns) < EPISODES:

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 import gymnasium as gym
 
 from llmguide.core import Rejection
-from llmguide.family import family_of
+from llmguide.success import SuccessTest, pays_off
 
 
 def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
     """Take `actions` in a copy of the unwrapped env, and return the reward that they earn.
 
     They pass only if the last of them ends the episode with a success. Otherwise the result is a
-    `Rejection`, which says where they went wrong.
+    `Rejection`, which says where they went wrong. Where the env's success is unknown, the ending
+    must pay, or cost no more than the step before it.
 
     Args:
         env: The env, in the state that the actions start from. It is left as it is.
@@ -23,11 +24,13 @@ def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
     """
     twin = copy.deepcopy(env.unwrapped)
     twin.render_mode = None
-    rewards = [0.0]
+    rewards, test = [0.0], SuccessTest(twin)
+    test.reset(None)
     for number, action in enumerate(actions, 1):
-        _, reward, terminated, truncated, info = twin.step(action)
+        obs, reward, terminated, truncated, info = twin.step(action)
         rewards.append(float(reward))
-        if terminated and family_of(env).succeeded(terminated, rewards[-1], rewards[-2], info):
+        known = test(obs, rewards[-1], terminated, truncated, info).success
+        if terminated and (pays_off(rewards[-1], rewards[-2]) if known is None else known):
             if number == len(actions):
                 return sum(rewards)
             reason = "the real env ends the episode before the plan ends"

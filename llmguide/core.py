@@ -466,6 +466,28 @@ RouteSpec = Route | str | None
 """What `abstraction=` takes: a route, "module:attribute", or None for the env's own."""
 
 
+SuccessSpec = Callable[[Observation, float, bool, dict[str, Any]], object] | str | None
+"""What `success=` takes: a function, its name as "module:attribute", or an `info` key."""
+
+
+class GoalTest(ABC):
+    """Tells from one live env's state, and never from its reward, whether its task is done.
+
+    Attributes:
+        source: What a run records as the source of its success.
+        always_knows: False if `reached` can give None.
+    """
+
+    source: str
+    always_knows = True
+
+    def reset(self, obs: Observation) -> None:  # noqa: B027
+        """An episode starts with `obs`."""
+
+    @abstractmethod
+    def reached(self, obs: Observation, terminated: bool) -> bool | None: ...
+
+
 class Potential(NotebookDisplay, ABC):
     """Φ for one episode. It sees each state of the episode once, in order."""
 

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, TypedDict
 from pydantic import Field, SkipValidation
 
 from llmguide.arguments import AnyCase, Flag, Number, Whole
-from llmguide.core import RouteSpec
+from llmguide.core import RouteSpec, SuccessSpec
 from llmguide.options import Options
 
-GAMMA, N_ENVS = 0.99, 16
+GAMMA, N_ENVS, HELD_OUT = 0.99, 16, 100
 POTENTIALS = ("dense", "subgoals", "map")
 """The shapings that cannot change the optimal policy, other than "none"."""
 
@@ -45,6 +45,11 @@ class ShapingOptions(Options):
     goal: str | None = Field(
         None, description="For Crafter: one achievement, which becomes the env's sparse goal."
     )
+    success: SkipValidation[SuccessSpec] = Field(
+        None,
+        description="What tells that an episode has succeeded: the name of an `info` key, or a "
+        "function of `(obs, reward, terminated, info)`, or its name as `module:attribute`.",
+    )
 
 
 class EnvOptions(ShapingOptions):
@@ -67,6 +72,13 @@ class VectorOptions(EnvOptions):
         le=10**6,
         description="How many levels the compiled grid env makes, before it plays them again.",
     )
+    held_out: Whole = Field(
+        HELD_OUT,
+        ge=0,
+        le=4096,
+        description="Training skips the layouts of this many evaluation seeds, and of at least "
+        "100, if the env has them to spare. With 0 it skips none.",
+    )
     compiled: bool | None = Field(
         None,
         description="Use the fast compiled env. Left out, it is used wherever there is one.",
@@ -79,6 +91,7 @@ class ShapingKeywords(TypedDict, total=False):
     max_unplanned: float
     abstraction: RouteSpec
     goal: str | None
+    success: SuccessSpec
 
 
 class EnvKeywords(ShapingKeywords, total=False):
@@ -90,4 +103,5 @@ class EnvKeywords(ShapingKeywords, total=False):
 
 class VectorKeywords(EnvKeywords, total=False):
     levels: int
+    held_out: int
     compiled: bool | None

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.core import Abstraction, Bonus, CountingPlanner, InputError, Plan, Potential, Problem
+from llmguide.core import (
+    Abstraction,
+    Bonus,
+    CountingPlanner,
+    GoalTest,
+    InputError,
+    Plan,
+    Potential,
+    Problem,
+)
 from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
 
 if TYPE_CHECKING:
@@ -72,24 +81,30 @@ class Family:
     def vector_env(
         self, env: gym.Env, options: VectorOptions, guide: CountingPlanner | None
     ) -> VecEnv:
-        """A fast vector env that plays, shapes and encodes as the plain one does."""
+        """A fast vector env that plays, shapes and encodes as the plain one does.
+
+        If the family has `spare_layouts`, it must have `skip(layouts)`, as an `ArrayVecEnv` does.
+        """
         raise NotImplementedError
 
     def algorithms(self) -> Mapping[str, object]:
         """The registry's entries for those that can learn in its envs."""
         return registry.ALGORITHMS
 
-    def succeeded(
-        self, terminated: bool, reward: float, previous: float, info: Mapping[str, object]
-    ) -> bool:
-        """The goal test: whether a step, after one that paid `previous`, is a success.
+    def goal_test(self, env: gym.Env) -> GoalTest | None:
+        """What tells a success in `env`, if the family can. The env's own flag comes before it."""
+        return None
 
-        It is the env's own `is_success`, if it has one. Otherwise it is a true ending that pays, or
-        that costs no more than the step before it did.
+    def spare_layouts(self, env: gym.Env, count: int) -> Collection[Hashable]:
+        """The `layout`s of the seeds below `count`, which training then skips. It may reset `env`.
+
+        It is empty where the env has none to spare, or the family cannot tell.
         """
-        if "is_success" in info:
-            return bool(info["is_success"])
-        return bool(terminated) and (reward > 0 or (previous < 0 and reward >= previous))
+        return ()
+
+    def layout(self, env: gym.Env) -> Hashable:
+        """What tells the level on which `env` has just been reset from its others."""
+        raise NotImplementedError
 
     def check_shaping(self, shaping: str) -> None:
         if shaping not in self.shapings:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from llmguide.success import Outcome
+
+_NOT_YET = Outcome(False, None)
+
 
 def step_signals(
     task_reward: float,
     task_return: float,
-    success: bool,
+    reward: float,
+    outcome: Outcome,
     shaping: float,
     potential: float,
     subgoal: str | None,
@@ -16,7 +21,9 @@ def step_signals(
     return {
         "task_reward": task_reward,
         "task_return": task_return,
-        "success": success,
+        "reward": reward,
+        "success": outcome.success,
+        "success_from": outcome.source,
         "shaping": shaping,
         "potential": potential,
         "subgoal": subgoal,
@@ -27,7 +34,7 @@ def reset_signals(
     potential: float, subgoal: str | None, plan: tuple[str, ...] | None, source: str | None
 ) -> dict[str, object]:
     return {
-        **step_signals(0.0, 0.0, False, 0.0, potential, subgoal),
+        **step_signals(0.0, 0.0, 0.0, _NOT_YET, 0.0, potential, subgoal),
         "plan": plan,
         "source": source,
     }

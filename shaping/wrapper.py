@@ -9,17 +9,19 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from llmguide.abstractions.binding import abstraction_of
+from llmguide.abstractions.binding import abstraction_of, route_for
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import Bonus, InputError, Observation, PlanResult, Potential, Route, State
 from llmguide.env_options import GAMMA, POTENTIALS, ShapingKeywords, ShapingOptions
-from llmguide.family import family_named, family_of
+from llmguide.family import family_named
 from llmguide.models import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
+from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
+from llmguide.success import SuccessTest
 
 
 @takes(ShapingOptions)
@@ -62,7 +64,7 @@ def shaped_layer(env: gym.Env) -> ShapedEnv | None:
 
 
 @takes(ShapingOptions)
-class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
+class ShapedEnv(RewardLayer, RecordConstructorArgs):
     """What `wrap` returns.
 
     Args:
@@ -98,20 +100,23 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
         self._options = chosen = ShapingOptions.of({**options, "gamma": gamma})
         set_goal(env, chosen.goal)
         self._guide = as_guide(planner, chosen.max_unplanned)
-        self._succeeded = family_of(env).succeeded
+        self._gamma = chosen.gamma
+        self._success = SuccessTest(env, chosen.success, route_for(env, chosen.abstraction))
         self.last_plan: PlanResult | None = None
         self.state: State = None
         self.potential: Potential | None = None
         self._bonus: Bonus | None = None
-        self._credited = self._task_return = self._task_reward = 0.0
+        self._credited = self._task_return = 0.0
         if self._guide is not None:
             if env.has_wrapper_attr("shaping_gamma"):
                 raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
-            self.abstraction = abstraction_of(env, chosen.abstraction)
+            self.abstraction = abstraction_of(env, chosen.abstraction, 0, chosen.success)
             self._family = family_named(self.abstraction.family)
             self._family.check_shaping(chosen.shaping)
             self._guide.charge(self.abstraction)
             self.shaping_gamma, self.planning = chosen.gamma, self._guide.stats
+            if chosen.shaping == "medic":
+                self.policy_invariant = False
         elif chosen.subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
         if chosen.subgoal_obs:
@@ -120,13 +125,22 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             signal = spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)
             self.observation_space = spaces.Dict({**parts, "subgoal": signal})
 
+    def hand_over(self, gamma: float | None) -> bool:
+        """From now on the shaping has the learner's γ, or with None its own again."""
+        self._options = self._options.model_copy(
+            update={"gamma": self._gamma if gamma is None else gamma}
+        )
+        adds = self._guide is not None and self._options.shaping != "none"
+        return super().hand_over(gamma) or adds
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         with quiet():
             obs, info = self.env.reset(seed=seed, options=options)
         self.potential = self._bonus = None
-        self._task_return = self._task_reward = 0.0
+        self._task_return = 0.0
+        self._success.reset(obs)
         steps, source = None, None
         if self._guide is not None:
             self.problem = problem = self.abstraction.ground(obs)
@@ -143,7 +157,8 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        reward = float(reward)
+        reward, paid = self._rewards_inside(float(reward), info)
+        outcome = self._success(obs, reward, terminated, truncated, info)
         obs, potential, subgoal = self._read(obs, terminated)
         if self._bonus is not None:
             shaping = self._bonus(self.state, action, reward)
@@ -151,17 +166,13 @@ class ShapedEnv(gym.Wrapper, RecordConstructorArgs):
             shaping = shaping_reward(self._options.gamma, self._credited, potential)
         else:
             shaping = 0.0
-        success = self._succeeded(terminated, reward, self._task_reward, info)
-        self._credited, self._task_reward = potential, reward
+        self._credited = potential
         self._task_return += reward
-        own = step_signals(reward, self._task_return, success, shaping, potential, subgoal)
-        return (
-            obs,
-            reward + shaping,
-            terminated,
-            truncated,
-            InfoLoggingTaskReturn(info, llmguide=own),
+        own = step_signals(
+            reward, self._task_return, paid + shaping, outcome, shaping, potential, subgoal
         )
+        info = InfoLoggingTaskReturn(info, llmguide={**info.get("llmguide", {}), **own})
+        return obs, self._returned(own), terminated, truncated, info
 
     def _read(self, obs: Observation, terminated: bool) -> tuple[Observation, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""

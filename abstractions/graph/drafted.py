@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.episodes import random_episodes
+from llmguide.abstractions.graph.goals import ObservedGoal
 from llmguide.abstractions.graph.observed import (
     ObservedAbstraction,
     Scale,
@@ -25,7 +26,7 @@ from llmguide.abstractions.graph.operators import (
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import check_functions, unknown, whole
-from llmguide.core import Cost, Event, InputError, LanguageModel, Message, NoPlanError
+from llmguide.core import Cost, Event, GoalTest, InputError, LanguageModel, Message, NoPlanError
 from llmguide.models import DEFAULT_MODEL, load_model
 from llmguide.models.answers import answer_in
 
@@ -177,6 +178,12 @@ class FromModel(Scale):
             messages.append({"role": "assistant", "content": "\n".join(lines)})
         task = f"{self.description}\nFacts: {', '.join(self.facts)}\n{objection}"
         return [*messages, {"role": "user", "content": task.strip()}]
+
+    def goal_test(self) -> GoalTest:
+        return ObservedGoal(self._at_goal)
+
+    def _at_goal(self, obs: object) -> bool:
+        return self._wanted <= self._state(obs)
 
     def _state(self, obs: object) -> Facts:
         return frozenset(name for name, holds in self.facts.items() if call(name, holds, obs))

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from llmguide.abstractions.graph.goals import ObservedGoal
 from llmguide.abstractions.graph.observed import (
     ObservedAbstraction,
     Scale,
@@ -18,7 +19,7 @@ from llmguide.abstractions.graph.observed import (
 )
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.arguments import check_functions
-from llmguide.core import InputError, State
+from llmguide.core import GoalTest, InputError, State
 
 
 @with_scale_arguments
@@ -61,6 +62,12 @@ class FromFunctions(Scale):
         """
         graph = Graph(self.description, self._moves, self._is_goal, self._describe, self.actions)
         return ObservedAbstraction(self, self._state, graph.problem)
+
+    def goal_test(self) -> GoalTest:
+        return ObservedGoal(self._at_goal)
+
+    def _at_goal(self, obs: object) -> bool:
+        return self._is_goal(self._state(obs))
 
     def _state(self, obs: object) -> State:
         return hashable_state(call("state", self.state, obs))

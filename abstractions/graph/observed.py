@@ -12,7 +12,16 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.arguments import check_functions, number
-from llmguide.core import Abstraction, Cost, InputError, LLMGuideError, Plan, Problem, State
+from llmguide.core import (
+    Abstraction,
+    Cost,
+    GoalTest,
+    InputError,
+    LLMGuideError,
+    Plan,
+    Problem,
+    State,
+)
 
 MAX_PROBLEMS = 1024
 _PLAIN = frozenset({int, float, str, bool})
@@ -48,6 +57,10 @@ class Scale:
             raise InputError("goal_reward and step_reward are both 0. Set one of them.")
         if self.distance is not None:
             check_functions(distance=self.distance)
+
+    def goal_test(self) -> GoalTest | None:
+        """For one env: the test of the goal that the user wrote, if the route has one."""
+        return None
 
 
 def with_scale_arguments(route: Scaled) -> Scaled:
@@ -93,6 +106,9 @@ class ObservedAbstraction(Abstraction):
 
     def bind(self, env: gym.Env, seed: int) -> Self:
         return copy.copy(self)
+
+    def goal_test(self) -> GoalTest | None:
+        return self.scale.goal_test()
 
     def ground(self, obs: object = None) -> Problem:
         state = self._state(obs)

@@ -53,6 +53,7 @@ def _show(summary: Summary, folder: Path) -> None:
         say("\n" + aligned(scores_table(summary)))
     if summary.has_own_unit:
         say("\n" + aligned(learners_table(summary, summary.view["metric"])))
+    say("\n".join(["", *summary.notes]))
     say(f"Wrote {folder / 'report.html'}.")
     for problem in summary.problems[:5]:
         note("No result for {env}, {algo}, {arm}, seed {seed}: {error}".format(**problem))

@@ -9,8 +9,9 @@ from typer import Option
 
 from llmguide.cli.options import EnvId, flags
 from llmguide.cli.text import say, steps_text
+from llmguide.env_options import HELD_OUT
 from llmguide.training import trainer
-from llmguide.training.run import MAX_EPISODES
+from llmguide.training.run import MAX_EPISODES, Evaluation
 
 
 @flags(*trainer.option_models())
@@ -19,27 +20,30 @@ def train(
     out: Annotated[Path, Option(help="The folder for the model and results.")] = Path("run"),
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a run in --out.")] = False,
     evaluate: Annotated[
-        int, Option(min=0, max=MAX_EPISODES, help="Held-out episodes to play at the end.")
+        int, Option(min=0, max=MAX_EPISODES, help="Evaluation episodes to play at the end.")
     ] = 20,
     **options: object,
 ) -> None:
     """Train a learner with shaping from checked plans, or with none under --planner none."""
+    options.setdefault("held_out", max(evaluate, HELD_OUT))
     run = trainer.train(env_id, progress=True, out=out, overwrite=overwrite, **options)  # type: ignore[arg-type]
     taken, log = run.model.num_timesteps, run.episodes
     say(f"Trained for {taken:,} steps and {len(log):,} episodes in {run.seconds:.0f} s.")
     if len(log):
-        recent = f"task return {log.curve()[-1]:.3f}, success {log.curve('success')[-1]:.0%}"
-        say(f"Last {min(len(log), 100)} episodes: {recent}.")
+        say(f"Last {min(len(log), 100)} episodes: {_shown(run.summary()['last_100_episodes'])}.")
     if log.unlocked and "goal" not in options:
         say(f"Score over all episodes: {log.score():.1f}.")
     elif 0 <= min(log.returns, default=0) <= max(log.returns, default=0) <= 1:
         say(f"Steps to a task return of 0.9: {steps_text(log.steps_to(0.9), taken)}.")
-    else:
+    elif log.success_from:
         say(f"Steps to 90% success: {steps_text(log.steps_to(0.9, 'success'), taken)}.")
     if evaluate:
-        score = run.evaluate(evaluate)
-        held_out = f"task return {score['return']:.3f}, success {score['success']:.0%}"
-        say(f"{evaluate} held-out levels: {held_out}.")
+        kind = "held-out levels" if evaluate <= run.settings["held_out"] else "evaluation episodes"
+        say(f"{evaluate} {kind}: {_shown(run.evaluate(evaluate))}.")
+    if log.success_from:
+        say(f"Success is from {log.success_from}.")
+    elif len(log) or evaluate:
+        say("Nothing tells a success in this env. --success names an info key or a function.")
     if stats := run.planning:
         sources = "; ".join(f"{source} {levels:,}" for source, levels in stats.sources.items())
         say(f"Plans by source: {sources or 'none'}. Episodes with no plan: {stats.unplanned:,}.")
@@ -49,3 +53,8 @@ def train(
     if not run.settings["policy_invariant"]:
         say("A bonus was added to the reward, and it is not policy-invariant.")
     say(f"Saved in {out}.")
+
+
+def _shown(means: Evaluation) -> str:
+    success = "unknown" if means["success"] is None else f"{means['success']:.0%}"
+    return f"task return {means['return']:.3f}, success {success}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -13,24 +13,45 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from llmguide.core import InputError
+from llmguide.core import CountingPlanner, InputError
+from llmguide.env_options import ShapingOptions
 from llmguide.envs.seeds import chosen_seed
+from llmguide.shaping.handover import under_evaluation
 
 _NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
 
 
 class ArrayVecEnv(VecEnv):
     _next_seed: int | None = None
-    _held_out = False
+    _settings: np.ndarray
+    _skipped: Collection[Hashable] = ()
+    _evaluating = _handed_over = _adds = False
+
+    def _note_guide(self, guide: CountingPlanner, options: ShapingOptions) -> None:
+        self.shaping_gamma, self.planning = options.gamma, guide.stats
+        self._adds = options.shaping != "none"
+        if options.shaping == "medic":
+            self.policy_invariant = False
+
+    def skip(self, layouts: Collection[Hashable]) -> None:
+        """Start no episode on these. Call it before the first `reset`."""
+        self._skipped = layouts
+
+    def hand_over(self, gamma: float | None) -> bool:
+        """As `RewardLayer.hand_over`."""
+        self._handed_over = gamma is not None
+        if self._adds:
+            self._settings["gamma"] = self.shaping_gamma if gamma is None else gamma
+        return self._adds
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Choose the levels and the slips from the next `reset` on."""
         self._next_seed = chosen_seed(seed)
         return [self._next_seed] * self.num_envs
 
-    def hold_out(self) -> None:
-        """From the next `reset` on, env i starts on the level of seed i, which no run trains on."""
-        self._held_out = True
+    def use_evaluation_seeds(self) -> None:
+        """From the next `reset` on, env i starts on the level of seed i."""
+        self._evaluating = True
         self.seed(0)
 
     def reset(self) -> np.ndarray:
@@ -51,7 +72,7 @@ class ArrayVecEnv(VecEnv):
     def step_arrays(
         self, actions: ArrayLike, only: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sequence[dict[str, Any]]]:
-        """`step` for learners that read arrays. The next call overwrites the observations."""
+        """`step` for our learners, always shaped. The next call overwrites the observations."""
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -59,17 +80,21 @@ class ArrayVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.step_arrays(self._actions)
         self._write_reset_infos(dones.nonzero()[0].tolist())
+        if self._handed_over or (self._adds and under_evaluation()):
+            rewards[:] = [info["llmguide"]["task_reward"] for info in infos]
         return obs.copy(), rewards, dones, list(infos)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[object]:
-        if attr_name.startswith("_") or attr_name not in vars(self):
+        if attr_name.startswith("_") or attr_name not in (*vars(self), "hand_over"):
             raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
 
-    def env_method(self, method_name: str, *args: object, **kwargs: object) -> list[object]:
+    def env_method(self, method_name: str, *args: Any, **kwargs: object) -> list[object]:
+        if method_name == "hand_over":
+            return [self.hand_over(*args)] * self.num_envs
         raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
 
     def env_is_wrapped(

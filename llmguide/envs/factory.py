@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from contextlib import closing
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -14,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from llmguide.abstractions.binding import abstraction_of
 from llmguide.core import EnvSource, InputError, Route
 from llmguide.env_options import (
+    HELD_OUT,
     N_ENVS,
     EnvKeywords,
     EnvOptions,
@@ -22,6 +24,7 @@ from llmguide.env_options import (
     VectorOptions,
 )
 from llmguide.envs.flat import flattened
+from llmguide.envs.held_out import SkipHeldOut
 from llmguide.envs.plain import PlainVecEnv
 from llmguide.envs.seeds import chosen_seed
 from llmguide.envs.slip import Slip
@@ -79,26 +82,33 @@ def vector_env(
     reason = _why_not_compiled(first, options, guide)
     if options.compiled and reason:
         raise InputError(f"This env cannot be compiled: {reason}. Leave out compiled=True.")
-    venv: VecEnv
+    family, count = family_of(first), options.held_out and max(options.held_out, HELD_OUT)
+    skipped = family.spare_layouts(first, count) if count else ()
+    venv: Any
     if reason or options.compiled is False:
         with closing(first):
-            made = guide and abstraction_of(_slipping(first, options), options.abstraction, seed)
+            played = _task(first, options, skipped)
+            made = guide and abstraction_of(played, options.abstraction, seed, options.success)
         # One that can be bound again is made once, and the envs share it.
         shared = made if isinstance(made, Route) else options.abstraction
         own = options.model_copy(update={"abstraction": shared})
-        venv = PlainVecEnv([partial(_assemble, source, guide, own)] * options.n_envs)
+        venv = PlainVecEnv([partial(_assemble, source, guide, own, skipped)] * options.n_envs)
     else:
-        family = family_of(first)
         if guide is not None:
             family.check_shaping(options.shaping)
         venv = family.vector_env(first.unwrapped, options, guide)
+        if skipped:
+            venv.skip(skipped)
     venv.seed(seed)
+    venv.held_out = count if skipped else 0
     return venv
 
 
 def _why_not_compiled(env: gym.Env, options: VectorOptions, guide: Guide | None) -> str:
     if guide is not None and options.abstraction is not None:
         return "it has an abstraction of its own"
+    if options.success is not None:
+        return "it has a success test of its own"
     if reason := family_of(env).why_not_compiled(env.unwrapped, options):
         return reason
     if not is_bare(env):
@@ -108,12 +118,18 @@ def _why_not_compiled(env: gym.Env, options: VectorOptions, guide: Guide | None)
     return "" if env.render_mode is None else "it has a render mode"
 
 
-def _slipping(env: gym.Env, options: EnvOptions) -> gym.Env:
+def _task(env: gym.Env, options: EnvOptions, skipped: Collection[Hashable]) -> gym.Env:
+    env = SkipHeldOut(env, skipped) if skipped else env
     return Slip(env, options.slip) if options.slip else env
 
 
-def _assemble(source: EnvSource, planner: PlannerSpec | Guide, options: EnvOptions) -> gym.Env:
-    inner = TaskMonitor(_slipping(create(source), options))
+def _assemble(
+    source: EnvSource,
+    planner: PlannerSpec | Guide,
+    options: EnvOptions,
+    skipped: Collection[Hashable] = (),
+) -> gym.Env:
+    inner = TaskMonitor(_task(create(source), options, skipped))
     env = ShapedEnv(inner, planner, **dict(ShapingOptions.among(options)))
     if (encoded := family_of(env).encoder(env, options)) is not None:
         return encoded

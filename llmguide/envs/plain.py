@@ -15,11 +15,11 @@ from llmguide.envs.seeds import chosen_seed, training_seeds
 class PlainVecEnv(DummyVecEnv):
     """Seeded so that no two runs share levels, which they do under SB3's `seed + i`."""
 
-    levels = None
+    levels, held_out = None, 0
 
     def __init__(self, builders: list[Callable[[], gym.Env]]) -> None:
         super().__init__(builders)
-        for name in ("layout", "planning", "shaping_gamma"):
+        for name in ("layout", "planning", "shaping_gamma", "policy_invariant"):
             if self.envs[0].has_wrapper_attr(name):
                 setattr(self, name, self.envs[0].get_wrapper_attr(name))
         if hasattr(self, "planning"):
@@ -29,19 +29,20 @@ class PlainVecEnv(DummyVecEnv):
         self._seeds = training_seeds(chosen_seed(seed), self.num_envs).tolist()
         return self._seeds
 
-    def hold_out(self) -> None:
-        """At the next `reset`, env i starts on the level of seed i, which no run trains on."""
+    def use_evaluation_seeds(self) -> None:
+        """At the next `reset`, env i starts on the level of seed i."""
         self._seeds = list(range(self.num_envs))
 
     def step_arrays(
         self, actions: np.ndarray, only: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        """`step`, or for `only` some envs, with no copy of the observations or the infos."""
+        """`step`, always shaped, or for `only` some envs. It copies no observation or info."""
         obs, infos = self.buf_obs[None], self.buf_infos.copy()  # type: ignore[index]
         rewards, dones = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
         for index in range(self.num_envs) if only is None else only:
             env = self.envs[index]
-            obs[index], rewards[index], terminated, truncated, info = env.step(actions[index])
+            obs[index], _, terminated, truncated, info = env.step(actions[index])
+            rewards[index] = info["llmguide"]["reward"]
             infos[index], info["TimeLimit.truncated"] = info, truncated and not terminated
             if terminated or truncated:
                 dones[index], info["terminal_observation"] = True, obs[index].copy()

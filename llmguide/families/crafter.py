@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 
-from llmguide.core import Abstraction, CountingPlanner, Plan, Potential, Problem
+from llmguide.core import Abstraction, CountingPlanner, GoalTest, Plan, Potential, Problem
 from llmguide.env_options import ShapingOptions, VectorOptions
+from llmguide.envs.sources import is_bare
 from llmguide.family import Family
 
 if TYPE_CHECKING:
@@ -42,6 +44,24 @@ class CrafterFamily(Family):
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         ground = "the whole map" if shaping == "map" else "the part of the map seen so far"
         return [ground, "achievements", "creatures' wounds"]
+
+    def goal_test(self, env: gym.Env) -> GoalTest:
+        from llmguide.envs.crafter.env import AchievementGoal
+
+        return AchievementGoal(cast("CrafterEnv", env.unwrapped))
+
+    def spare_layouts(self, env: gym.Env, count: int) -> Collection[Hashable]:
+        """There are 2**31 − 1 worlds, and each is known by its seed."""
+        from llmguide.envs.crafter.worlds import world_seed
+
+        if not is_bare(env):  # A wrapper may choose the worlds itself.
+            env.reset(seed=1)
+            if self.layout(env) != world_seed(1, 1):
+                return ()
+        return {world_seed(seed, 1) for seed in range(count)}
+
+    def layout(self, env: gym.Env) -> Hashable:
+        return cast("CrafterEnv", env.unwrapped).world
 
     def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
         if type(env).__module__ != _HOME or not cast("CrafterEnv", env).symbolic:

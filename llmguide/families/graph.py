@@ -6,9 +6,10 @@ from typing import cast
 
 import gymnasium as gym
 
+from llmguide.abstractions.graph.goals import gymnasium_goal
 from llmguide.abstractions.graph.observed import ObservedAbstraction
 from llmguide.abstractions.graph.tables import from_table, has_table
-from llmguide.core import Abstraction, Bonus, Plan, Potential, Problem
+from llmguide.core import Abstraction, Bonus, GoalTest, Plan, Potential, Problem
 from llmguide.env_options import ShapingOptions
 from llmguide.family import Family
 from llmguide.shaping.graph.paths import paths_for
@@ -38,6 +39,9 @@ class GraphFamily(Family):
 
         paths = paths_for(cast(ObservedAbstraction, abstraction), problem, plan)
         return SubgoalBonus(paths.on_plan.keys() - {problem.initial})
+
+    def goal_test(self, env: gym.Env) -> GoalTest | None:
+        return gymnasium_goal(env)
 
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         own = cast(ObservedAbstraction, abstraction)

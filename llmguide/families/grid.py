@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 
-from llmguide.core import Abstraction, Bonus, CountingPlanner, InputError, Plan, Potential, Problem
+from llmguide.core import (
+    Abstraction,
+    Bonus,
+    CountingPlanner,
+    GoalTest,
+    InputError,
+    Plan,
+    Potential,
+    Problem,
+)
 from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
 from llmguide.family import Family
 
@@ -53,6 +63,21 @@ class GridFamily(Family):
         if shaping == "medic":
             return ["the plan's views and actions"]
         return ["whole grid", "step count", "mission progress", "visited sub-goals"]
+
+    def goal_test(self, env: gym.Env) -> GoalTest:
+        from llmguide.abstractions.grid.goals import MissionGoal
+
+        return MissionGoal(env.unwrapped)
+
+    def spare_layouts(self, env: gym.Env, count: int) -> Collection[Hashable]:
+        from llmguide.envs.grid.layouts import spare_layouts
+
+        return spare_layouts(env, count)
+
+    def layout(self, env: gym.Env) -> Hashable:
+        from llmguide.envs.grid.layouts import layout_of
+
+        return layout_of(env.unwrapped)
 
     def encoder(self, env: gym.Env, options: EnvOptions) -> gym.Env:
         from llmguide.envs.grid.encoder import Encoder

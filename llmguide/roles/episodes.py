@@ -17,11 +17,11 @@ class Try(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """The env's seed, the tries in order, and whether the episode ended in success."""
+    """The env's seed, the tries in order, and whether it ended in success, if that is known."""
 
     seed: int
     tries: list[Try]
-    success: bool
+    success: bool | None
 
 
 Chooser = Callable[[str, Sequence[str], Sequence[Try]], str | None]

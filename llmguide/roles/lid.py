@@ -122,7 +122,7 @@ class LID:
                 goal = None if played.success else steps[end - 1]
                 if goal is not None and not self._allowed(goal):
                     continue
-                if tries := self._shortened(seed, steps[:end], played.success):
+                if tries := self._shortened(seed, steps[:end], goal is None):
                     tries = [t._replace(situation=_with_goal(t.situation, goal)) for t in tries]
                     confirmed.append(Episode(seed, tries, True))
                     self._add(tries)
@@ -195,7 +195,8 @@ class LID:
     def _shortened(self, seed: int, steps: list[str], succeeds: bool) -> list[Try]:
         def replay(names: list[str]) -> list[Try]:
             tries = self._follow(seed, names)
-            return tries if len(tries) == len(names) and self._skills.success >= succeeds else []
+            good = len(tries) == len(names) and (self._skills.success or not succeeds)
+            return tries if good else []
 
         best = replay(steps)
         for length in (2, 1):

@@ -11,6 +11,7 @@ from gymnasium.utils import RecordConstructorArgs
 from llmguide.arguments import number
 from llmguide.roles.asking import Questioner
 from llmguide.roles.captions import Caption, Event, Narrator, check_env
+from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.signals import InfoLoggingTaskReturn
 from llmguide.shaping.wrapper import shaped_layer, wrap
 
@@ -37,7 +38,7 @@ class RewardRole(ABC):
     def wrap(self, env: gym.Env) -> RewardedEnv: ...
 
 
-class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
+class RewardedEnv(RewardLayer, RecordConstructorArgs, ABC):
     """`info["llmguide"]` keeps the task's own reward, and gains "role_reward"."""
 
     policy_invariant = False
@@ -56,6 +57,10 @@ class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
     def _pay(self, before: str, events: list[str], over: bool) -> tuple[float, dict[str, object]]:
         """From the caption before a step and its events: the reward, and more for `info`."""
 
+    def hand_over(self, gamma: float | None) -> bool:
+        super().hand_over(gamma)
+        return True
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, object] | None = None
     ) -> tuple[object, dict[str, object]]:
@@ -70,6 +75,8 @@ class RewardedEnv(gym.Wrapper, RecordConstructorArgs, ABC):
             before, self.narrator.step(action, obs, info), terminated or truncated
         )
         paid *= self.role.scale
+        task, shaped = self._rewards_inside(float(reward), info)
         own = {**info["llmguide"], "role_reward": paid, "policy_invariant": False, **more}
-        reward = self.role.task_weight * float(reward) + paid
-        return obs, reward, terminated, truncated, InfoLoggingTaskReturn(info, llmguide=own)
+        own |= {"task_reward": task, "reward": self.role.task_weight * shaped + paid}
+        info = InfoLoggingTaskReturn(info, llmguide=own)
+        return obs, self._returned(own), terminated, truncated, info

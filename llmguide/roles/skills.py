@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.abstractions.binding import abstraction_of
+from llmguide.abstractions.binding import abstraction_of, route_for
 from llmguide.abstractions.episodes import LONGEST_EPISODE
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import (
@@ -25,9 +25,9 @@ from llmguide.core import (
     Violation,
     Wording,
 )
-from llmguide.family import family_of
 from llmguide.roles.captions import Caption, Narrator, call, check_env
 from llmguide.shaping.wrapper import shaped_layer
+from llmguide.success import SuccessTest
 
 SkillTable = Mapping[str, Any]
 """By name: an action, a list of them, or a function from `(obs, info)` to an action or None."""
@@ -39,13 +39,14 @@ class Skills(ABC):
     def __init__(self, env: gym.Env) -> None:
         check_env(env)
         self.env, self._shaped = env, shaped_layer(env)
-        self._succeeded = family_of(env).succeeded
+        self._test = SuccessTest(env, None, route_for(env, None))
 
     def reset(self, seed: int) -> None:
         with quiet():
             self.obs, self.info = self.env.reset(seed=seed)
-        self.over = self.success = False
-        self._reward = 0.0
+        self._test.reset(self.own_obs)
+        self.over = False
+        self.success: bool | None = False
 
     @abstractmethod
     def situation(self) -> str: ...
@@ -61,9 +62,8 @@ class Skills(ABC):
     def _take(self, actions: Iterable[Action]) -> None:
         for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
             self.obs, reward, terminated, truncated, self.info = self.env.step(action)
-            reward = float(self.info["llmguide"]["task_reward"] if self._shaped else reward)
-            self.success = self._succeeded(terminated, reward, self._reward, self.info)
-            self.over, self._reward = terminated or truncated, reward
+            outcome = self._test(self.own_obs, float(reward), terminated, truncated, self.info)
+            self.over, self.success = terminated or truncated, outcome.success
             if self.over:
                 break
 

@@ -102,9 +102,17 @@ class Arm:
             )
         return planner
 
-    def run(self, algorithm: Algorithm, env_id: str, env: gym.Env) -> tuple[RunSpec, Stored]:
-        """Its spec and its settings with one algorithm and one env, but for the seed."""
-        given = options_for(self._tables, algorithm, self._names)
+    def options(self, algorithm: Algorithm) -> dict[str, object]:
+        return options_for(self._tables, algorithm, self._names)
+
+    def run(
+        self, algorithm: Algorithm, env_id: str, env: gym.Env, success: str | None
+    ) -> tuple[RunSpec, Stored]:
+        """Its spec and its settings with one algorithm and one env, but for the seed.
+
+        `success` is the one that all arms share, if they need to be told it.
+        """
+        given = self.options(algorithm) | ({"success": success} if success else {})
         if algorithm.name not in self._planners:
             self._planners[algorithm.name] = self._planner(given)
         planner, spec = self._planners[algorithm.name], algorithm.spec(env_id, given)

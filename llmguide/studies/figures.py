@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from llmguide.studies import stats
-from llmguide.studies.summary import Group, Summary, algo_label
+from llmguide.studies.summary import GUESSED, UNKNOWN, Group, Summary, algo_label
 
 _COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _DASHES: Any = ("-", "--", ":")
@@ -53,16 +53,17 @@ def curves_figure(summary: Summary, metric: str) -> Figure:
         axes = figure.add_subplot(rows, columns, place + 1)
         for line, group in groups.items():
             _draw(axes, group, metric, styles[line])
-        if metric == summary.view["metric"]:
+        if metric == summary.view["metric"] and summary.view["threshold"] is not None:
             axes.axhline(summary.view["threshold"], color="grey", linestyle=":", linewidth=0.8)
-        axes.set_title(literal(title), fontsize=9)
-        measured = metric.replace("_", " ") if summary.has_own_unit else f"held-out {metric}"
-        unit = summary.view.get("unit", "env steps")
-        axes.set(xlabel=unit, ylabel=measured, xlim=(0, summary.view["steps"]))
+        shown = [group for group in groups.values() if group.runs] or list(groups.values())
+        axes.set_title(literal(title) + _caveat(shown, metric), fontsize=9)
+        played = "held-out" if all(group.held_out for group in shown) else "evaluation"
+        unit, end = summary.view.get("unit", "env steps"), max(each.last_step for each in shown)
+        axes.set(xlabel=unit, ylabel=f"{played} {metric.replace('_', ' ')}", xlim=(0, end))
         if metric == "success":
             axes.set_ylim(-0.02, 1.02)
         if first := summary.view.get("first_evaluation"):
-            axes.set(xlim=(first, summary.view["steps"] * 1.01), xscale="log")
+            axes.set(xlim=(first, end * 1.01), xscale="log")
         else:
             axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
@@ -103,11 +104,19 @@ def achievements_figure(summary: Summary) -> Figure:
     return figure
 
 
+def _caveat(groups: list[Group], metric: str) -> str:
+    sources = {group.success_from for group in groups if group.runs}
+    if UNKNOWN in sources:
+        return "\nsuccess is unknown"
+    return f"\nsuccess may be {GUESSED}" if metric == "success" and GUESSED in sources else ""
+
+
 def _draw(axes: Axes, group: Group, metric: str, style: Line2D) -> None:
     curves = group.curves(metric)
     if not curves:
         return
-    steps, colour = curves[0][0], style.get_color()
+    # A run that learns its abstraction first has its untrained policy until then, as in its area.
+    steps, colour = np.unique(np.concatenate([[0], *(own for own, _ in curves)])), style.get_color()
     values = np.array([np.interp(steps, *curve) for curve in curves])
     middle, low, high = stats.interval(
         stats.interquartile_mean, [values.T], np.random.default_rng(0)

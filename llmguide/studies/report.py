@@ -68,7 +68,8 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
         results=results,
         scores=tables.scores_table(summary),
         overall=tables.overall_table(summary),
-        metrics=summary.metrics,
+        metrics=[m for m in summary.metrics if any(group.curves(m) for group in groups)],
+        notes=summary.notes,
         learners=[tables.learners_table(summary, metric) for metric in summary.metrics],
         anchors=tables.anchors_table(summary),
         roles=tables.roles_table(summary),
@@ -87,12 +88,13 @@ def _write_tensorboard(summary: Summary, folder: Path) -> None:
     from torch.utils.tensorboard import SummaryWriter
 
     for group in summary.groups.values():
+        section = "held_out" if group.held_out else "evaluation"
         for seed, run in group.runs.items():
             place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")
             with SummaryWriter(str(writable_folder(place))) as writer:
                 for metric in run["metrics"].keys() - {"step"}:
                     for step, value in zip(*map(run["metrics"].get, ("step", metric)), strict=True):
-                        writer.add_scalar(f"held_out/{metric}", value, step)
+                        writer.add_scalar(f"{section}/{metric}", value, step)
 
 
 def _slug(name: str) -> str:

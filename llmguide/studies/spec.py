@@ -20,9 +20,12 @@ from llmguide.envs.sources import create
 from llmguide.family import family_of
 from llmguide.inputs import look_in, module_of
 from llmguide.numerals import OnlyCount, amount, shown
+from llmguide.options import fields_of
 from llmguide.studies.arms import Arm, arm_keys, options_for
 from llmguide.studies.files import check_depth, read_toml
 from llmguide.studies.options import MAX_ARMS, MAX_ENVS, MAX_RUNS, VERSION, Schedule, StudyOptions
+from llmguide.studies.success import SharedSuccess, shared_success
+from llmguide.success import HOW_TO_GIVE
 from llmguide.training.algorithm import Algorithm, algorithm_named
 
 Source = str | os.PathLike[str] | Mapping[str, object]
@@ -126,10 +129,14 @@ def _study(
             _check_keys(own := keyed(own), keys)
             arms[name] = Arm(shared, own, names, folder)
 
+    successes = _successes(envs, algorithms, arms)
+    for env_id in (each for each, found in successes.items() if not found.known):
+        view |= _without_success(env_id, view, asked=bool(given.keys() & {"metric", "threshold"}))
+
     cells, schedule = [], dict(Schedule.among(dict(options)))
     for (env_id, env), algorithm, (name, arm) in product(envs.items(), algorithms, arms.items()):
         with located(f"arms.{name}"):
-            spec, stored = arm.run(algorithm, env_id, env)
+            spec, stored = arm.run(algorithm, env_id, env, successes[env_id].given)
         with located("metric"):
             algorithm.check_metric(spec, env, view["metric"])
         modules = frozenset(module_of(each)[0].__name__ for each in stored.references)
@@ -142,6 +149,29 @@ def _study(
         for (env, error), algorithm, arm, seed in product(exits.items(), algorithms, arms, seeds)
     ]
     return Study(view, cells, options.runs_per_gpu, str(folder.absolute()), lost)
+
+
+def _successes(
+    envs: Mapping[str, gym.Env], algorithms: list[Algorithm], arms: Mapping[str, Arm]
+) -> dict[str, SharedSuccess]:
+    options = {}
+    for (name, arm), algorithm in product(arms.items(), algorithms):
+        with located(f"arms.{name}"):
+            options[name, algorithm.name] = arm.options(algorithm)
+    if "success" not in fields_of(algorithms[0].env_options, algorithms[0].options):
+        return dict.fromkeys(envs, SharedSuccess(None, True))
+    with located("success"):
+        return {env_id: shared_success(env_id, env, options) for env_id, env in envs.items()}
+
+
+def _without_success(env_id: str, view: Record, asked: bool) -> Record:
+    """A study that names neither a metric nor a threshold compares returns instead."""
+    if view["metric"] == "success" and asked:
+        raise InputError(
+            f"metric: Nothing tells a success in {env_id}, and it is never guessed from the "
+            f'reward. Set metric = "return", with a threshold. Or else: {HOW_TO_GIVE}.'
+        )
+    return {"metric": "return", "threshold": None} if view["metric"] == "success" else {}
 
 
 def _algorithms(value: object, envs: Mapping[str, gym.Env]) -> tuple[list[Algorithm], list[str]]:

@@ -29,8 +29,11 @@ def first_reached(steps: Sequence[float], values: Sequence[float], threshold: fl
 
 
 def area(steps: Sequence[float], values: Sequence[float], budget: float) -> float:
-    """The mean height of the curve from 0 to `budget`, with straight lines between its points."""
-    knots = np.append(np.asarray(steps, float)[np.less(steps, budget)], budget)
+    """The mean height of the curve from 0 to `budget`, with straight lines between its points.
+
+    Before its first point, as while an abstraction is learned, the policy is the untrained one.
+    """
+    knots = np.r_[0, np.asarray(steps, float)[np.less(steps, budget)], budget]
     heights = np.interp(knots, steps, values)
     return float(np.diff(knots) @ (heights[1:] + heights[:-1]) / 2 / budget)
 

@@ -12,6 +12,7 @@ import numpy as np
 from llmguide.core import Cost, NotebookDisplay, Record
 from llmguide.studies import stats
 from llmguide.studies.store import Store
+from llmguide.success import FROM_FLAG
 from llmguide.training.episodes import score_of
 
 _LABELS = {
@@ -21,6 +22,13 @@ _LABELS = {
     "mtpo_tau": "MTPO-tau",
     "single_turn_rlhf": "Single-turn RLHF",
 }
+
+GUESSED, UNKNOWN = "guessed from the reward", "unknown"
+
+
+def _had_a_flag(env: str, view: Record) -> bool:
+    """Whether method 1 is sure to have read the env's `is_success`."""
+    return env.startswith("llmguide/Crafter") or (env.startswith("llmguide/") and "unit" in view)
 
 
 def algo_label(algo: str) -> str:
@@ -44,8 +52,10 @@ class Group:
 
     @cached_property
     def reached(self) -> np.ndarray:
-        """Each run's steps to the threshold. The last evaluation counts as made at the budget."""
+        """Each run's steps to the threshold. An evaluation past the budget counts as made at it."""
         curves, view = self.curves(self.view["metric"]), self.view
+        if view["threshold"] is None:
+            return np.array([])
         steps = np.array(
             [stats.first_reached(*curve, view["threshold"]) for curve in curves], float
         )
@@ -68,6 +78,24 @@ class Group:
     @property
     def scores(self) -> np.ndarray:
         return np.array([score_of(rates) for rates in self.rates.values()])
+
+    @property
+    def success_from(self) -> str:
+        """What told its runs' successes. Those of method 1 have no record of it."""
+        runs = [run for run in self.runs.values() if "success" in run["metrics"]]
+        earlier = FROM_FLAG if _had_a_flag(self.env, self.view) else GUESSED
+        found = dict.fromkeys(run.get("success_from") or earlier for run in runs)
+        return " and ".join(found) or UNKNOWN
+
+    @property
+    def held_out(self) -> bool:
+        """Whether training skipped all that its evaluations played."""
+        return bool(self.runs) and all(run.get("held_out") for run in self.runs.values())
+
+    @property
+    def last_step(self) -> float:
+        """Where its curves end. That is the budget, unless a last round of learning overran it."""
+        return max([self.view["steps"], *(r["metrics"]["step"][-1] for r in self.runs.values())])
 
     @property
     def label(self) -> str:
@@ -130,6 +158,22 @@ class Summary(NotebookDisplay):
     def scored(self) -> list[Group]:
         return [group for group in self.groups.values() if group.rates]
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know of its figures, each said once for the envs that it holds for."""
+        by_env: dict[str, list[Group]] = {}
+        for group in self.groups.values():
+            if group.runs:
+                by_env.setdefault(group.env, []).append(group)
+        said: dict[str, list[str]] = {}
+        for env, groups in by_env.items():
+            for note in _notes(groups, "cases" if self.has_own_unit else "levels"):
+                said.setdefault(note, []).append(env)
+        return [
+            note if len(envs) == len(by_env) else f"{', '.join(envs)}: {note}"
+            for note, envs in said.items()
+        ]
+
     def line(self, algo: str, arm: str) -> str:
         """A learner and an arm, by whichever of them differs within the study."""
         algos, arms = ({place[part] for place in self.groups} for part in (1, 2))
@@ -147,3 +191,22 @@ class Summary(NotebookDisplay):
         for group in self.groups.values():
             arms.setdefault((group.algo, group.arm), []).append(group)
         return (groups for groups in arms.values() if all(group.runs for group in groups))
+
+
+def _notes(groups: list[Group], things: str) -> Iterator[str]:
+    for source in dict.fromkeys(group.success_from for group in groups):
+        if source == UNKNOWN:
+            yield "Success is unknown, so only the return is shown. The key success can supply it."
+        elif source == GUESSED:
+            yield (
+                "An earlier release made these runs. Unless the env has is_success, their success "
+                "rate was guessed from the reward, and may count deaths."
+            )
+        else:
+            yield f"Success is from {source}."
+    if all(group.held_out for group in groups):
+        yield f"Evaluation is on {groups[0].view['eval_episodes']} held-out {things}."
+    else:
+        yield f"Training may have met the same {things} that evaluation plays."
+    if (last := max(group.last_step for group in groups)) > groups[0].view["steps"]:
+        yield f"Curves and final figures end past the budget, at step {last:,.0f} at the latest."

@@ -13,7 +13,7 @@ import numpy as np
 
 from llmguide.studies import stats
 from llmguide.studies.stats import Estimate, estimate
-from llmguide.studies.summary import Group, Summary, algo_label
+from llmguide.studies.summary import UNKNOWN, Group, Summary, algo_label
 
 Table = list[list[str]]
 """A header, and then the rows."""
@@ -30,18 +30,19 @@ _LATEX = str.maketrans(
 
 
 def figures(summary: Summary, group: Group) -> dict[str, Any]:
-    """The numbers of one row of the results."""
+    """The numbers of one row of the results, less those that need a success or a threshold."""
     budget, baseline = summary.view["steps"], summary.baseline(group)
-    found: dict[str, Any] = {
-        "solved": int(np.isfinite(group.reached).sum()),
-        "runs": len(group.runs),
-        "restricted_mean": estimate(lambda s: stats.restricted_mean(s[0], budget), [group.reached]),
-        "area": estimate(stats.interquartile_mean, [group.areas]),
-        "final_success": estimate(stats.interquartile_mean, [group.finals("success")]),
-        "final_return": estimate(stats.interquartile_mean, [group.finals("return")]),
-    }
-    if baseline is not None:
-        bound, ratio = stats.speed_up(baseline.reached, group.reached, budget)
+    found: dict[str, Any] = {"runs": len(group.runs)}
+    finals = {f"final_{metric}": group.finals(metric) for metric in ("success", "return")}
+    for name, values in {"area": group.areas, **finals}.items():
+        if len(values):
+            found[name] = estimate(stats.interquartile_mean, [values])
+    if not len(reached := group.reached):
+        return found
+    found["solved"] = int(np.isfinite(reached).sum())
+    found["restricted_mean"] = estimate(lambda s: stats.restricted_mean(s[0], budget), [reached])
+    if baseline is not None and len(baseline.reached):
+        bound, ratio = stats.speed_up(baseline.reached, reached, budget)
         found |= {"speed_up_is": _WORDS[bound], "speed_up": math.nan if bound == "?" else ratio}
     return found
 
@@ -49,7 +50,9 @@ def figures(summary: Summary, group: Group) -> dict[str, Any]:
 _WORDS = {"=": "exact", "≥": "lower bound", "≤": "upper bound", "?": "unknown"}
 
 
-def _shown(value: Estimate, form: str = ".2f") -> str:
+def _shown(value: Estimate | None, form: str = ".2f") -> str:
+    if value is None:
+        return UNKNOWN
     bounds = "" if math.isnan(value.low) else f" [{value.low:{form}}, {value.high:{form}}]"
     return f"{value.value:{form}}{bounds}"
 
@@ -72,12 +75,14 @@ def results_table(summary: Summary) -> Table:
         missing = group.planned - len(group.runs)
         if group.runs:
             found = figures(summary, group)
-            solved = f"{found['solved']} of {found['runs']}" + f" ({missing} missing)" * bool(
-                missing
-            )
-            censored = "≥ " * (found["solved"] < found["runs"])
-            row += [solved, censored + _shown(found["restricted_mean"], ",.0f"), _speed_up(found)]
-            row += [_shown(found["area"]), _shown(found["final_return"])]
+            lacking = f" ({missing} missing)" * bool(missing)
+            if "solved" in found:
+                censored = "≥ " * (found["solved"] < found["runs"])
+                row.append(f"{found['solved']} of {found['runs']}{lacking}")
+                row += [censored + _shown(found["restricted_mean"], ",.0f"), _speed_up(found)]
+            else:
+                row += [UNKNOWN + lacking, "", ""]
+            row += [_shown(found.get("area")), _shown(found["final_return"])]
         else:
             row += [f"{missing} missing", "", "", "", ""]
         rows.append(row)
@@ -89,9 +94,12 @@ def overall_table(summary: Summary) -> Table:
     for groups in summary.across_envs():
         areas = [group.areas for group in groups]
         finals = ([group.finals(metric) for group in groups] for metric in ("success", "return"))
-        means = [_shown(estimate(stats.interquartile_mean, each)) for each in (areas, *finals)]
+        means = [
+            _shown(estimate(stats.interquartile_mean, each) if all(map(len, each)) else None)
+            for each in (areas, *finals)
+        ]
         theirs = [other.areas for other in map(summary.baseline, groups) if other]
-        compared = len(theirs) == len(groups)
+        compared = len(theirs) == len(groups) and all(map(len, [*areas, *theirs]))
         chance = _shown(estimate(stats.improvement, [*areas, *theirs])) if compared else ""
         rows.append([algo_label(groups[0].algo), groups[0].label, *means, chance])
     return rows
@@ -194,13 +202,15 @@ def curve_rows(summary: Summary) -> Iterator[Sequence[Any]]:
 def figure_rows(summary: Summary) -> Iterator[Sequence[Any]]:
     plain = ("solved", "runs", "speed_up", "speed_up_is")
     bounded = ("restricted_mean", "area", "final_success", "final_return")
+    said = ("success_from", "held_out")
     columns = (name + part for name in bounded for part in ("", "_low", "_high"))
-    yield "env", "algo", "arm", "policy_invariant", "missing", *plain, *columns
+    yield "env", "algo", "arm", "policy_invariant", "missing", *plain, *columns, *said
     for group in summary.groups.values():
         found: dict[str, Any] = figures(summary, group) if group.runs else {"runs": 0}
         numbers = (number for name in bounded for number in found.get(name, [None] * 3))
         about = (group.label == group.arm, group.planned - len(group.runs))
-        yield group.env, group.algo, group.arm, *about, *map(found.get, plain), *numbers
+        place, labels = (group.env, group.algo, group.arm), (group.success_from, group.held_out)
+        yield *place, *about, *map(found.get, plain), *numbers, *labels
 
 
 def as_csv(rows: Iterable[Sequence[Any]]) -> str:

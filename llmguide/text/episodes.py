@@ -13,7 +13,7 @@ from llmguide.arguments import whole
 from llmguide.core import EnvSource, InputError
 from llmguide.envs.sources import create
 from llmguide.families.text import TextFamily
-from llmguide.family import family_of
+from llmguide.success import SuccessTest
 
 MAX_TURNS, MAX_REWARD = 10_000, 1e12
 
@@ -65,7 +65,7 @@ class LiveEpisode:
     def __init__(self, env: gym.Env, seed: int, own_rewards: bool = False) -> None:
         self._own_rewards = own_rewards
         self.env, self.seed, self.episode, self.over = env, seed, Episode(), False
-        self._reward, self._succeeded = 0.0, family_of(env).succeeded
+        self._success = SuccessTest(env)
         self._see(*env.reset(seed=seed))
 
     def take(self, action: str) -> None:
@@ -75,8 +75,8 @@ class LiveEpisode:
         episode.turns.append(
             Turn(self.observation, action, own if self._own_rewards else paid, self.actions)
         )
-        episode.success = self._succeeded(terminated, own, self._reward, info)
-        episode.terminated, self.over, self._reward = bool(terminated), terminated or truncated, own
+        episode.success = bool(self._success(obs, own, terminated, truncated, info).success)
+        episode.terminated, self.over = bool(terminated), terminated or truncated
         self._see(obs, info)
         if len(episode.turns) >= MAX_TURNS and not self.over:
             raise InputError(f"An episode ran for {MAX_TURNS:,} turns. Give the task a time limit.")

@@ -16,7 +16,7 @@ from llmguide.models.stored import Stored
 from llmguide.options import Options, fields_of
 from llmguide.planners.options import PlannerOptions
 from llmguide.training.curve import Curve
-from llmguide.training.run import Run
+from llmguide.training.run import Evaluation, Run
 from llmguide.training.spec import Role, RunOptions, RunSpec
 
 
@@ -91,7 +91,7 @@ class Algorithm(ABC):
     def steps_taken(self, run: Run) -> int: ...
 
     @abstractmethod
-    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> dict[str, float]:
+    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> Evaluation:
         """Its `metrics`, by the task's own reward."""
 
     @abstractmethod

@@ -25,17 +25,21 @@ class EpisodeRecorder(BaseCallback):
 
 
 class Evaluations(BaseCallback):
-    """Evaluates before training, and after the update that passes each of a curve's marks."""
+    """Evaluates before training, and after the update that passes each of a curve's marks.
 
-    def __init__(self, curve: Curve, evaluate: Callable[[], Mapping[str, float]]) -> None:
+    Where a rollout would run past the budget, training ends there instead. So the last evaluation
+    is of the policy that stood at the budget, whatever the size of an arm's rollouts.
+    """
+
+    def __init__(self, curve: Curve, evaluate: Callable[[], Mapping[str, float | None]]) -> None:
         super().__init__()
-        self._curve, self._evaluate = curve, evaluate
+        self._curve, self._evaluate, self._budget = curve, evaluate, int(curve.marks[-1])
 
     def _on_step(self) -> bool:
-        return True
+        return self.num_timesteps <= self._budget
 
     def _on_rollout_start(self) -> None:
-        self._curve.update(self.model.num_timesteps, self._evaluate)
+        self._curve.update(min(self.model.num_timesteps, self._budget), self._evaluate)
 
     def _on_training_end(self) -> None:
         self._on_rollout_start()

@@ -22,6 +22,7 @@ from llmguide.env_options import N_ENVS
 from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
+from llmguide.training.paying import taken_over
 from llmguide.training.recipes import RECIPES
 
 _MINIBATCHES = 4
@@ -31,8 +32,8 @@ class _RecipeLearner(FastLearner):
     """What `PPO` and `A2C` take from the recipe: their defaults, and the rising discount."""
 
     _algo: ClassVar[str]
-    discount_rise: tuple[float, float, float] | None = None
-    """The final discount, the share of the rise that is done, and the discount last set."""
+    discount_risen: float | None = None
+    """The share of the rise that is done. It is None in a model that another class saved."""
 
     def __init__(
         self, policy: str | type[ActorCriticPolicy], env: GymEnv | str, *args: Any, **kwargs: Any
@@ -52,6 +53,14 @@ class _RecipeLearner(FastLearner):
         if hasattr(self, "policy"):  # `load` builds it later, with the saved weights.
             # Random values would drown the shaping.
             torch.nn.init.zeros_(self.policy.value_net.weight)
+            self.discount_risen = 0.0
+
+    def _setup_model(self) -> None:
+        # A checkpoint of method 1 holds the discount of its moment as `gamma`, and γ beside it.
+        if rise := vars(self).pop("discount_rise", None):
+            final, self.discount_risen, last = rise
+            self.gamma = final if self.gamma == last else self.gamma
+        super()._setup_model()
 
     def learn(
         self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any
@@ -73,13 +82,21 @@ class _RecipeLearner(FastLearner):
         env = self.env
         if env is not None and not (hasattr(env, "step_arrays") or env.has_attr("last_plan")):
             warnings.warn("This env has no guidance. Wrap it with llmguide.wrap.", stacklevel=2)
+        shaped_with = _shaping_gamma(env or "").get("gamma", self.gamma)
+        if self.discount_risen is None and not math.isclose(shaped_with, self.gamma):
+            raise InputError(
+                f"This saved model has gamma={self.gamma:.4g}, which may be from the middle of the "
+                f"discount's rise, and the env has gamma={shaped_with}. Pass the one that you want "
+                "to both load and wrap."
+            )
         try:
-            return super().learn(total_timesteps, callbacks, *args, **kwargs)
+            with taken_over(env, self.gamma) as self._shaped_env:
+                return super().learn(total_timesteps, callbacks, *args, **kwargs)
         finally:
             self._drop_engine()
-            if own_schedule and self.discount_rise:  # Even if it was cut short.
-                final, _, last = self.discount_rise
-                self.discount_rise = (final, 1.0, last)
+            self._shaped_env, self.rollout_buffer.gamma = None, self.gamma
+            if own_schedule:  # Even if it was cut short.
+                self.discount_risen = 1.0
 
 
 class PPO(_RecipeLearner, sb3.PPO):
@@ -87,6 +104,7 @@ class PPO(_RecipeLearner, sb3.PPO):
 
     It takes the arguments of SB3's class, and saves files that SB3's class loads. Its value head
     starts at zero, `learn` raises the discount, and `ep_rew_mean` is the task's own return.
+    It adds the shaping itself, with its own `gamma`, so the wrappers around the env see none of it.
 
     Args:
         policy: An SB3 policy class, or the name of one, such as "MlpPolicy".
@@ -95,7 +113,7 @@ class PPO(_RecipeLearner, sb3.PPO):
         **kwargs: SB3's other arguments, by name. One that you pass replaces the recipe's.
             These defaults differ from SB3's:
 
-            - `gamma`, the final discount, is the one that the env is shaped with.
+            - `gamma`, the final discount, is the one that `wrap` was given.
             - `n_steps`, each env's steps in a rollout, gives about 512 steps over all envs.
             - `batch_size`, the steps in a minibatch, is a quarter of that rollout. It is 128 if
               you pass `n_steps`.
@@ -149,6 +167,7 @@ class A2C(_RecipeLearner, sb3.A2C):
 
     It takes the arguments of SB3's class, and saves files that SB3's class loads. Its value head
     starts at zero, `learn` raises the discount, and `ep_rew_mean` is the task's own return.
+    It adds the shaping itself, with its own `gamma`, so the wrappers around the env see none of it.
 
     Args:
         policy: An SB3 policy class, or the name of one, such as "MlpPolicy".
@@ -157,7 +176,7 @@ class A2C(_RecipeLearner, sb3.A2C):
         **kwargs: SB3's other arguments, by name. One that you pass replaces the recipe's.
             These defaults differ from SB3's:
 
-            - `gamma`, the final discount, is the one that the env is shaped with.
+            - `gamma`, the final discount, is the one that `wrap` was given.
             - `n_steps`, each env's steps in a rollout, gives about 128 steps over all envs.
             - `normalize_advantage` is True.
             - `learning_rate` is 0.001.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from types import CellType, FunctionType
 from typing import cast
 
 import gymnasium as gym
@@ -27,7 +28,7 @@ def training_envs(
 
     Those have a planner only for the sub-goal signal, and a role only if it is a memory.
     """
-    role = spec.role
+    role, source = spec.role, _as_it_stands(spec.env)
     venv = _with_role(role, spec.env, planner, options, spec.seed)
     if isinstance(made := getattr(venv, "abstraction", None), Route):
         options = options.model_copy(update={"abstraction": made})
@@ -35,13 +36,33 @@ def training_envs(
     def acting_envs(**changes: object) -> VecEnv:
         return _with_role(
             role if role and role.policy_invariant else None,
-            spec.env,
+            source,
             planner if options.subgoal_obs else None,
-            options.model_copy(update=changes),
+            options.model_copy(update={"held_out": 0, **changes}),
             None,
         )
 
     return venv, acting_envs
+
+
+def _as_it_stands(source: EnvSource) -> EnvSource:
+    """A lambda with its variables as they are now, so that a run is evaluated in its own env.
+
+    One that was made in a loop would otherwise build the last env of the loop.
+    """
+    if not (isinstance(source, FunctionType) and source.__code__.co_name == "<lambda>"):
+        return source
+    cells = tuple(map(_copied, source.__closure__ or ()))
+    twin = FunctionType(source.__code__, dict(source.__globals__), None, source.__defaults__, cells)
+    twin.__kwdefaults__ = source.__kwdefaults__
+    return twin
+
+
+def _copied(cell: CellType) -> CellType:
+    try:
+        return CellType(cell.cell_contents)
+    except ValueError:  # Its variable has no value yet.
+        return cell
 
 
 def _with_role(
@@ -58,6 +79,7 @@ def _with_role(
     plain = vector_env(source, planner, options.model_copy(update={"compiled": False}), seed)
     venv = PlainVecEnv([partial(role.wrap, env) for env in cast(PlainVecEnv, plain).envs])
     venv.seed(chosen_seed(seed))
+    venv.held_out = cast(PlainVecEnv, plain).held_out
     return venv
 
 

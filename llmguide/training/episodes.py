@@ -10,6 +10,7 @@ import numpy as np
 
 from llmguide.arguments import one_of
 from llmguide.core import InputError, Record
+from llmguide.success import FROM_FLAG, HOW_TO_GIVE
 
 WINDOW = 100
 
@@ -21,16 +22,18 @@ class Episodes:
     Attributes:
         steps: The run's step count at each ending.
         returns: The sum of the task's own rewards in each.
-        successes: Whether each succeeded.
+        successes: Whether each succeeded, or None for each where success is unknown.
+        success_from: What told a success, in words. It is None where success is unknown.
         achievements: Their names, in an env that reports any, as Crafter does.
         unlocked: For each episode, whether it earned each of them.
     """
 
     steps: list[int] = field(default_factory=list, repr=False)
     returns: list[float] = field(default_factory=list, repr=False)
-    successes: list[bool] = field(default_factory=list, repr=False)
+    successes: list[bool | None] = field(default_factory=list, repr=False)
     unlocked: list[tuple[bool, ...]] = field(default_factory=list, repr=False)
     achievements: tuple[str, ...] = field(default=(), repr=False)
+    success_from: str | None = None
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -39,10 +42,16 @@ class Episodes:
         own = final_info["llmguide"]
         self.steps.append(step)
         self.returns.append(own["task_return"])
-        self.successes.append(own["success"])
+        self._note_source(source := own["success_from"])
+        self.successes.append(own["success"] if source == self.success_from else False)
         if isinstance(counts := final_info.get("achievements"), Mapping):
             self.achievements = self.achievements or tuple(counts)
             self.unlocked.append(tuple(bool(counts.get(name)) for name in self.achievements))
+
+    def _note_source(self, source: str | None) -> None:
+        """An env may set its flag in some episodes only. Once it has, that flag alone counts."""
+        if source != self.success_from and (self.success_from is None or source == FROM_FLAG):
+            self.successes[:], self.success_from = [False] * len(self.successes), source
 
     def achievement_rates(self, until: float = np.inf) -> dict[str, float]:
         """The percentage that earned each achievement, of the episodes that ended by `until`.
@@ -68,10 +77,12 @@ class Episodes:
         """After each episode, the mean of the last 100, or of all so far.
 
         Args:
-            metric: "return" or "success".
+            metric: "return", or "success" where that is known.
         """
         is_return = one_of("metric", metric, ("return", "success")) == "return"
-        totals = np.cumsum([0.0, *(self.returns if is_return else self.successes)])
+        if not is_return and self.successes[-1:] == [None]:
+            raise InputError(f"Success is unknown in this env, so use the return. {HOW_TO_GIVE}.")
+        totals = np.cumsum(np.array([0, *(self.returns if is_return else self.successes)], float))
         ends = np.arange(1, len(totals))
         starts = np.maximum(ends - WINDOW, 0)
         return (totals[ends] - totals[starts]) / (ends - starts)

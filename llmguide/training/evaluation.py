@@ -1,4 +1,4 @@
-"""Scores a model on levels that no run trains on, by the task's own reward."""
+"""Scores a model on the evaluation seeds, by the task's own reward."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ import numpy as np
 from llmguide.abstractions.episodes import LONGEST_EPISODE
 from llmguide.training.episodes import Episodes
 from llmguide.training.generators import own_draws
-from llmguide.training.run import Model
+from llmguide.training.run import Evaluation, Run
 
 
-def play_held_out(model: Model, venv: Any, deterministic: bool = False) -> dict[str, float]:
+def play_evaluation(run: Run, venv: Any, deterministic: bool = False) -> Evaluation:
     """The mean "return" and "success" of one whole episode in each env of `venv`.
 
     The draws are the same each time, and leave the generators that training uses as they were.
     """
-    venv.hold_out()
-    obs, log, space = venv.reset(), Episodes(), venv.action_space
+    venv.use_evaluation_seeds()
+    model, log = run.model, Episodes(success_from=run.episodes.success_from)
+    obs, space = venv.reset(), venv.action_space
     actions = np.zeros((venv.num_envs, *space.shape), space.dtype)
     playing, rng = np.arange(venv.num_envs), np.random.default_rng(0)
     with own_draws(model.device, seed=0):
@@ -33,4 +34,6 @@ def play_held_out(model: Model, venv: Any, deterministic: bool = False) -> dict[
                 log.add(0, infos[env])
             if not len(playing := playing[~over]):
                 break
-    return {"return": float(np.mean(log.returns)), "success": float(np.mean(log.successes))}
+    run.episodes._note_source(log.success_from)
+    success = float(np.mean(np.array(log.successes, float))) if log.success_from else None
+    return {"return": float(np.mean(log.returns)), "success": success}

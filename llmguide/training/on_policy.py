@@ -92,7 +92,8 @@ class OnPolicyAlgorithm(VectorAlgorithm):
         from llmguide.training.imitation import Imitation
 
         own = cast(OnPolicyOptions, run.spec.own)
-        callbacks = [RisingDiscount(own.start_discount, own.rise_steps), *super().callbacks(run)]
+        # After any bonus, since it reads the rewards as the learner will store them.
+        callbacks = [*super().callbacks(run), RisingDiscount(own.start_discount, own.rise_steps)]
         if own.imitation:
             fading = min(own.rise_steps, LATEST_SHARE * run.spec.steps)
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))

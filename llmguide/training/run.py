@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -38,6 +38,9 @@ MAX_EPISODES = 4096
 Model = Any
 """Whatever an algorithm builds."""
 
+Evaluation = Mapping[str, Any]
+"""The mean of each metric, which is None for a success that is unknown."""
+
 _version = cache(version)
 
 
@@ -54,7 +57,7 @@ class ModelKeeper(Protocol):
 
     def steps_taken(self, run: Run) -> int: ...
 
-    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> dict[str, float]: ...
+    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> Evaluation: ...
 
     def save(self, run: Run, folder: Path) -> None: ...
 
@@ -91,8 +94,10 @@ class Run(NotebookDisplay):
     def complete(self) -> bool:
         return self.algorithm.steps_taken(self) >= self.spec.steps
 
-    def evaluate(self, episodes: int = 100, *, deterministic: bool = False) -> dict[str, float]:
-        """The mean "return" and "success" in the real env, on seeds that training never uses.
+    def evaluate(self, episodes: int = 100, *, deterministic: bool = False) -> Evaluation:
+        """The mean "return" and "success" in the real env. "success" is None where it is unknown.
+
+        Training never met the layouts of the first `settings["held_out"]` episodes, which may be 0.
 
         Args:
             episodes: How many to play, up to 4,096. Their seeds count up from 0.
@@ -105,9 +110,10 @@ class Run(NotebookDisplay):
     def summary(self) -> Record:
         """The contents of run.json."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
+        log = self.episodes
         last = {
-            metric: float(self.episodes.curve(metric)[-1]) if len(self.episodes) else None
-            for metric in ("return", "success")
+            "return": float(log.curve()[-1]) if len(log) else None,
+            "success": float(log.curve("success")[-1]) if len(log) and log.success_from else None,
         }
         return {
             "format": "llmguide-run",
@@ -118,6 +124,7 @@ class Run(NotebookDisplay):
             "steps": self.algorithm.steps_taken(self),
             "episodes": len(self.episodes),
             "last_100_episodes": last,
+            "success_from": log.success_from,
             "seconds": round(self.seconds, 3),
             "planning": planning,
             "cuda_graphs": getattr(self.model, "cuda_graphs", None)
@@ -142,7 +149,12 @@ class Run(NotebookDisplay):
         self.algorithm.save(self, place)
         with replacing(place / EPISODES_FILE) as path, path.open("w", newline="") as file:
             log = self.episodes
-            rows = zip(log.steps, log.returns, map(int, log.successes), strict=True)
+            rows = zip(
+                log.steps,
+                log.returns,
+                (None if won is None else int(won) for won in log.successes),
+                strict=True,
+            )
             csv.writer(file).writerows([("step", "return", "success"), *rows])
         text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
         write_text(place / SUMMARY_FILE, text + "\n")

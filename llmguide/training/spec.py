@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Protocol, Self
+from typing import Annotated, Protocol, Self, cast
 
 import gymnasium as gym
 from pydantic import BeforeValidator, Field, SkipValidation, model_validator
 
 from llmguide.arguments import MAX_SEED, Whole
-from llmguide.core import EnvSource, InputError, Planner, Record
+from llmguide.core import EnvSource, InputError, Planner, Record, SuccessSpec
 from llmguide.models import DEFAULT_MODEL
 from llmguide.options import Options
 from llmguide.planners.factory import PlannerSpec, is_none
 from llmguide.planners.options import PlannerOptions
+from llmguide.success import name_of_success
 
 METHOD = 2
 """It rises whenever the same settings would give other results: with a new recipe, default or rule
@@ -81,6 +82,7 @@ class RunSpec(RunOptions):
     def record(self, planner: str) -> Record:
         """For run.json. A planner that was passed as an object does not tell its options."""
         env, named = self.env, isinstance(self.planner, str) and not is_none(self.planner)
+        given = cast(SuccessSpec, self.options.get("success"))
         left_out = {"transcript", *RunOptions.model_fields}
         return {
             "env": env if isinstance(env, str) else getattr(env, "__name__", "a function"),
@@ -88,4 +90,5 @@ class RunSpec(RunOptions):
             "planner": planner,
             "planner_options": self.planner_options.model_dump(exclude=left_out) if named else None,
             **self.options,
+            **({"success": name_of_success(given)} if given else {}),
         }

@@ -16,6 +16,7 @@ from stable_baselines3.common.logger import Logger
 from llmguide.core import InputError
 from llmguide.outputs import own_file, replacing
 from llmguide.training.q_settings import QSettings
+from llmguide.training.stepping import steps_by_arrays
 
 FORMAT_VERSION = 1
 MAX_ENTRIES = 20_000_000
@@ -123,7 +124,8 @@ class TabularQ:
         draws = zip(rows, self._rng.random((len(rows), 2)).tolist(), strict=True)
         picks = [int(u * len(row)) if v < epsilon else _best(row, u) for row, (u, v) in draws]
         actions = np.array(picks) + self._first
-        obs, rewards, dones, infos = self.env.step_arrays(actions)
+        quick = steps_by_arrays(self.env, callbacks)
+        obs, rewards, dones, infos = (self.env.step_arrays if quick else self.env.step)(actions)
         self.num_timesteps += len(rows)
         step = {
             "actions": actions,

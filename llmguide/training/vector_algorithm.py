@@ -25,7 +25,7 @@ from llmguide.outputs import replacing
 from llmguide.planners.factory import as_planner, is_none, name_of
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
-from llmguide.training.run import MODEL_FILE, Model, Run
+from llmguide.training.run import MODEL_FILE, Evaluation, Model, Run
 from llmguide.training.spec import RunSpec
 
 if TYPE_CHECKING:
@@ -147,10 +147,15 @@ class VectorAlgorithm(Algorithm):
                 f"The abstraction's rollouts took {model.num_timesteps:,} steps, which leaves none "
                 f"of the {spec.steps:,} for training. Raise steps."
             )
-        invariant = (planner is None or envs.shaping != "medic") and not own.count_bonus
+        if (inner := getattr(venv, "shaping_gamma", envs.gamma)) != envs.gamma:
+            raise InputError(
+                f"This env is shaped already, with gamma={inner}. Pass the same gamma."
+            )
+        invariant = getattr(venv, "policy_invariant", True) and not own.count_bonus
         settings = spec.record(name_of(planner)) | {
             "policy_invariant": invariant and (role is None or role.policy_invariant),
             "levels": getattr(venv, "levels", None),
+            "held_out": getattr(venv, "held_out", 0),
             "policy": policy,
             "device": str(device),
         }
@@ -173,13 +178,13 @@ class VectorAlgorithm(Algorithm):
         self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
     ) -> None:
         from llmguide.training.callbacks import Evaluations, ProgressBar
-        from llmguide.training.evaluation import play_held_out
+        from llmguide.training.evaluation import play_evaluation
 
         callbacks = [list(run.callbacks) for run in runs]
         with ExitStack() as stack:
             for run, curve, its_own in zip(runs, curves, callbacks, strict=False):
                 venv = run.acting_envs(n_envs=curve.episodes, levels=curve.episodes)
-                play = partial(play_held_out, run.model, stack.enter_context(closing(venv)))
+                play = partial(play_evaluation, run, stack.enter_context(closing(venv)))
                 its_own.append(Evaluations(curve, play))
             for run, its_own in zip(runs, callbacks, strict=True) if progress else ():
                 label = f"{self.name.upper()}, seed {run.spec.seed}"
@@ -196,17 +201,16 @@ class VectorAlgorithm(Algorithm):
                 left = run.spec.steps - model.num_timesteps
                 model.learn(left, its_own, reset_num_timesteps=False)
             finally:
-                model.gamma = _envs(run.spec).gamma
                 run.seconds = time.perf_counter() - start
 
     def steps_taken(self, run: Run) -> int:
         return run.model.num_timesteps
 
-    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> dict[str, float]:
-        from llmguide.training.evaluation import play_held_out
+    def evaluate(self, run: Run, episodes: int, deterministic: bool) -> Evaluation:
+        from llmguide.training.evaluation import play_evaluation
 
         with closing(run.acting_envs(n_envs=episodes, compiled=False)) as venv:
-            return play_held_out(run.model, venv, deterministic)
+            return play_evaluation(run, venv, deterministic)
 
     def save(self, run: Run, folder: Path) -> None:
         with replacing(folder / MODEL_FILE) as path:
@@ -225,11 +229,15 @@ class VectorAlgorithm(Algorithm):
             raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
         options["abstraction"] = route = None if is_none(spec.planner) else route and route.strip()
         options["policy"] = self.policy_for(_own(spec).policy, env.observation_space)
-        learner = options.pop("settings")
-        return Stored({"options": options, "learner": learner}, references=(route or "",))
+        learner, success = options.pop("settings"), cast(str | None, options["success"])
+        return Stored(
+            {"options": options, "learner": learner}, references=(route or "", success or "")
+        )
 
     def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
-        return {**settings["options"], "settings": settings["learner"]}
+        held_out = settings["options"]["held_out"]
+        held_out = held_out and max(held_out, settings["eval_episodes"])
+        return {**settings["options"], "held_out": held_out, "settings": settings["learner"]}
 
     def stored_defaults(self, settings: Record) -> dict[str, object]:
         options = self.env_options.defaults() | self.options.defaults()
@@ -247,6 +255,8 @@ class VectorAlgorithm(Algorithm):
             **({"achievement_rates": rates} if rates and _envs(run.spec).goal is None else {}),
             **({"role": asdict(account)} if account else {}),
             "unit": "env steps",
+            "held_out": bool(run.settings["held_out"]),
+            "success_from": run.episodes.success_from,
             "episodes": len(run.episodes),
             "hidden_state": hidden_state(run.spec.env, _envs(run.spec), run.model.get_env())
             if run.planning

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from llmguide import registry
 from llmguide.arguments import MAX_SEED, number, whole
-from llmguide.core import InputError, RouteSpec
+from llmguide.core import InputError, RouteSpec, SuccessSpec
 from llmguide.env_options import GAMMA, ShapingOptions
 from llmguide.planners.factory import PlannerSpec
 from llmguide.shaping.audit.findings import Audit, gathered
@@ -27,6 +27,7 @@ def audit(
     *,
     abstraction: RouteSpec = None,
     shaping: str = "dense",
+    success: SuccessSpec = None,
     start_discount: float = 0.5,
     steps: int = 10_000,
     plans: int = 3,
@@ -41,6 +42,7 @@ def audit(
         gamma: The learner's final discount.
         abstraction: As in `wrap`.
         shaping: As in `wrap`.
+        success: As in `wrap`.
         start_discount: The learner's first discount, at which the shaping must not pay for dying.
         steps: How many steps of random play.
         plans: How many episodes' plans to try in the real env.
@@ -58,10 +60,16 @@ def audit(
     seed, shaped = whole("seed", seed, 0, MAX_SEED), _shaped_layer(env)
     if shaped is None:
         env = shaped = wrap(
-            env, planner, gamma, abstraction=abstraction, shaping=shaping, max_unplanned=1.0
+            env,
+            planner,
+            gamma,
+            abstraction=abstraction,
+            shaping=shaping,
+            success=success,
+            max_unplanned=1.0,
         )
-    elif abstraction is not None:
-        raise InputError("This env is shaped already, so leave out abstraction.")
+    elif abstraction is not None or success is not None:
+        raise InputError("This env is shaped already, so leave out abstraction and success.")
     if not hasattr(shaped, "abstraction"):
         raise InputError(
             "With no planner there is no shaping to audit. Name one, such as 'search'."

@@ -16,6 +16,7 @@ import numpy as np
 from llmguide.abstractions.episodes import random_actions
 from llmguide.core import Action, NoPlanError, Plan, Problem, State
 from llmguide.shaping.wrapper import ShapedEnv
+from llmguide.success import FROM_ABSTRACTION, pays_off
 
 
 class Point(NamedTuple):
@@ -64,6 +65,7 @@ class Player:
         self.env, self.shaped, self._seed, self._keep = env, shaped, seed, keep
         self.rng = np.random.default_rng(seed)
         self.subgoal: str | None = None
+        self._reward = 0.0
 
     def at_random(self, steps: int) -> list[Trace]:
         traces: list[Trace] = []
@@ -78,12 +80,27 @@ class Player:
 
     def reset(self, seed: int) -> dict[str, Any] | None:
         """None where there is no plan, and the env will not go on without one."""
+        self._reward = 0.0
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "An episode has no plan")
                 return self.env.reset(seed=seed)[1]
         except NoPlanError:
             return None
+
+    def step(self, action: Action) -> tuple[float, bool, bool, bool, dict[str, Any]]:
+        """The reward, whether the env terminated, was truncated and shows its goal, and the info.
+
+        An abstraction's goal cannot be checked against itself. So where nothing else tells a
+        success, the ending's reward is the evidence, and must stand out to contradict that goal.
+        """
+        _, paid, terminated, truncated, info = self.env.step(action)
+        own = info["llmguide"]
+        previous, self._reward, at_goal = self._reward, own["task_reward"], own["success"]
+        if own["success_from"] in (None, FROM_ABSTRACTION):
+            stands_out = at_goal is not False or self._reward > max(previous, 0)
+            at_goal = terminated and stands_out and pays_off(self._reward, previous)
+        return float(paid), terminated, truncated, at_goal, info
 
     def play(self, seed: int, actions: Iterable[Action]) -> Trace:
         info, shaped = self.reset(seed), self.shaped
@@ -95,11 +112,11 @@ class Player:
 
     def _steps(self, trace: Trace, before: Point, actions: Iterable[Action]) -> Iterator[Step]:
         for action in actions:
-            _, paid, terminated, truncated, info = self.env.step(action)
+            paid, terminated, truncated, at_goal, info = self.step(action)
             own, after = info["llmguide"], self.point(info)
             reward = own["task_reward"]
-            extra, executed = float(paid) - reward, info.get("executed_action", action)
-            yield Step(before, action, executed, after, reward, extra, terminated, own["success"])
+            extra, executed = paid - reward, info.get("executed_action", action)
+            yield Step(before, action, executed, after, reward, extra, terminated, at_goal)
             if terminated or truncated:
                 trace.truncated = not terminated
                 return

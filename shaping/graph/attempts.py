@@ -101,9 +101,9 @@ def _stride(
 ) -> Iterator[tuple[list[Action], Point, str]]:
     player.reset(seed)
     for action in actions:
-        player.env.step(action)
+        player.step(action)
     for action in islice(random_actions(player.env.action_space, player.rng), _STRIDE):
-        _, _, terminated, truncated, info = player.env.step(action)
+        _, terminated, truncated, at_goal, info = player.step(action)
         actions = [*actions, action]
         ending = "failure" if terminated else "time" if truncated else "none"
-        yield actions, player.point(info), "success" if info["llmguide"]["success"] else ending
+        yield actions, player.point(info), "success" if at_goal else ending

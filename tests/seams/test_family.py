@@ -9,7 +9,7 @@ import pytest
 
 import llmguide
 from llmguide import InputError, registry
-from llmguide.core import Potential, Violation, Wording
+from llmguide.core import GoalTest, Potential, Violation, Wording
 from llmguide.envs.plain import PlainVecEnv
 from llmguide.family import Family
 from llmguide.shaping.potentials import SIGNAL_SIZE
@@ -35,7 +35,7 @@ class Ladder(gym.Env):
     def step(self, action):
         self.rung, self.time = self.rung + 1 if action == self.up else 0, self.time + 1
         won = self.rung == TOP
-        return self.rung, float(won), won, self.time == 40, {"at the top": won}
+        return self.rung, float(won), won, self.time == 40, {}
 
     def render(self):
         return np.full((36, 36, 3), 20 * self.rung, np.uint8)
@@ -96,6 +96,13 @@ class LadderVecEnv(PlainVecEnv):
     pass
 
 
+class AtTheTop(GoalTest):
+    source = "the ladder's top"
+
+    def reached(self, obs, terminated):
+        return obs == TOP
+
+
 class LadderFamily(Family):
     name = "ladder"
 
@@ -121,8 +128,8 @@ class LadderFamily(Family):
     def vector_env(self, env, options, guide):
         return LadderVecEnv([lambda: llmguide.make(Ladder, planner=guide)] * options.n_envs)
 
-    def succeeded(self, terminated, reward, previous, info):
-        return info["at the top"]
+    def goal_test(self, env):
+        return AtTheTop()
 
 
 registry.FAMILIES["ladder"] = LadderFamily

@@ -39,7 +39,7 @@ def test_learn_raises_the_discount_once(own, first):
     model, seen = llmguide.A2C("MlpPolicy", llmguide.make_vec(LEVEL, planner="search")), []
 
     def note(_locals, _globals):
-        seen.append(model.gamma)
+        seen.append(model.rollout_buffer.gamma)
         return True
 
     model.learn(6000, [CallbackList(own), note])
@@ -68,7 +68,7 @@ def test_the_rise_goes_on_from_a_checkpoint_and_is_not_made_twice(tmp_path):
     venv, seen = llmguide.make_vec(LEVEL, planner="search"), []
 
     def note(local, _globals):
-        seen.append(local["self"].gamma)
+        seen.append(local["self"].rollout_buffer.gamma)
         if len(seen) == 100:
             local["self"].save(tmp_path / "midway")
         return True
@@ -78,7 +78,7 @@ def test_the_rise_goes_on_from_a_checkpoint_and_is_not_made_twice(tmp_path):
     assert seen == sorted(seen)
     saved, seen[:] = seen[99], []
     loaded = llmguide.A2C.load(tmp_path / "midway", venv)
-    assert loaded.gamma == saved < 0.7
+    assert (loaded.gamma, saved < 0.7) == (0.99, True)
     loaded.learn(3200, note)
     assert (seen[0], seen[-1]) == (saved, 0.99)
 
@@ -95,7 +95,7 @@ def test_train_builds_the_same_class_which_then_goes_on_at_gamma(algo, last_step
 
 
 class CopiesInfo(gym.Wrapper):
-    """It also keeps the returns of the episodes that have ended, by the task and by the shaping."""
+    """It also keeps the returns of the episodes that have ended, without and with the shaping."""
 
     def __init__(self, env):
         super().__init__(env)
@@ -104,7 +104,7 @@ class CopiesInfo(gym.Wrapper):
     def step(self, action):
         obs, reward, terminated, truncated, info = self.env.step(action)
         self.task[-1] += info["llmguide"]["task_reward"]
-        self.shaped[-1] += reward
+        self.shaped[-1] += info["llmguide"]["reward"]
         if terminated or truncated:
             self.task.append(0.0)
             self.shaped.append(0.0)

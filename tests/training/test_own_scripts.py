@@ -1,4 +1,4 @@
-"""Stock SB3 on our envs: the rising discount, its warnings, and what gets logged."""
+"""Stock SB3 on our envs: the rising discount, its refusals, and what gets logged."""
 
 import warnings
 
@@ -35,8 +35,8 @@ def discounts(model, steps, callback, **options):
     seen = []
     watch = Hooks(end=lambda c: seen.append((c.model.gamma, c.model.rollout_buffer.gamma)))
     model.learn(steps, [callback, watch], **options)
-    assert all(own == buffers for own, buffers in seen)
-    return [own for own, _ in seen]
+    assert {own for own, _ in seen} == {0.99}
+    return [buffers for _, buffers in seen]
 
 
 @pytest.mark.parametrize("steps", [1, 10, 15, 95, 400])
@@ -60,11 +60,12 @@ def test_the_rise_takes_its_steps_and_is_not_repeated():
         (compiled, 0.999, "same gamma"),
         (lambda: VecNormalize(compiled()), 0.99, "norm_reward=False"),
         (lambda: VecNormalize(DummyVecEnv([wrapped])), 0.99, "norm_reward=False"),
-        (lambda: ClipReward(wrapped(), 0, 1), 0.99, "ClipReward clips"),
+        (lambda: SubprocVecEnv([lambda: ClipReward(wrapped(), 0, 1)], "fork"), 0.99, "outside"),
+        (lambda: ClipReward(wrapped(), 0, 1), 0.99, "ClipReward"),
     ],
 )
-def test_warnings(build, gamma, message):
-    with pytest.warns(UserWarning, match=message):
+def test_a_set_up_that_spoils_the_shaping_is_refused(build, gamma, message):
+    with pytest.raises(llmguide.InputError, match=message):
         A2C("MlpPolicy", build(), gamma=gamma).learn(10, RisingDiscount())
 
 
@@ -124,5 +125,5 @@ def test_evaluate_policy_reports_the_tasks_return(build):
 
 def test_monitor_files(tmp_path):
     inside = wrapped(lambda env: Monitor(env, str(tmp_path / "inside")))
-    with pytest.warns(UserWarning, match="CSV file will hold shaped returns"):
+    with pytest.raises(llmguide.InputError, match="file would hold shaped returns"):
         A2C("MlpPolicy", Monitor(inside, str(tmp_path / "outside"))).learn(10, RisingDiscount())

@@ -53,7 +53,8 @@ def test_the_main_job(algo, stock, tmp_path):
 )
 def test_variants_train_save_and_evaluate(options, tmp_path):
     run = quick(**options, out=tmp_path)
-    assert 0 <= run.evaluate(2)["success"] <= 1
+    known = options.get("name") != "CartPole-v1"
+    assert run.evaluate(2)["success"] in ((0, 0.5, 1) if known else [None])
     summary = json.loads((tmp_path / "run.json").read_text())
     assert (summary["version"], summary["complete"], summary["steps"]) == (1, True, 1024)
     assert summary["settings"]["policy_invariant"] == (options.get("shaping") != "medic")

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from llmguide.abstractions.graph.goals import ObservedGoal
 from llmguide.abstractions.graph.observed import (
     MAX_PROBLEMS,
     ObservedAbstraction,
@@ -22,7 +23,7 @@ from llmguide.abstractions.graph.pddl.model import Atom, Domain, Instance, types
 from llmguide.abstractions.graph.pddl.problem import PddlProblem
 from llmguide.abstractions.graph.pddl.reader import PathOrText, read_domain, read_goal
 from llmguide.arguments import check_functions, unknown
-from llmguide.core import InputError
+from llmguide.core import GoalTest, InputError
 
 Fact = str | Sequence[object]
 
@@ -66,6 +67,10 @@ class FromPddl(Scale):
         """
         return _PddlAbstraction(self, self._domain)
 
+    def goal_test(self) -> GoalTest:
+        reader = _PddlAbstraction(self, self._domain)
+        return ObservedGoal(reader.at_goal, reader.ground)
+
 
 class _PddlAbstraction(ObservedAbstraction):
     _current: PddlProblem
@@ -101,6 +106,9 @@ class _PddlAbstraction(ObservedAbstraction):
                 self._bits[fact] = task.state([fact])
             state |= self._bits[fact]
         return ObservedState(state, obs)
+
+    def at_goal(self, obs: object) -> bool:
+        return self._current.is_goal(self.observe(obs).state)
 
     def _facts(self, obs: object) -> list[Atom]:
         def listed(obs: object) -> list[Fact]:

@@ -11,10 +11,11 @@ from gymnasium import spaces
 
 from llmguide.abstractions.crafter import scene as c
 from llmguide.arguments import one_of, whole
-from llmguide.core import InputError
+from llmguide.core import GoalTest, InputError, Observation
 from llmguide.envs.crafter.pixels import paint
 from llmguide.envs.crafter.stock import StockGame
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
+from llmguide.envs.crafter.worlds import world_seed
 
 PIXELS, RENDERED = 64, 504
 
@@ -51,6 +52,11 @@ class CrafterEnv(gym.Env):
             self.choose_goal(goal)
         self.game, self.scenes = StockGame(), np.zeros(1, c.SCENE)
         self._seed, self._episode, self._over = 0, 0, True
+
+    @property
+    def world(self) -> int:
+        """The seed of the world in play."""
+        return world_seed(self._seed, self._episode)
 
     def choose_goal(self, goal: str) -> None:
         self.goal = one_of("goal", re.sub(r"[\s-]+", "_", str(goal).strip()), c.ACHIEVEMENTS)
@@ -94,6 +100,18 @@ class CrafterEnv(gym.Env):
             return self.picture(PIXELS), info
         write_symbols(self.scenes, 0, obs := np.empty(SYMBOLS, np.float32))
         return obs, info
+
+
+class AchievementGoal(GoalTest):
+    """For where a wrapper drops the env's `is_success`."""
+
+    source = "the game's achievements"
+
+    def __init__(self, env: CrafterEnv) -> None:
+        self._env = env
+
+    def reached(self, obs: Observation, terminated: bool) -> bool:
+        return game_info({}, self._env.game._player.achievements, self._env.goal)["is_success"]
 
 
 def game_info(

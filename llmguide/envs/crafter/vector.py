@@ -26,6 +26,7 @@ from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
 from llmguide.shaping.crafter.potential import PHRASES, PROGRESS, READS, measure, write_signal
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
+from llmguide.success import FROM_FLAG, Outcome
 
 _SETTINGS = np.dtype(
     [
@@ -67,7 +68,7 @@ class CrafterVecEnv(ArrayVecEnv):
         size = SYMBOLS + SIGNAL_SIZE * options.subgoal_obs
         super().__init__(n_envs, spaces.Box(0, 1, (size,), np.float32), env.action_space)
         if guide is not None:
-            self.shaping_gamma, self.planning = options.gamma, guide.stats
+            self._note_guide(guide, options)
         goal = c.ACHIEVEMENTS.index(env.goal) if env.goal else -1
         shaping = (READS.get(options.shaping, 0), options.shaping != "none", False)
         self._settings = np.array([(options.gamma, goal, env.length, *shaping)], _SETTINGS)
@@ -82,7 +83,7 @@ class CrafterVecEnv(ArrayVecEnv):
 
     def _start_all(self, seed: int | None) -> np.ndarray:
         if seed is not None:
-            seeds = self._everyone if self._held_out else training_seeds(seed, self.num_envs)
+            seeds = self._everyone if self._evaluating else training_seeds(seed, self.num_envs)
             self._streams = [[each, 0] for each in seeds.tolist()]
         if self._guide is not None and self._result is None:
             self._result = result = self._guide.plan(problem := problem_of(self._goal))
@@ -97,6 +98,8 @@ class CrafterVecEnv(ArrayVecEnv):
         if self._guide is not None:
             self._guide.count(1, not self._settings["planned"][0])
         self._streams[env][1] += 1
+        while world_seed(*self._streams[env]) in self._skipped:
+            self._streams[env][1] += 1
         self._random.seed(world_seed(*self._streams[env]))
         generate(self._random, self._scenes[env : env + 1], self._games[env : env + 1])
         self._progress[env], self._slots[env] = 0, 0
@@ -158,8 +161,9 @@ class _Infos(LazyInfos):
     def _build(self, index: int, slot: tuple[Any, ...]) -> dict[str, Any]:
         reward, total, shaping, potential, subgoal, length, terminated, truncated, *_ = slot
         info = {**_game_info(slot, self._goal), "TimeLimit.truncated": truncated}
+        outcome = Outcome(info["is_success"], FROM_FLAG)
         info["llmguide"] = step_signals(
-            reward, total, info["is_success"], shaping, potential, _phrase(subgoal)
+            reward, total, reward + shaping, outcome, shaping, potential, _phrase(subgoal)
         )
         if not (terminated or truncated):
             return info

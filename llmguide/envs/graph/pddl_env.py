@@ -58,7 +58,7 @@ class PddlEnv(gym.Env):
         if operator.precondition.holds(self.state):
             self.state = operator.after(self.state)
         done = self.problem.is_goal(self.state)
-        return self._observation(), float(done), done, False, {}
+        return self._observation(), float(done), done, False, {"is_success": done}
 
     def action_masks(self) -> np.ndarray:
         return np.array([each.precondition.holds(self.state) for each in self._operators])

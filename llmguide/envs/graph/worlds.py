@@ -72,7 +72,8 @@ class World(gym.Env):
         outcome = BLOCKED if mark == "#" else self.enter(mark, target, move)
         if outcome != BLOCKED:
             self.place = target
-        return self._observation(), float(outcome == WON), outcome >= LOST, False, {}
+        won = outcome == WON
+        return self._observation(), float(won), outcome >= LOST, False, {"is_success": won}
 
     def render(self) -> Any:
         rows = [list(row.replace("@", ".")) for row in self.MAP]

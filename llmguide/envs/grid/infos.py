@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from llmguide.abstractions.grid.goals import FROM_MISSION
 from llmguide.envs.arrays import LazyInfos
 from llmguide.envs.grid.pool import LevelPool
 from llmguide.shaping.signals import InfoLoggingTaskReturn, step_signals
+from llmguide.success import Outcome
+
+_OUTCOMES = (Outcome(False, FROM_MISSION), Outcome(True, FROM_MISSION))
 
 
 class GridInfos(LazyInfos):
@@ -20,8 +24,9 @@ class GridInfos(LazyInfos):
     def _build(self, index: int, slot: tuple[Any, ...]) -> dict[str, Any]:
         _, reward, shaping, potential, current, level, action, length, terminated, truncated = slot
         subgoal = self._pool.phrases[level][current] if current >= 0 else None
-        # A grid level pays on its last step only, so the reward is the return so far.
-        own = step_signals(reward, reward, reward > 0, shaping, potential, subgoal)
+        # The compiled level pays for a success alone, so the reward is the return so far too.
+        outcome = _OUTCOMES[reward > 0]
+        own = step_signals(reward, reward, reward + shaping, outcome, shaping, potential, subgoal)
         info = {"llmguide": own, "TimeLimit.truncated": bool(truncated and not terminated)}
         if self._slips:
             info["executed_action"] = action

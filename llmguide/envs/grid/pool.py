@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection, Hashable
 
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
@@ -11,6 +12,7 @@ from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.world import used_bytes
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import CountingPlanner
+from llmguide.envs.grid.layouts import layout_of
 from llmguide.envs.grid.mission_text import MATCHES_SIZE, MISSION_SIZE, mission_code
 from llmguide.shaping.grid.bonus import PlanBonus
 from llmguide.shaping.grid.subgoal_table import SUBGOAL, TABLE_SIZE, compile_subgoals
@@ -21,14 +23,21 @@ UNPLANNED = -1
 class LevelPool:
     """Level i is minigrid's for `seeds[i]`. It is made when an episode first needs it.
 
+    A seed that gives a layout in `skipped` is raised until it gives another.
+
     `seconds` is the time spent on making and planning levels.
     """
 
     def __init__(
-        self, level: MiniGridEnv, seeds: np.ndarray, guide: CountingPlanner | None, medic: bool
+        self,
+        level: MiniGridEnv,
+        seeds: np.ndarray,
+        guide: CountingPlanner | None,
+        medic: bool,
+        skipped: Collection[Hashable],
     ) -> None:
         self.size = size = len(seeds)
-        self.seeds = seeds
+        self.drawn, self.seeds, self._skipped = seeds, seeds.copy(), skipped
         self._level, self._guide, self._medic = level, guide, medic
         self._abstraction = GridAbstraction(level)
         self.worlds = np.zeros((0, 0), np.uint8)
@@ -55,6 +64,9 @@ class LevelPool:
         try:
             with quiet():
                 self._level.reset(seed=int(self.seeds[index]))
+                while self._skipped and layout_of(self._level) in self._skipped:
+                    self.seeds[index] += 1
+                    self._level.reset(seed=int(self.seeds[index]))
         finally:
             del self._level.gen_obs
         problem = self._abstraction.ground()

@@ -39,7 +39,7 @@ class GridVecEnv(ArrayVecEnv):
         super().__init__(n_envs, layout.space(), level.action_space)
         self._level, self._guide = level, guide
         if guide is not None:
-            self.shaping_gamma, self.planning = options.gamma, guide.stats
+            self._note_guide(guide, options)
         view = (layout.full, level.agent_view_size, level.see_through_walls)
         frame = (layout.cells, layout.grid_shape[2], layout.frame_size, layout.signal)
         shaping = (
@@ -67,9 +67,11 @@ class GridVecEnv(ArrayVecEnv):
 
     def _start_all(self, seed: int | None) -> np.ndarray:
         if seed is not None:
-            seeds = np.arange(self.levels) if self._held_out else training_seeds(seed, self.levels)
-            if self._pool is None or not np.array_equal(self._pool.seeds, seeds):
-                self._pool = LevelPool(self._level, seeds, self._guide, self._medic)
+            seeds = (
+                np.arange(self.levels) if self._evaluating else training_seeds(seed, self.levels)
+            )
+            if self._pool is None or not np.array_equal(self._pool.drawn, seeds):
+                self._pool = LevelPool(self._level, seeds, self._guide, self._medic, self._skipped)
             streams = np.random.SeedSequence(seed, spawn_key=(4,))
             self._slots["rng"] = streams.generate_state(self.num_envs, np.uint64)
             self._episodes = 0

@@ -120,7 +120,8 @@ class Kitchen(gym.Env):
             self._now = _moves(self._now).get(skill, self._now)
         self._steps += 1
         done = _done(self._now)
-        return self._observe(), float(done), done, not done and self._steps >= MAX_STEPS, {}
+        late = not done and self._steps >= MAX_STEPS
+        return self._observe(), float(done), done, late, {"is_success": done}
 
     def caption(self, obs: np.ndarray, info: object) -> str:
         """The situation and the goal in words, for a role.

@@ -40,7 +40,8 @@ class TMaze(gym.Env):
         self._place = min(self._place + (action == _FORWARD or not self._place), self._length)
         obs = _JUNCTION if self._place == self._length else _CORRIDOR
         late = not turned and self._steps >= 5 * self._length
-        return obs, float(turned and action == self._cue), turned, late, {}
+        won = turned and action == self._cue
+        return obs, float(won), turned, late, {"is_success": won}
 
     def caption(self, obs: int, info: object) -> str:
         """What the agent sees, in words, for a role.

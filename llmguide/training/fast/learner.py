@@ -26,6 +26,7 @@ from llmguide.training.fast.shared_tensors import (
     optimiser_settings,
 )
 from llmguide.training.fast.torch_engine import TorchEngine, is_plain_actor_critic
+from llmguide.training.stepping import steps_by_arrays
 
 
 class FastLearner(OnPolicyAlgorithm):
@@ -34,6 +35,8 @@ class FastLearner(OnPolicyAlgorithm):
     rollout_buffer: LeanBuffer
     _engine: Engine | None = None
     _rng: np.random.Generator
+    _shaped_env: VecEnv | None = None
+    """While it learns: its env with the shaping added, if the env has handed that over."""
     _graph_use: GraphUse
 
     @property
@@ -87,17 +90,18 @@ class FastLearner(OnPolicyAlgorithm):
         rollout_buffer: RolloutBuffer,
         n_rollout_steps: int,
     ) -> bool:
-        buffer = self.rollout_buffer
+        buffer, shaped = self.rollout_buffer, self._shaped_env or env
         if self._engine is None or not self._engine.shared.intact():
             self._drop_engine()
             self._engine = self._make_engine()
         engine = self._engine
         if engine is None or rollout_buffer is not buffer or n_rollout_steps != buffer.buffer_size:
             self._drop_engine()
-            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
+            return super().collect_rollouts(shaped, callback, rollout_buffer, n_rollout_steps)
 
         buffer.begin(engine.observations)
-        rollout = Rollout(self, env, callback, buffer, engine.values)
+        stepped = env if steps_by_arrays(env, callback) else shaped
+        rollout = Rollout(self, stepped, callback, buffer, engine.values)
         for step, draws in enumerate(self._draws()):
             if not rollout.step(*engine.act(step, np.asarray(self._last_obs), draws)):
                 return False
@@ -147,7 +151,7 @@ class FastLearner(OnPolicyAlgorithm):
             super()._maybe_recommend_cpu(mlp_class_name)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_engine", "_graph_use", "_rng"]
+        return [*super()._excluded_save_params(), "_engine", "_graph_use", "_rng", "_shaped_env"]
 
     def _make_engine(self) -> Engine | None:
         path, buffer = self.path, self.rollout_buffer

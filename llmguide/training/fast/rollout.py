@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import LLMGuideError
 from llmguide.training.fast.buffer import LeanBuffer
+from llmguide.training.stepping import is_ours, steps_by_arrays
 
 
 class Rollout:
@@ -36,9 +38,7 @@ class Rollout:
     ) -> None:
         self._model, self._callback, self._buffer = model, callback, buffer
         self._evaluate = evaluate
-        # A wrapper forwards attributes, so asking the instance would bypass it. A subclass that
-        # changes `step` would be bypassed by an inherited method.
-        self._by_arrays = "step_arrays" in vars(type(env))
+        self._by_arrays, self._watched = steps_by_arrays(env, callback), not is_ours(callback)
         self._step = getattr(env, "step_arrays" if self._by_arrays else "step")
         callback.on_rollout_start()
         callback.update_locals(
@@ -54,6 +54,9 @@ class Rollout:
     def step(self, actions: np.ndarray, values: np.ndarray, log_probs: np.ndarray) -> bool:
         """Take and record one step. False if the callback ends training."""
         model = self._model
+        if self._watched:
+            obs_tensor = obs_as_tensor(np.array(model._last_obs), model.device)
+            self._callback.update_locals({"obs_tensor": obs_tensor})
         new_obs, rewards, dones, infos = self._step(actions)
         model.num_timesteps += len(actions)
         self._callback.update_locals(

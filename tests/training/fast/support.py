@@ -132,7 +132,7 @@ def build(algo, env=None, seed=0, policy="MlpPolicy", **options):
     drawn = torch.randn(head.shape, generator=torch.Generator().manual_seed(seed))
     head.data.copy_(drawn / drawn.norm())
     if algo is not stock:
-        model.discount_rise = (model.gamma, 1.0, model.gamma)
+        model.discount_risen = 1.0
     model.set_logger(Logger(None, []))
     return model
 

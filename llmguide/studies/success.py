@@ -1,0 +1,114 @@
+"""Gives every arm of a study the same test of success in one env."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import NamedTuple
+
+import gymnasium as gym
+import loky
+import numpy as np
+
+from llmguide.abstractions.binding import route_for
+from llmguide.abstractions.episodes import LONGEST_EPISODE, fresh_seeds, random_actions
+from llmguide.abstractions.quiet import quiet
+from llmguide.core import InputError
+from llmguide.envs.sources import create
+from llmguide.family import family_of
+from llmguide.success import FROM_ABSTRACTION, FROM_FLAG, HOW_TO_GIVE, SuccessTest, goal_of
+
+PROBE_STEPS = 500
+_FLAG = "llmguide.success:flag"
+
+
+class SharedSuccess(NamedTuple):
+    """`given` is the `success` of every arm. With None, each finds the same one by itself."""
+
+    given: str | None
+    known: bool
+
+
+def shared_success(
+    env_id: str, env: gym.Env, arms: Mapping[tuple[str, str], Mapping[str, object]]
+) -> SharedSuccess:
+    """From each arm's options, by its name and learner. One arm's `success` holds for all."""
+    given = {
+        place: _as_text(arm["success"])
+        for place, arm in arms.items()
+        if arm.get("success") is not None
+    }
+    if len(set(given.values())) > 1:
+        listed = ", ".join(
+            dict.fromkeys(f"{name} has {text!r}" for (name, _), text in given.items())
+        )
+        raise InputError(f"Arms cannot differ in success: {listed}. Set it once, above the arms.")
+    for value in given.values():
+        SuccessTest(env, value)
+        return SharedSuccess(value, True)
+    if (own := family_of(env).goal_test(env)) is not None and own.always_knows:
+        return SharedSuccess(None, True)
+    try:
+        source = _probed_apart(env_id)
+    except (Exception, SystemExit):  # The env's runs will fail in the same way, and say why.
+        return SharedSuccess(None, True)
+    if source not in (None, FROM_ABSTRACTION):
+        return SharedSuccess(_FLAG if source == FROM_FLAG else None, True)
+    routes = list(_routes_with_goals(env, arms.values()))
+    if len(routes) == 1:
+        return SharedSuccess(routes[0], True)
+    if routes:
+        raise InputError(
+            f"Nothing but an abstraction's goal tells a success in {env_id}, and the arms have "
+            f'several. Choose one for all, above the arms: success = "{routes[0]}".'
+        )
+    return SharedSuccess(None, source is not None)
+
+
+def _routes_with_goals(env: gym.Env, arms: Iterable[Mapping[str, object]]) -> dict[str, None]:
+    named = (route.strip() for arm in arms if isinstance(route := arm.get("abstraction"), str))
+    return dict.fromkeys(name for name in named if goal_of(route_for(env, name)))
+
+
+def _as_text(success: object) -> str:
+    if isinstance(success, str):
+        return success.strip()
+    if not callable(success):
+        raise InputError(f"It cannot be {success!r}. {HOW_TO_GIVE}.")
+    module, name = getattr(success, "__module__", "__main__"), getattr(success, "__qualname__", "<")
+    if module == "__main__" or not name.isidentifier():
+        raise InputError(
+            f"A study's workers cannot import success={success!r}. Define it at the top of a "
+            'module, and name it as "my_task:won".'
+        )
+    return f"{module}:{name}"
+
+
+def _probed_apart(env_id: str) -> str | None:
+    """In a process of its own, since an env may end the one that steps it."""
+    pool = loky.ProcessPoolExecutor(1)
+    try:
+        return pool.submit(_probed, env_id).result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _probed(env_id: str) -> str | None:
+    """What tells a success in a little random play. Some envs set their flag at an ending only."""
+    rng, steps, source = np.random.default_rng(0), 0, None
+    with closing(create(env_id)) as env, quiet():
+        test, seeds = SuccessTest(env, None, route_for(env, None)), fresh_seeds(rng)
+        while steps < PROBE_STEPS:
+            test.reset(env.reset(seed=next(seeds))[0])
+            actions = random_actions(env.action_space, rng)
+            for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
+                obs, reward, terminated, truncated, info = env.step(action)
+                steps, source = (
+                    steps + 1,
+                    test(obs, float(reward), terminated, truncated, info).source,
+                )
+                if source not in (None, FROM_ABSTRACTION):
+                    return source
+                if terminated or truncated:
+                    break
+    return source
