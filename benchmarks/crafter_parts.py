@@ -15,6 +15,7 @@ import torch
 
 import llmguide
 from benchmarks.common import RESULTS, Results
+from benchmarks.copying import Copier, missing_thing
 from llmguide.abstractions.crafter.problems import GoalProblem
 from llmguide.abstractions.crafter.reader import problem_of
 from llmguide.models import DEFAULT_MODEL
@@ -79,8 +80,10 @@ class _Unhinted(GoalProblem):
 
 
 def planning(results: Results) -> Iterator[Row]:
-    planners = {"model": DEFAULT_MODEL, "uniform": "uniform", "search": "search"}
+    planners: dict[str, Any] = {"model": DEFAULT_MODEL, "uniform": "uniform", "search": "search"}
     cases = [(name, goal) for goal in (*GOALS, None) for name in planners]
+    planners["copy"] = Copier(missing_thing)
+    cases += [("copy", goal) for goal in GOALS]  # The open game's question names nothing missing.
     cases += [("model, no hints", goal) for goal in ("make_stone_pickaxe", "collect_diamond")]
     for name, goal in cases:
         if not results.find(part="planning", planner=name, goal=goal):

@@ -1,6 +1,6 @@
 """Plans on seeds that no prompt or rule was tuned on, each replayed in the real env.
 
-families  the default model, the rules of `search` and the uniform control, on 30 seeds a family
+families  the default model, the rules of `search` and two controls, on 30 seeds a family
 search    `search` on 100 seeds of every id, with plan lengths beside BabyAIBot's
 model     the default model on 2 seeds of every id, and on 30 of BossLevel
 reuse     the default model's requests over a run of levels, with plan reuse on
@@ -21,6 +21,7 @@ from minigrid.utils.baby_ai_bot import BabyAIBot
 
 import llmguide
 from benchmarks.common import RESULTS, Results, print_table, short_name
+from benchmarks.copying import Copier, shared_words
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.survey import ObstacleSurvey
 from llmguide.abstractions.grid.world import members
@@ -148,11 +149,13 @@ def solved(rows: list[dict[str, Any]]) -> str:
 
 def families(results: Results) -> None:
     table = []
+    copier = llmguide.make_planner(Copier(shared_words), reuse=False, max_nodes=NODES)
     for name in FAMILIES:
         rows = [measure(results, name, s, 30, False) for s in (DEFAULT_MODEL, "uniform", "search")]
+        rows.insert(2, measure(results, name, "copy", 30, False, copier))
         cells = (f"{solved([row])}, {row['nodes'] / 30:.1f}" for row in rows)
         table.append([short_name(name), *cells, f"{rows[0]['nodes'] / rows[1]['nodes']:.2f}"])
-    print_table(["Family", "Model", "Uniform", "Rules", "Model ÷ uniform"], table)
+    print_table(["Family", "Model", "Uniform", "Copy", "Rules", "Model ÷ uniform"], table)
 
 
 def search(results: Results) -> None:
