@@ -501,6 +501,9 @@ class Potential(NotebookDisplay, ABC):
     def signal(self, state: State) -> np.ndarray:
         """For `subgoal_obs`: the sub-goal of the state last measured, as `SIGNAL_SIZE` numbers."""
 
+    def watch(self, state: State, value: float, action: Action, won: bool) -> None:
+        """Hears of each step, to warn if Φ gives no guidance. `state` is None at an ending."""
+
     @abstractmethod
     def landscape(self) -> np.ndarray | dict[State, tuple[float, str | None]]:
         """For its picture: Φ by x and y, or else Φ and the next step of some states."""

@@ -166,6 +166,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             shaping = shaping_reward(self._options.gamma, self._credited, potential)
         else:
             shaping = 0.0
+        if self.potential is not None:
+            self.potential.watch(self.state, potential, action, bool(outcome.success))
         self._credited = potential
         self._task_return += reward
         own = step_signals(

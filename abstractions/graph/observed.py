@@ -86,8 +86,8 @@ class ObservedAbstraction(Abstraction):
     """`exact` is False where a state only roughly tells what can follow it. `listed` is True
     where all the states are in a table.
 
-    `env_steps` and `cost` were spent on making it. Copies share their problems, and the `paths`
-    that potentials have found in them.
+    `env_steps` and `cost` were spent on making it. Copies share their problems, the `paths`
+    that potentials have found in them, and other `notes` of the shaping.
     """
 
     family = "graph"
@@ -103,6 +103,7 @@ class ObservedAbstraction(Abstraction):
         self.scale, self._state, self._problem = scale, state, problem
         self._problems: dict[Hashable, Problem] = {}
         self.paths: dict[tuple[Problem, Plan], object] = {}
+        self.notes: dict[str, object] = {}
 
     def bind(self, env: gym.Env, seed: int) -> Self:
         return copy.copy(self)

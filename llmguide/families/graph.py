@@ -12,6 +12,7 @@ from llmguide.abstractions.graph.tables import from_table, has_table
 from llmguide.core import Abstraction, Bonus, GoalTest, Plan, Potential, Problem
 from llmguide.env_options import ShapingOptions
 from llmguide.family import Family
+from llmguide.shaping.graph.flatness import flatness_of
 from llmguide.shaping.graph.paths import paths_for
 
 
@@ -32,7 +33,8 @@ class GraphFamily(Family):
 
         own = cast(ObservedAbstraction, abstraction)
         paths, dense = paths_for(own, problem, plan), options.shaping == "dense"
-        return GraphPotential(paths, problem.initial, own.scale, options.gamma, dense)
+        flatness = flatness_of(own) if dense else None
+        return GraphPotential(paths, problem.initial, own.scale, options.gamma, dense, flatness)
 
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         from llmguide.shaping.graph.bonus import SubgoalBonus

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from itertools import chain
 
 import gymnasium as gym
@@ -78,8 +79,10 @@ def audit(
         registry.AUDITS.get(shaped.abstraction.family, ModelChecks)
     )()
     player = Player(env, shaped, seed, checks.state)
-    traces = player.at_random(steps)
-    attempts = [_attempt(checks, player, seed + each) for each in range(plans)]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The potential is flat")  # It is a finding here.
+        traces = player.at_random(steps)
+        attempts = [_attempt(checks, player, seed + each) for each in range(plans)]
     traces += [trace for attempt in attempts for trace in (attempt.trace, *attempt.mishaps)]
     faults = chain(
         plan_faults(traces, attempts),

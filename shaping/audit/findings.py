@@ -23,6 +23,13 @@ KINDS = {
         "Add the moves that lead from there to the goal. If the planner ran out of nodes, raise "
         "max_nodes.",
     ),
+    "flat": (
+        "A potential that is flat over most visited states",
+        "Where the abstraction has no way on, add the moves that lead on, let the goal hold "
+        "whatever else the agent has, and leave out of the state what the goal does not depend on. "
+        "Where it does not tell states apart, put more of the task's progress into its state, or "
+        "give it a distance=.",
+    ),
     "telescoping": (
         "Shaping that does not telescope",
         "Give wrap and the learner the same gamma, use a potential and not a bonus, and remove any "

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ import numpy as np
 
 from llmguide.abstractions.episodes import random_actions
 from llmguide.core import Action, NoPlanError, Plan, Problem, State
+from llmguide.shaping.observation_keys import observation_key
 from llmguide.shaping.wrapper import ShapedEnv
 from llmguide.success import FROM_ABSTRACTION, pays_off
 
@@ -125,11 +124,4 @@ class Player:
     def point(self, info: dict[str, Any]) -> Point:
         obs, self.subgoal = self.shaped.inner_obs, info["llmguide"]["subgoal"]
         state = self._keep(self.shaped.abstraction.observe(obs))
-        return Point(state, hashlib.md5(_plain(obs)).digest(), info["llmguide"]["potential"])
-
-
-def _plain(obs: object) -> bytes:
-    if isinstance(obs, dict | tuple):
-        return b"|".join(map(_plain, obs.values() if isinstance(obs, dict) else obs))
-    values = np.asarray(obs)
-    return pickle.dumps(obs) if values.dtype == object else values.tobytes()
+        return Point(state, observation_key(obs), info["llmguide"]["potential"])

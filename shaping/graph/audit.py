@@ -15,6 +15,8 @@ from llmguide.shaping.audit.findings import Fault
 from llmguide.shaping.audit.model_checks import Attempt, ModelChecks
 from llmguide.shaping.audit.play import Player, Step, Trace
 from llmguide.shaping.graph.attempts import along_plan, successors
+from llmguide.shaping.graph.flatness import EpisodeWatch, Flatness, Visit
+from llmguide.shaping.graph.paths import paths_for
 
 _TRIES = 20
 """Where chance is at work, a move is wrong once it has had this many tries and never happened."""
@@ -30,10 +32,27 @@ class GraphChecks(ModelChecks):
         return along_plan(player, seed, problem, plan)
 
     def faults(self, traces: list[Trace], abstraction: Abstraction) -> Iterator[Fault]:
-        if cast(ObservedAbstraction, abstraction).exact:
+        own = cast(ObservedAbstraction, abstraction)
+        if "flatness" in own.notes:  # Only a dense potential of a user's abstraction has one.
+            yield from _flat(traces, own)
+        if own.exact:
             yield from _wrong_changes(traces)
             yield from _wrong_actions(traces)
             yield from _false_dead_ends(traces)
+
+
+def _flat(traces: list[Trace], abstraction: ObservedAbstraction) -> Iterator[Fault]:
+    flatness = Flatness()
+    for trace in traces:
+        if trace.plan is not None:
+            watch = EpisodeWatch(flatness, paths_for(abstraction, trace.problem, trace.plan))
+            for step in trace.steps:
+                watch.step(
+                    None if step.terminated else Visit(*step.after), step.action, step.success
+                )
+    if verdict := flatness.verdict():
+        (cause, _), evidence = verdict
+        yield "flat", f"{cause}. {evidence}"
 
 
 def _wrong_changes(traces: list[Trace]) -> Iterator[Fault]:

@@ -14,7 +14,7 @@ from llmguide.abstractions.graph.observed import ObservedAbstraction
 from llmguide.core import CheckedPlan, Estimating, Plan, Problem, State, Violation
 from llmguide.planners.best_first import SearchResult, cheapest, cost_function, greedy
 from llmguide.shaping.graph.replay import Replay
-from llmguide.shaping.graph.tasks import Edge, edges, tasks_for
+from llmguide.shaping.graph.tasks import Edge, edges, only_counts, tasks_for
 
 REJOIN_NODES = 5000
 NEARBY_NODES, REPLAN_NODES = 50, 500
@@ -39,6 +39,10 @@ class PathToGoal(NamedTuple):
     def total(self) -> float:
         return self.first + self.rest
 
+    @property
+    def lost(self) -> bool:
+        return self.rest == math.inf
+
 
 class PathsToGoal:
     """From any state, a way to a state of the plan and along the plan from there, or to the goal.
@@ -51,7 +55,7 @@ class PathsToGoal:
     """
 
     def __init__(self, problem: Problem, plan: Plan, listed: bool = False) -> None:
-        self._problem, self._cost, self._listed = problem, cost_function(problem), listed
+        self.problem, self._cost, self._listed = problem, cost_function(problem), listed
         self._checked, self._estimates = (
             isinstance(plan, CheckedPlan),
             isinstance(problem, Estimating),
@@ -77,7 +81,7 @@ class PathsToGoal:
 
     def nearby(self, most: int) -> list[State]:
         """The plan's states, and then those that the fewest steps lead to from them. No goals."""
-        states, problem = list(self.on_plan), self._problem
+        states, problem = list(self.on_plan), self.problem
         known = set(states)
         for state in states:
             for edge in edges(problem, state):
@@ -98,33 +102,35 @@ class PathsToGoal:
         if self._estimates:
             found = self._search(state, NEARBY_NODES)
             if not found.complete:
-                return greedy(self._problem, state, self._is_end, REPLAN_NODES)
+                return greedy(self.problem, state, self._is_end, REPLAN_NODES)
         elif not self._searchable:
             found = self._search(state, REJOIN_NODES)
         return found
 
     def _search(self, state: State, nodes: int) -> SearchResult:
-        return cheapest(self._problem, state, self._is_end, nodes, self._left)
+        return cheapest(self.problem, state, self._is_end, nodes, self._left)
 
     @cached_property
     def _searchable(self) -> bool:
-        """Whether the problem is small, or random moves stay within a short search of the plan.
+        """Whether the problem is small, or has walks and random moves stay near the plan.
 
         The moves come from a fixed seed, and favour those that were seldom made.
         """
-        if cheapest(self._problem, self._problem.initial, lambda _: False, PROBE_NODES).complete:
+        if cheapest(self.problem, self.problem.initial, lambda _: False, PROBE_NODES).complete:
             return True
+        if self._checked and only_counts(self.problem, self._plan):
+            return False
         rng, starts, made = random.Random(0), list(self.on_plan), Counter[str]()
         for probe in range(PROBES):
             state = starts[probe * len(starts) // PROBES]
             for _ in range(PROBE_STEPS):
-                onward = [e for e in edges(self._problem, state) if not self._is_goal(e.after)]
+                onward = [e for e in edges(self.problem, state) if not self._is_goal(e.after)]
                 if onward:
                     _, step, state = rng.choices(onward, [1 / (1 + made[e.step]) for e in onward])[
                         0
                     ]
                     made[step] += 1
-            if not cheapest(self._problem, state, self.on_plan.__contains__, PROBE_NODES).complete:
+            if not cheapest(self.problem, state, self.on_plan.__contains__, PROBE_NODES).complete:
                 return False
         return True
 
@@ -133,13 +139,13 @@ class PathsToGoal:
         """Where the agent walks and nothing is counted, a search by an estimate is quicker."""
         if not (self._checked and self._plan):
             return None
-        tasks = tasks_for(self._problem, self._plan)
-        if self._estimates and tasks.walks and not getattr(self._problem, "has_counts", False):
+        tasks = tasks_for(self.problem, self._plan)
+        if self._estimates and tasks.walks and not getattr(self.problem, "has_counts", False):
             return None
         return Replay(tasks, self._plan)
 
     def _is_goal(self, state: State) -> bool:
-        return self._checked and self._problem.is_goal(state)
+        return self._checked and self.problem.is_goal(state)
 
     def _is_end(self, state: State) -> bool:
         return state in self.on_plan or self._is_goal(state)
@@ -150,7 +156,7 @@ class PathsToGoal:
     def _edges(self, state: State, steps: Sequence[str], until_plan: bool = False) -> list[Edge]:
         taken = []
         for step in steps:
-            if not isinstance(after := self._problem.apply(state, step), Violation):
+            if not isinstance(after := self.problem.apply(state, step), Violation):
                 taken.append(Edge(state, step, state := after))
                 if until_plan and state in self.on_plan:
                     break

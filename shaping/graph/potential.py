@@ -9,8 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from llmguide.abstractions.graph.observed import ObservedState, Scale, call
-from llmguide.core import InputError, Observation, Potential, State
+from llmguide.core import Action, InputError, Observation, Potential, State
+from llmguide.shaping.graph.flatness import EpisodeWatch, Flatness, Visit
 from llmguide.shaping.graph.paths import PathsToGoal, PathToGoal
+from llmguide.shaping.observation_keys import observation_key
 from llmguide.shaping.potentials import SIGNAL_SIZE, base_for
 
 MOST_DRAWN = 500
@@ -22,9 +24,16 @@ class GraphPotential(Potential):
     family = "graph"
 
     def __init__(
-        self, paths: PathsToGoal, start: State, scale: Scale, gamma: float, dense: bool
+        self,
+        paths: PathsToGoal,
+        start: State,
+        scale: Scale,
+        gamma: float,
+        dense: bool,
+        flatness: Flatness | None = None,
     ) -> None:
         self._paths, self._scale, self._gamma, self._dense = paths, scale, gamma, dense
+        self._watch = flatness and EpisodeWatch(flatness, paths)
         self._length = paths[start].total
         self._base = base_for(max(self._length * scale.span, 1.0), gamma)
         if scale.step_reward and gamma == 1:
@@ -36,6 +45,12 @@ class GraphPotential(Potential):
             values = (share * self._value(self._paths[each], None) for each, share in state.blend)
             return sum(values), way.step
         return self._value(way, state.obs), way.step
+
+    def watch(self, state: ObservedState | None, value: float, action: Action, won: bool) -> None:
+        if self._watch and self._watch.flatness.watching:
+            visit = state and Visit(state.state, observation_key(state.obs), value)
+            self._watch.step(visit, action, won)
+            self._watch.flatness.warn_if_flat()
 
     def landscape(self) -> dict[State, tuple[float, str | None]]:
         """Φ and the next step, on entering each of the abstract states around the plan."""

@@ -192,6 +192,12 @@ def tasks_for(problem: Problem, plan: Sequence[Edge]) -> Tasks:
     return Tasks(problem)
 
 
+def only_counts(problem: Problem, plan: Sequence[Edge]) -> bool:
+    """Whether the plan changes quantities, and there are no walks around it."""
+    plain = Tasks(problem)
+    return any(map(plain.change, plan)) and not next(_cycles(plain, plan), None)
+
+
 def _cycles(plain: Tasks, plan: Sequence[Edge]) -> Iterator[Quantities]:
     """The quantities of moves that can be undone. To gather what can be dropped is no walk, and
     that shows in that the plan never minds an extra one."""

@@ -7,12 +7,12 @@ import gymnasium as gym
 import pytest
 
 import llmguide
+from benchmarks.crafting import Crafting, Game
 from llmguide.abstractions import FromFunctions, FromRollouts
 from llmguide.abstractions.graph.observed import ObservedState
 from llmguide.core import Plan, PlanResult
 from llmguide.planners.best_first import cheapest
 from llmguide.shaping.graph import paths
-from tests.support.crafting import Crafting, Game
 from tests.support.levels import Fixed
 
 

@@ -77,7 +77,7 @@ class _PddlAbstraction(ObservedAbstraction):
 
     def __init__(self, route: FromPddl, domain: Domain) -> None:
         self.scale, self._route, self._domain = route, route, domain
-        self.paths = {}
+        self.paths, self.notes = {}, {}
         self._objects = dict(domain.constants)
         for name, kind in route.objects.items():
             if str(kind).lower() not in domain.above:
