@@ -103,10 +103,11 @@ def _check_header(row: Mapping[str, object]) -> None:
     if str(row.get("format", FORMAT)).lower() != FORMAT:
         raise InputError(f"The format is {row['format']!r:.80}, not {FORMAT!r}. Check the path.")
     if (version := row.get("version", VERSION)) != VERSION:
-        shown = f"{version:g}" if isinstance(version, float) else f"{json.dumps(version):.20}"
+        if not isinstance(version, float):
+            raise InputError(f"version must be a number, with no quotes, not {version!r:.20}.")
         raise InputError(
-            f"The format version is {shown}, and this llmguide reads version {VERSION}. Upgrade "
-            "llmguide, or mend the header."
+            f"The format version is {version:g}, and this llmguide reads version {VERSION}. "
+            "Upgrade llmguide, or mend the header."
         )
 
 
