@@ -14,7 +14,7 @@ from llmguide.abstractions.binding import route_for
 from llmguide.abstractions.episodes import LONGEST_EPISODE, fresh_seeds, random_actions
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import InputError
-from llmguide.envs.sources import create
+from llmguide.envs.sources import create, is_bare
 from llmguide.family import family_of
 from llmguide.success import FROM_ABSTRACTION, FROM_FLAG, HOW_TO_GIVE, SuccessTest, goal_of
 
@@ -48,6 +48,9 @@ def shared_success(
         return SharedSuccess(value, True)
     if (own := family_of(env).goal_test(env)) is not None and own.always_knows:
         return SharedSuccess(None, True)
+    declared = getattr(env.unwrapped, "sets_is_success", None)
+    if declared is not None and is_bare(env):  # A built-in text task needs no probe.
+        return SharedSuccess(None, declared)
     try:
         source = _probed_apart(env_id)
     except (Exception, SystemExit):  # The env's runs will fail in the same way, and say why.
@@ -99,9 +102,12 @@ def _probed(env_id: str) -> str | None:
     with closing(create(env_id)) as env, quiet():
         test, seeds = SuccessTest(env, None, route_for(env, None)), fresh_seeds(rng)
         while steps < PROBE_STEPS:
-            test.reset(env.reset(seed=next(seeds))[0])
+            obs, info = env.reset(seed=next(seeds))
+            test.reset(obs)
             actions = random_actions(env.action_space, rng)
             for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
+                if isinstance(action, str) and (listed := list(info.get("actions", ()))):
+                    action = listed[rng.integers(len(listed))]  # A text task may take no other.
                 obs, reward, terminated, truncated, info = env.step(action)
                 steps, source = (
                     steps + 1,

@@ -23,6 +23,7 @@ _LABELS = {
     "single_turn_rlhf": "Single-turn RLHF",
 }
 
+_FROM_PREFERENCES = ("mtpo", "mtpo_tau", "rlhf", "single_turn_rlhf")
 GUESSED, UNKNOWN = "guessed from the reward", "unknown"
 
 
@@ -204,6 +205,11 @@ def _notes(groups: list[Group], things: str) -> Iterator[str]:
             )
         else:
             yield f"Success is from {source}."
+    if any(g.algo in _FROM_PREFERENCES and g.label == g.arm for g in groups):
+        yield (
+            "An earlier release recorded these runs as policy-invariant. Those of MTPO and RLHF "
+            "are not, since they learn from preferences."
+        )
     if all(group.held_out for group in groups):
         yield f"Evaluation is on {groups[0].view['eval_episodes']} held-out {things}."
     else:

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import ClassVar, cast
 
 import gymnasium as gym
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from llmguide.arguments import whole
-from llmguide.core import InputError, Record
+from llmguide.core import InputError, Record, SuccessSpec
+from llmguide.env_options import ShapingOptions
 from llmguide.inputs import REFERENCE, attribute_of, read_text
 from llmguide.models import load_model
 from llmguide.models.options import AskingOptions
@@ -41,6 +42,9 @@ class TextOptions(Settings):
     )
     judge: object = Field(
         None, description="For preferences: a model, or a function as `module:attribute`."
+    )
+    success: SkipValidation[SuccessSpec] = Field(
+        None, description=ShapingOptions.model_fields["success"].description
     )
 
 
@@ -72,13 +76,14 @@ class TextAlgorithm(Algorithm):
 
     def build(self, spec: RunSpec) -> Run:
         own = _own(spec)
-        counted = own.data is None or isinstance(own.data, int)
+        counted, success = own.data is None or isinstance(own.data, int), own.success
         learner = Learner(
             spec.env,
             self.name,
-            data=_generated(spec.env, own.data) if counted else own.data,  # type: ignore[arg-type]
+            data=_generated(spec.env, own.data, success=success) if counted else own.data,  # type: ignore[arg-type]
             planner=as_planner(spec.planner, spec.planner_options),
             judge=own.judge,  # type: ignore[arg-type]
+            success=success,
             seed=spec.seed,
             device=spec.device,
             model_options=AskingOptions.among(spec.planner_options).given(),  # type: ignore[arg-type]
@@ -131,7 +136,9 @@ class TextAlgorithm(Algorithm):
             if not replies:
                 load_model(str(options[asked[0]]))  # It checks the name, and loads no weights.
         function = () if own.judge is None or "judge" in asked else (str(own.judge),)
-        return Stored({"options": options, "learner": {}}, replies, function)
+        return Stored(
+            {"options": options, "learner": {}}, replies, (*function, str(own.success or ""))
+        )
 
     def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
         options = settings["options"]
@@ -159,6 +166,7 @@ class TextAlgorithm(Algorithm):
             **({"role": asdict(account)} if account else {}),
             **({"anchors": anchors._asdict()} if anchors else {}),
             "held_out": run.model.held_out,
+            "success_from": run.model.success_from,
             "unit": self._method.unit,
             "hidden_state": [],
         }

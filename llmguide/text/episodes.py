@@ -9,10 +9,12 @@ from typing import NamedTuple, SupportsFloat
 
 import gymnasium as gym
 
+from llmguide.abstractions.binding import route_for
 from llmguide.arguments import whole
-from llmguide.core import EnvSource, InputError
+from llmguide.core import EnvSource, InputError, SuccessSpec
 from llmguide.envs.sources import create
 from llmguide.families.text import TextFamily
+from llmguide.shaping.handover import changed_reward, wrappers_outside
 from llmguide.success import SuccessTest
 
 MAX_TURNS, MAX_REWARD = 10_000, 1e12
@@ -59,23 +61,32 @@ class Episode:
 class LiveEpisode:
     """One env, and its episode so far. `observation` and `actions` are what the agent has now.
 
-    With `own_rewards`, its turns leave out what `wrap` or a role adds to the task's reward.
+    `test` tells its success. With `own_rewards`, its turns leave out what `wrap` or a role adds.
     """
 
-    def __init__(self, env: gym.Env, seed: int, own_rewards: bool = False) -> None:
-        self._own_rewards = own_rewards
+    def __init__(
+        self, env: gym.Env, seed: int, test: SuccessTest | None = None, own_rewards: bool = False
+    ) -> None:
         self.env, self.seed, self.episode, self.over = env, seed, Episode(), False
-        self._success = SuccessTest(env)
+        self._test, self._own_rewards = test, own_rewards
+        self.success_from: str | None = None
         self._see(*env.reset(seed=seed))
+        if test is not None:
+            test.reset(self.observation)
 
     def take(self, action: str) -> None:
         obs, reward, terminated, truncated, info = self.env.step(action)
         episode, paid = self.episode, _paid(reward, action)
-        own = float(info.get("llmguide", {}).get("task_reward", paid))
+        own, added = paid, info.get("llmguide")
+        if added and added["reward"] != added["task_reward"]:
+            if paid != added["reward"]:
+                raise changed_reward(wrappers_outside(self.env))
+            own = added["task_reward"]
         episode.turns.append(
             Turn(self.observation, action, own if self._own_rewards else paid, self.actions)
         )
-        episode.success = bool(self._success(obs, own, terminated, truncated, info).success)
+        if self._test is not None:
+            episode.success, self.success_from = self._test(obs, own, terminated, truncated, info)
         episode.terminated, self.over = bool(terminated), terminated or truncated
         self._see(obs, info)
         if len(episode.turns) >= MAX_TURNS and not self.over:
@@ -104,19 +115,24 @@ def _paid(reward: SupportsFloat, action: str) -> float:
 Policy = Callable[[Sequence[LiveEpisode]], Sequence[str]]
 
 
-def play(
-    envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy, own_rewards: bool = False
-) -> list[Episode]:
+def play(envs: Sequence[gym.Env], seeds: Sequence[int], policy: Policy) -> list[Episode]:
+    """For training, which needs no success."""
     episodes = []
     for first in range(0, len(seeds), len(envs)):
-        running = [
-            LiveEpisode(*each, own_rewards) for each in zip(envs, seeds[first:], strict=False)
-        ]
-        while waiting := [live for live in running if not live.over]:
-            for live, action in zip(waiting, policy(waiting), strict=True):
-                live.take(action)
-        episodes += [live.episode for live in running]
+        running = [LiveEpisode(*each) for each in zip(envs, seeds[first:], strict=False)]
+        episodes += finish(running, policy)
     return episodes
+
+
+def finish(running: Sequence[LiveEpisode], policy: Policy) -> list[Episode]:
+    while waiting := [live for live in running if not live.over]:
+        for live, action in zip(waiting, policy(waiting), strict=True):
+            live.take(action)
+    return [live.episode for live in running]
+
+
+def success_test(env: gym.Env, success: SuccessSpec) -> SuccessTest:
+    return SuccessTest(env, success, route_for(env, None))
 
 
 def text_env(source: EnvSource) -> gym.Env:

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from llmguide.core import EnvSource
+from llmguide.core import EnvSource, SuccessSpec
 from llmguide.envs.sources import is_bare
-from llmguide.text.episodes import Episode, History, Policy, play
+from llmguide.text.episodes import Episode, History, LiveEpisode, Policy, finish, success_test
 from llmguide.text.game import PreferenceGame
 from llmguide.text.generation import Generated, behaviour
 from llmguide.text.judges import PreferenceJudge
@@ -43,7 +43,10 @@ class Evaluator:
         data: Sequence[Episode],
         prefer: PreferenceJudge | None,
         own_judge: bool,
+        success: SuccessSpec,
     ) -> None:
+        self._tests = [success_test(env, success) for env in envs]
+        self.success_from: str | None = None
         self._source, self._envs, self._data, self._prefer = source, envs, data, prefer
         self._listable = own_judge and getattr(envs[0].unwrapped, "contexts", None)
 
@@ -56,20 +59,28 @@ class Evaluator:
         return anchors_of(self._envs[0].unwrapped, self._data, self.game)
 
     def measure(self, policy: Policy, count: int) -> dict[str, float]:
-        episodes = play(self._envs, range(count), policy, own_rewards=True)
-        found = {
-            "success": float(np.mean([episode.success for episode in episodes])),
-            "return": float(np.mean([episode.total for episode in episodes])),
-        }
+        episodes, found = self._play(range(count), policy), {}
+        if self.success_from:  # An env may set its flag only in the episodes that succeed.
+            found["success"] = float(np.mean([bool(episode.success) for episode in episodes]))
+        found["return"] = float(np.mean([episode.total for episode in episodes]))
         if prefer := self._prefer:
             repeats = 1 if prefer.account else RIVALS
-            rival = behaviour(np.random.default_rng(0))
-            rivals = play(self._envs, [*range(count)] * repeats, rival, own_rewards=True)
+            rivals = self._play([*range(count)] * repeats, behaviour(np.random.default_rng(0)))
             chances = [c for c in map(prefer, episodes * repeats, rivals) if c is not None]
             found["win_rate"] = float(np.mean(chances)) if chances else float("nan")
         if self.anchors:
             found["score"] = self.anchors.score(found[self.anchors.metric])
         return found
+
+    def _play(self, seeds: Sequence[int], policy: Policy) -> list[Episode]:
+        episodes = []
+        for first in range(0, len(seeds), len(self._envs)):
+            seats = zip(self._envs, seeds[first:], self._tests, strict=False)
+            running = [LiveEpisode(*seat, own_rewards=True) for seat in seats]
+            episodes += finish(running, policy)
+            for live in running:
+                self.success_from = self.success_from or live.success_from
+        return episodes
 
     @torch.no_grad()
     def exactly(

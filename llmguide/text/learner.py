@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import torch
 
 from llmguide import registry
 from llmguide.arguments import flag, key_among, whole
-from llmguide.core import EnvSource, InputError, Record
+from llmguide.core import EnvSource, InputError, Record, SuccessSpec
 from llmguide.models import checkpoints as model_files
 from llmguide.models.options import AskingKeywords
 from llmguide.models.records import digest
@@ -45,7 +45,7 @@ from llmguide.training.fast import pick_device
 from llmguide.training.progress import progress_bar
 
 Folder = str | os.PathLike[str]
-SIDE_BY_SIDE, CHECKPOINT_SECONDS = 32, 60
+SIDE_BY_SIDE, CHECKPOINT_SECONDS, _PLANS = 32, 60, 200
 
 
 @takes(Settings)
@@ -62,6 +62,8 @@ class Learner:
         planner: As in `wrap`. Unless it makes the data, it shapes PPO's reward.
         judge: For preferences: a model, or a function of two last observations. Left out, it is
             the task's `prefer`, or else the higher return.
+        success: As in `wrap`. Left out, it is the task's own `is_success` or `success`. With
+            neither, success is unknown.
         seed: Of the weights, the batches and the training episodes.
         device: "auto" is a GPU in token mode, if there is one, and the CPU in frozen mode.
         model_options: For a judge or a prompted model: `load_model`'s, and `reply_tokens`.
@@ -83,6 +85,7 @@ class Learner:
         data: Folder | Sequence[Episode] | int | None = None,
         planner: PlannerSpec = None,
         judge: ModelSpec = None,
+        success: SuccessSpec = None,
         seed: int = 0,
         device: str = "auto",
         model_options: AskingKeywords | None = None,
@@ -101,21 +104,26 @@ class Learner:
         with run_scope(device):  # A task's partner can be a model.
             self._envs = envs = [text_env(env) for _ in range(SIDE_BY_SIDE)]
         task, guide = envs[0].unwrapped, None if built is None else Guide(built)
-        check_task(self.algo, s, task, built is not None, from_plans)
+        check_task(self.algo, s, envs[0], built is not None, from_plans)
         self.planning = None if guide is None else guide.stats
-        training = [wrap(each, guide, s.gamma) for each in envs] if shaped else envs
+        training = [wrap(e, guide, s.gamma, success=success) for e in envs] if shaped else envs
         self._prefer = PreferenceJudge(task, judge, **(options if judge is not None else {}))
         self._source = env
         self._teachers = {"judge": self._prefer.source} if method.compares else {}
         if shaped:
             self._teachers["planner"] = built.name if isinstance(built, NamedPlanner) else built
         self._parts = self._fingerprint(envs) if method.learns else {}  # Before any is played.
-        self.data = _episodes(env, data, guide if from_plans else None)
+        made = partial(generated, env, seed=0, guide=guide if from_plans else None, success=success)
+        with run_scope(device):
+            self.data = scored = made(_PLANS) if from_plans else _episodes(data, made)
+            if isinstance(self.data, Generated) and (_is_shaped(envs[0]) or _has_bonus(envs[0])):
+                scored = made(len(self.data), own_rewards=True)
         self.held_out = holds_out(envs[0], self.data)
-        self.policy_invariant = not method.compares
+        unproven = _is_shaped(envs[0]) and not method.shapeable
+        self.policy_invariant = not (method.compares or _has_bonus(envs[0]) or unproven)
         compares = method.compares or judge is not None or hasattr(task, "prefer")
         self._evaluator = Evaluator(
-            env, envs, self.data, self._prefer if compares else None, judge is None
+            env, envs, scored, self._prefer if compares else None, judge is None, success
         )
         setup = TrainingSetup(
             s, self.data, np.random.default_rng(seed), partial(play, training), self._prefer
@@ -170,7 +178,7 @@ class Learner:
             self.save(folder)
 
     def evaluate(self, episodes: int = 100) -> dict[str, float]:
-        """The mean "return" and "success", and where they apply "score", "win_rate" against the
+        """The mean "return", and where they are known "success", "score", "win_rate" against the
         data's policy, and "exploitability".
 
         Args:
@@ -239,6 +247,11 @@ class Learner:
         return self._evaluator.anchors
 
     @property
+    def success_from(self) -> str | None:
+        """What told the successes of its evaluations so far, or None if nothing has."""
+        return self._evaluator.success_from
+
+    @property
     def account(self) -> Account | None:
         """What the prompted model, the judge and the partners were asked, if any is a model."""
         owners = (self._method, self._prefer, *(env.unwrapped for env in self._envs))
@@ -290,6 +303,12 @@ def check_task(
         raise InputError(
             f'A planner shapes the reward of ppo alone. For {algo}, pass data="plans" beside it.'
         )
+    gamma = task.get_wrapper_attr("shaping_gamma") if _is_shaped(task) else settings.gamma
+    if method.needs_reward and gamma != settings.gamma:
+        raise InputError(
+            f"This env is shaped with gamma={gamma}, and the learner's is {settings.gamma}. Pass "
+            "the same gamma to both."
+        )
     if method.needs_reward and not getattr(task.unwrapped, "rewarded", True):
         others = (name for name in registry.TEXT_METHODS if method_named(name)[1].compares)
         raise InputError(
@@ -298,13 +317,20 @@ def check_task(
         )
 
 
+def _is_shaped(env: gym.Env) -> bool:
+    return env.has_wrapper_attr("shaping_gamma")
+
+
+def _has_bonus(env: gym.Env) -> bool:
+    """Whether a role, or MEDIC's shaping, adds to its reward."""
+    return env.has_wrapper_attr("policy_invariant") and not env.get_wrapper_attr("policy_invariant")
+
+
 def _episodes(
-    env: EnvSource, data: Folder | Sequence[Episode] | int | None, guide: Guide | None
+    data: Folder | Sequence[Episode] | int | None, made: Callable[[int | None], Generated]
 ) -> Sequence[Episode]:
-    if guide is not None:
-        return generated(env, 200, 0, guide)
     if isinstance(data, str | os.PathLike):
         return read_data(data)
     if not isinstance(data, Iterable):
-        return generated(env, data, 0, None)
+        return made(data)
     return data if isinstance(data, Generated) else checked_episodes(data)

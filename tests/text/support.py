@@ -10,6 +10,7 @@ class Corridor(gym.Env):
 
     observation_space = action_space = TEXT
     rules, worst, best, data_episodes = "Leave quickly.", -30, -3, 300
+    sets_is_success = True  # So that a study starts no process to find that out.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -40,6 +41,24 @@ class Bits(gym.Env):
 
     def prefer(self, first, second):
         return self.WINS[int(first[1:], 2)][int(second[1:], 2)]
+
+
+class Cliff(gym.Env):
+    """One turn, which pays 1 whether it ends at home or in a fall. It takes no other text."""
+
+    observation_space = action_space = TEXT
+    data_episodes = 4
+
+    def __init__(self, key="home"):
+        self.key = key
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return "A cliff.", {"actions": ["jump", "walk"]}
+
+    def step(self, action):
+        obs = {"jump": "fell", "walk": "home"}[action]
+        return obs, 1.0, True, False, {self.key: obs == "home"}
 
 
 def likes_ones(first, second):

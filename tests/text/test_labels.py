@@ -1,20 +1,24 @@
 """What a text run calls held out, policy-invariant or a success, is so."""
 
 import json
+import shutil
 
 import chess
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import llmguide
-from llmguide import registry
+from llmguide import InputError, registry
+from llmguide.studies.spec import load
 from llmguide.text import History, Learner, generate
 from llmguide.text.evaluation import holds_out
 from llmguide.text.generation import Generated
 from llmguide.text.tasks.guessing import Wordle
-from tests.support.fakes import Scripted
+from tests.promises.support import STORED
+from tests.support.fakes import Liking, Scripted
 from tests.support.workers import in_this_process
-from tests.text.support import Corridor
+from tests.text.support import Cliff, Corridor
 
 WORDLE, ENDGAMES = "llmguide/WordleHeldOut-v0", "llmguide/Endgames-v0"
 SMALL = {"data": 8, "pretrain": 1, "rollouts": 16, "comparisons": 16, "batch_size": 8}
@@ -83,4 +87,74 @@ def test_a_studys_runs_and_report_carry_the_labels(tiny_model, tmp_path):
     for run in runs:
         assert run["held_out"] is (run["settings"]["env"] == WORDLE)
         assert run["policy_invariant"] is (run["settings"]["algo"] == "bc")
+        assert run["success_from"] == "the env's is_success or success"
     assert "not policy-invariant" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_report_of_earlier_runs_says_that_mtpo_is_not_policy_invariant(tmp_path):
+    notes = llmguide.report(shutil.copytree(STORED / "studies/corridor", tmp_path / "old")).notes
+    assert any("MTPO and RLHF are not" in note for note in notes)
+
+
+def test_a_shaped_env_is_scored_by_the_tasks_own_reward(tiny_model):
+    def shaped():
+        return llmguide.wrap(gym.make("llmguide/Maze-v0"), "search", gamma=0.9)
+
+    plain, guided = (
+        Learner(env, "prompted", model=Liking("move down"), data=3)
+        for env in ("llmguide/Maze-v0", shaped)
+    )
+    assert plain.data != guided.data
+    assert plain.evaluate(3) == guided.evaluate(3)
+    with pytest.raises(InputError, match="same gamma"):
+        Learner(shaped, "ppo", model=tiny_model, gamma=0.95)
+    with pytest.raises(InputError, match=r"TransformReward.*changes the reward"):
+        generate(lambda: gym.wrappers.TransformReward(shaped(), np.sign), 1)
+
+
+@pytest.mark.parametrize(
+    ("key", "success", "rates"),
+    [
+        ("home", None, [None, None]),
+        ("success", None, [0, 1]),
+        ("home", "home", [0, 1]),
+        ("is_success", lambda obs, reward, terminated, info: obs == "fell", [1, 0]),
+    ],
+)
+def test_success_is_the_users_or_the_tasks_and_never_guessed(key, success, rates):
+    for action, rate in zip(("jump", "walk"), rates, strict=True):
+        learner = Learner(lambda: Cliff(key), "prompted", model=Liking(action), success=success)
+        assert learner.evaluate(2) == {"return": 1} | ({} if rate is None else {"success": rate})
+        assert (learner.success_from is None) == (rate is None) == (learner.data[0].success is None)
+
+
+@in_this_process()
+def test_a_study_takes_the_users_success_and_asks_for_none_that_is_unknown(tiny_model, tmp_path):
+    study = {"envs": ["tests.text.support:Cliff"], "algos": ["bc"], "seeds": 1, "steps": 1}
+    study |= {"evaluations": 1, "eval_episodes": 2, "arms": {"a": {"model": tiny_model}}}
+    for envs in (study["envs"], ["llmguide/EducationDialogue-v0"]):
+        with pytest.raises(InputError, match="Nothing tells a success"):
+            load({**study, "envs": envs, "metric": "success"})
+    for name, more in {"unknown": {}, "given": {"success": "home"}}.items():
+        (group,) = llmguide.study(study | more, tmp_path / name, workers=1).groups.values()
+        assert group.runs[0]["success_from"] == ("the user's info key home" if more else None)
+        assert ("success" in group.runs[0]["metrics"]) == bool(more)
+
+
+GOALS = {
+    "Maze": lambda each: "You are in row 8, column 6." in each.last,
+    "TextNav": lambda each: each.last.endswith("in the fridge.\nThe fridge is closed."),
+    "CarDealer": lambda each: each.last.endswith("I will buy it."),
+    "Endgames": lambda each: each.turns[-1].reward == 1,
+    "EducationDialogue": lambda each: None,
+    **dict.fromkeys(
+        ("Wordle", "TwentyQuestions", "GuessMyCity"), lambda each: each.last.endswith("Correct.")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GOALS)
+def test_a_built_in_tasks_success_is_its_goal(name):
+    data = generate(f"llmguide/{name}-v0", 25)
+    assert [each.success for each in data] == [GOALS[name](each) for each in data]
+    assert any(each.success for each in data) == (name != "EducationDialogue")

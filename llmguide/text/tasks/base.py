@@ -46,7 +46,8 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
     test_cases: Sequence[Case] = ()
     holds_out = False
     """Whether it is certain that training's play never meets one of `test_cases`."""
-    has_goal = True
+    sets_is_success = True
+    """False in a task with no goal."""
     worst: float
     limit: int
     limit_ends = True
@@ -131,6 +132,6 @@ class TextTask(gym.Env[str, str], ABC, Generic[Case]):
         late = not over and self.turns >= self.limit
         self._over, ends = over or late, over or (late and self.limit_ends)
         info: dict[str, object] = {"actions": self.actions()}
-        if self.has_goal:
+        if self.sets_is_success:
             info["is_success"] = success
         return self._observe(), float(reward), ends, late and not ends, info

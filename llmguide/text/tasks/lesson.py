@@ -37,7 +37,7 @@ class EducationDialogue(DialogueTask[tuple[str, str]]):
     )
     cases = tuple(product(_TOPICS, _MOVES))
     limit, noise, data_episodes = 3, 1.0, 1000
-    rewarded = has_goal = False
+    rewarded = sets_is_success = False
 
     @property
     def best(self) -> None:
