@@ -49,12 +49,15 @@ _MARKS = {
     r"|^[ #*]{0,8}assistant\**:\**",
     "token": r"<[|｜][\w▁]{0,20}?(?:end|eo[mst]|start|user|system|turn|call)[\w▁]{0,20}[|｜]?>"  # noqa: RUF001
     r"|<(?:start_of_turn|end_of_turn|turn\|?|eos|/s|/?seed:[be]os)>|\[/?INST\]",
-    "speaker": r"^[ #*]{0,8}(?:user|human)\**:|^### (?:instruction|human|user)\b",
+    "speaker": r"^[ #*]{0,8}(?:user|human)\**:|^### (?:instruction|human|user)\b"
+    r"|(?<=[.!?)] )(?-i:User|USER):",
     "noise": r"<[|｜][\w▁]{1,40}[|｜]>|<(?:s|bos|pad|unk)>",  # noqa: RUF001
 }
-_FIRST_CHARACTERS = r"^|(?=[<\[◁]|assistantfinal|here|\.\.\.done)"  # Only for speed.
+_MAY_START = r"^(?=.)|(?=[<\[◁][^<\[\n]{1,240}?[>\]▷]|assistantfinal|here|user:|\.\.\.done)"
+"""Only for speed."""
+
 _NAMED = "|".join(f"(?P<{kind}>{mark})" for kind, mark in _MARKS.items())
-_MARK = re.compile(f"(?:{_FIRST_CHARACTERS})(?:{_NAMED})", _FLAGS)
+_MARK = re.compile(f"(?:{_MAY_START})(?:{_NAMED})", _FLAGS)
 _ENDS = {f"start{n}": re.compile(end, _FLAGS) for n, (_, end) in enumerate(_THOUGHTS)}
 _ENDS["fence"] = re.compile("^```", _FLAGS)
 _ANSWER = re.compile(f"(?={_MARKS['answer']})", _FLAGS)
@@ -98,9 +101,10 @@ def answer_in(reply: Completion, *, with_reasons: bool = False) -> str | None:
 
 
 def first_line(reply: Completion) -> str:
-    """Of the answer, less any label or code fence. It is empty if there is no answer."""
+    """Of the answer, less a code fence, or the label that ends a thought. It may be empty."""
     text = answer_in(reply) or ""
-    if (label := _ANSWER_LABEL.match(text)) and text[label.end() :].strip():
+    label = None if reply.text.lstrip().startswith(text) else _ANSWER_LABEL.match(text)
+    if label and text[label.end() :].strip():
         text = text[label.end() :]
     lines = (line.strip() for line in text.split("\n") if not re.fullmatch(r"\s*```\w*\s*", line))
     return next(filter(None, lines), "")

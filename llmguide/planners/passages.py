@@ -9,17 +9,22 @@ LINKS = r"(?:(?:first|second|third|then|next|now|finally|lastly|and|after that)\
 """Words that join a step to the one before."""
 
 _ITEM = re.compile(
-    r"(?P<indent>[ \t]{0,12})[>*# ]{0,12}?(?:(?:step {0,8})?(?P<number>\d{1,4}) ?[.):]|[-•*+] )",
+    r"(?P<indent>[ \t]{0,12})[>*# ]{0,12}?(?:[-•*+] "
+    r"|(?:step {0,8}|(?:action|move|turn|sub-?goal) (?=\d+:))?(?P<number>\d{1,4}) ?[.):])",
     re.I,
 )
 _LABEL = re.compile(
     r"\b(?:(?P<new>(?P<final>final )?(?:answer|plan))|(?:next )?(?:step|action))(?: is)?[*\"]*:\**",
     re.I,
 )
-_BEFORE_ITEM = re.compile(r"(\b(?:answer|plan)[*\"]*:\**) +(?=\d{1,4}[.)] |- )", re.I)
+_MID_LINE = re.compile(
+    r"\b(?:answer|plan)[*\"]*:\** (?=\d{1,4}[.)] |- )|[.!] (?=alternativ|another |or,? )", re.I
+)
+"""What a new passage can follow, on the same line."""
+
 _FENCE = re.compile(r"\s*```[\w-]*\s*")
 _ASIDE = re.compile(
-    r"\W*(?:alternativ|another\b|or\b|option\b|wait\b|actually\b|note\b|example\b)"
+    r"[\s*#>]*(?:alternativ|another\b|or\b|actually\b|wait,|note that\b)"
     r"|\s*(?:-{3,}|={3,}|\*{3,})\s*$|.*\?\W*$",
     re.I,
 )
@@ -55,7 +60,7 @@ def passages(answer: str) -> list[Passage]:
         found.append(Passage(kind, final or now.final, fenced))
         return found[-1]
 
-    for line in _BEFORE_ITEM.sub("\\1\n", answer).splitlines():
+    for line in _MID_LINE.sub("\\g<0>\n", answer).splitlines():
         if not line.strip():
             gap = True
             continue

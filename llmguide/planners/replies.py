@@ -14,6 +14,7 @@ _LONGEST_STEP = 80
 _BREAK = re.compile(r"[;,.!?:]|->|→|=>|\b(?:and|then|so|but|instead|before)\b")
 _PURPOSE = re.compile(r"^(?:in order )?to\b|^(?:because|since|once|after|if)\b")
 _OPENING = re.compile(rf"[\s*`\"\[]*{LINKS}*")
+_THEN = r"(?!first|now)" + LINKS
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -53,13 +54,14 @@ class _Reading:
     def __init__(self, problem: Problem, state: State) -> None:
         self._problem, self._state = problem, state
         self.steps: list[str] = []
-        self.named = self.is_plan = self._stuck = False
+        self.named = self.is_plan = False
 
     def items(self, passage: Passage) -> None:
-        entries, read = passage.entries[:MAX_STEPS], 0
+        entries, read, plain = passage.entries[:MAX_STEPS], 0, False
         for entry in entries:
-            if passage.kind == "bullets" and entry.after_gap and self._is_done():
+            if passage.kind == "bullets" and self._is_done() and self._starts_anew(entry):
                 break
+            plain = plain or any(self._starts_with_step(e.text) for e in (entry, *entry.under[:1]))
             found = self._take(entry.text)
             for line in entry.under:
                 if line.after_gap and entry is entries[-1] and (found or self._is_done()):
@@ -70,7 +72,7 @@ class _Reading:
             if not found:
                 lines = (_as_step(each.text) for each in (entry, *entry.under))
                 self._keep(next(filter(None, lines), ""))
-        self.is_plan = 2 * read >= len(entries)
+        self.is_plan = read == len(entries) or (plain and 2 * read >= len(entries))
 
     def prose(self, passage: Passage) -> None:
         start, unread = self._state, list[str]()
@@ -81,10 +83,12 @@ class _Reading:
             if text.rstrip("*").endswith(":") or text.startswith((";", "#")):
                 continue
             plain = entry.labelled or self._starts_with_step(text)
-            if self._is_done() and (entry.after_gap if plain else not self._looks_like_step(text)):
+            if self._is_done() and (
+                self._starts_anew(entry) if plain else not self._looks_like_step(text)
+            ):
                 break
-            if plain and self._stuck and not self.is_plan:  # The lead-in named the plan's aim.
-                self.steps, self._state, self._stuck = [], start, False
+            if plain and self.named and not self.is_plan and not self._goes_on(start, text):
+                self.steps, self._state = [], start  # The steps so far were only spoken of.
             place = len(self.steps)
             if self._take(text):
                 self.steps[place:place] = map(_as_step, unread)
@@ -117,9 +121,7 @@ class _Reading:
         self.steps.append(step)
         self.named = True
         following = self._problem.apply(self._state, step)
-        if isinstance(following, Violation):
-            self._stuck = True
-        else:
+        if not isinstance(following, Violation):
             self._state = following
 
     def _keep(self, text: str) -> None:
@@ -128,6 +130,17 @@ class _Reading:
 
     def _is_done(self) -> bool:
         return self.named and self._problem.is_goal(self._state)
+
+    def _goes_on(self, start: State, text: str) -> bool:
+        """Whether a line builds on the steps so far, by its first word or by what it needs."""
+        if re.match(_THEN, text, re.I):
+            return True
+        step = self._first_step(text) or ""
+        then, now = (self._problem.apply(state, step) for state in (start, self._state))
+        return isinstance(then, Violation) and not isinstance(now, Violation)
+
+    def _starts_anew(self, entry: Entry) -> bool:
+        return entry.after_gap or self._first_step(entry.text) == self.steps[0]
 
     def _is_further_step(self, line: Entry) -> bool:
         """Under an item, and not an explanation of it."""

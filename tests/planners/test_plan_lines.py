@@ -29,6 +29,7 @@ LAYOUTS = [
     lambda steps: "\n".join(f"{n}) {s}\n   - It helps." for n, s in enumerate(steps, 1)),
     lambda steps: "\n".join(f"Step {n}:\n```\n{s}\n```" for n, s in enumerate(steps, 1)),
     lambda steps: "```\n" + "\n".join(steps) + "\n```",
+    lambda steps: "\n".join(f"Action {n}: {step}" for n, step in enumerate(steps, 1)),
     lambda steps: "Plan:\n" + "\n".join(steps),
 ]
 
@@ -72,6 +73,9 @@ def test_words_around_a_plan_and_a_second_plan_are_not_read(task):
         ("1. pick up the key\nopen the door\n3. go to the goal", [PICK, OPEN, GO]),
         ("1. The key:\n   - pick up the key\n   - open the door", [PICK, OPEN]),
         ("First: pick up the key\nNext: open the door\nFinally: go to the goal", [PICK, OPEN, GO]),
+        ("Pick up the key. Alternatively, open the door.", [PICK]),
+        ("You should pick up the key.\nThen open the door.", [PICK, OPEN]),
+        ("Facts:\n- It is locked.\n- You need to open the door.\n\n1. pick up the key", [PICK]),
         ("You must go to the goal.\npick up the key\nopen the door", [PICK, OPEN]),
         ("1. go to the goal\nThat fails.\nFinal answer:\n1. pick up the key", [PICK]),
         ("Facts:\n- It is locked.\n- It is far.\n- Go to the goal.\nPlan: pick up the key", [PICK]),
@@ -86,6 +90,11 @@ def test_grid_plans(text, steps):
     [
         "(load pot); (fire pot)",
         "(load pot) -> (fire pot)",
+        "(load pot) and after a while (fire pot)",
+        "We start with (load pot).\n(fire pot)",
+        "I will (load pot), and not (unload pot).\n(load pot)\nHeat it with (fire pot).",
+        "(load pot)\n(fire pot)\n(load pot)\n(fire pot)",
+        "1. (load pot) - needed for (fire pot)\n2. (fire pot)",
         "First (load pot).\nThen (fire pot).",
         '["(load pot)", "(fire pot)"]',
         "(load pot) ; in it goes\n; and now\n(fire pot)\n; cost = 2",
@@ -93,6 +102,12 @@ def test_grid_plans(text, steps):
 )
 def test_pddl_plans(text):
     assert read(KILN, text) == [LOAD, FIRE]
+
+
+def test_a_step_may_have_a_name_that_prose_uses():
+    problem = read_pddl(DOMAIN.replace("unload", "wait"), PROBLEM)
+    for text in ("load pot\nwait pot", "(load pot)\n(wait pot)", "Use (load pot).\nWait pot."):
+        assert read(problem, text) == [LOAD, "(wait pot)"]
 
 
 def test_the_model_is_told_of_a_misspelt_step():

@@ -22,6 +22,7 @@ _STEP = re.compile(
     r"(?:\s*\[[\d.]+\]|\s*\(\d+\))?[\s,.]*"
 )
 _BETWEEN = re.compile(rf"(?:(?:->|→|=>|;)\s*)?{LINKS}{{0,3}}")
+_ASIDE = re.compile(r"^[-–—:(]|n't\b|\b(?:not|cannot|never|instead|because|before|so|or|but)\b")
 _FENCE = re.compile(r"\s*```[^`]*")
 _COMMENT = re.compile(r"(?:(?<!\));|;(?!\s*\()).*|^\s*#.*")
 """The semicolon in "(a); (b)" parts two steps."""
@@ -47,6 +48,16 @@ def steps_in(line: str, actions: Collection[str]) -> tuple[list[str], str]:
     return [f"({' '.join(each.replace(',', ' ').split())})" for each in found], rest
 
 
+def steps_named(line: str, actions: Collection[str]) -> list[str]:
+    """Also those within a model's sentence. A line with none of `actions` has no steps."""
+    steps, rest = steps_in(re.sub(r'^\s*\[|"', "", line), actions)
+    if not any(_name_of(step) in actions for step in steps):
+        steps, rest = [], _bare(line)
+    for inner in re.findall(r"\([^()]*\)", _ASIDE.split(rest, maxsplit=1)[0]):
+        steps += [step for step in steps_in(inner, actions)[0] if _name_of(step) in actions]
+    return steps
+
+
 def read_plan_file(path: Path, actions: Collection[str], objects: Collection[str]) -> PlanFile:
     """The last code block is the plan, or else the whole file. Sentences can stand around it."""
     lines = re.split(r"\r\n?|\n", read_text(path, MAX_MIB, "a plan"))
@@ -70,6 +81,10 @@ def read_plan_file(path: Path, actions: Collection[str], objects: Collection[str
             if plan.steps and not text.endswith(":"):
                 sentence = sentence or number
     return plan
+
+
+def _name_of(step: str) -> str:
+    return step.strip("()").split()[0]
 
 
 def _bare(line: str) -> str:

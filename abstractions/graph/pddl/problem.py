@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 
@@ -20,7 +19,7 @@ from llmguide.abstractions.graph.pddl.model import (
     formula_text,
     types_text,
 )
-from llmguide.abstractions.graph.pddl.plans import steps_in
+from llmguide.abstractions.graph.pddl.plans import steps_named
 from llmguide.abstractions.graph.pddl.reader import PathOrText, read_domain, read_instance
 from llmguide.abstractions.graph.pddl.relaxed import Relaxation
 from llmguide.abstractions.wording import load_wording
@@ -180,9 +179,7 @@ class PddlProblem(Problem):
         return next(iter(self.read_steps(text)), None)
 
     def read_steps(self, text: str) -> list[str]:
-        actions = self.task.domain.actions
-        steps, _ = steps_in(re.sub(r'^\s*\[|"', "", text), actions)
-        return steps if any(step.strip("()").split()[0] in actions for step in steps) else []
+        return steps_named(text, self.task.domain.actions)
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> Violation:
