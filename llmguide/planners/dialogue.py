@@ -95,10 +95,10 @@ class Dialogue:
         source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
         result = PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))
         if plan is None and self._cut_off == self._replies > 0:
-            error = CutOffError(
+            cut_off = CutOffError(
                 f"Every reply of {self.model.name} was cut off at {self._reply_tokens} tokens, "
                 f"before it gave a plan. {_MORE_ROOM}."
             )
-            error.result = result
-            raise error
+            cut_off.result = result
+            raise cut_off
         return result

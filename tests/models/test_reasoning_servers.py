@@ -1,12 +1,18 @@
 """What is sent to a server, what it is charged, and which model its stored replies came from."""
 
+import json
+from unittest.mock import patch
+
 import pytest
 
-from llmguide import InputError, ModelError
+from llmguide import InputError, ModelError, study
 from llmguide.core import BudgetError
 from llmguide.models import load_model
+from llmguide.models.options import ModelOptions
+from llmguide.models.server import ServerModel
 from tests.models.helpers import say, user
 from tests.support.mock_server import HANG, Response, chat, http_error
+from tests.support.workers import in_this_process
 
 
 def sent(text="Hi", finish_reason="stop", **fields):
@@ -125,3 +131,23 @@ def test_replies_from_before_a_first_list_are_not_the_listed_models(mock_server)
     say(load_model("openai:m"))
     mock_server.listing = listing({"id": "b"})
     assert say(load_model("openai:m")).text == "New"
+
+
+def test_a_real_server_lists_its_weights(llama_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", llama_server)
+    first, second = (ServerModel("any", ModelOptions()).listed_as() for _ in range(2))
+    assert (first == second, ".gguf 134515008 " in first) == (True, True)
+
+
+@in_this_process()
+def test_a_study_sends_the_options_and_names_the_served_model(mock_server, tmp_path):
+    mock_server.script(sent("down\ndown\nright\nright\ndown\nright", model="m-2"))
+    options = {"reasoning_effort": "low", "extra_body": {"top_k": 1}}
+    arms = {"one": {"planner": "openai:m", "strategy": "repair", **options}}
+    spec = {"envs": ["FrozenLake-v1"], "algos": ["q"], "seeds": 2, "steps": 20, "arms": arms}
+    with patch("llmguide.studies.runner.report"):
+        study(spec, tmp_path / "out", workers=1)
+    (request,) = mock_server.requests
+    assert (request.body["reasoning_effort"], request.body["top_k"]) == ("low", 1)
+    runs = [json.loads(file.read_text()) for file in tmp_path.glob("out/runs/*.json")]
+    assert [run["models"] for run in runs] == [{"openai:m": {"served": "m-2"}}] * 2
