@@ -37,6 +37,7 @@ nav:
       - Guide your own env: own-env.md
       - Audit it: audit.md
       - Run a study: studies.md
+      - Success and held-out levels: success.md
       - Choose a model: models.md
       - Play Crafter: crafter.md
       - Use PDDL: pddl.md

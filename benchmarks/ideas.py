@@ -36,9 +36,11 @@ def follow_success(run: Run, callbacks: list[BaseCallback]) -> None:
     class Following(RisingDiscount):
         def _on_rollout_start(self) -> None:
             share = sum(run.episodes.successes[-100:]) / 100
-            self._set(START_DISCOUNT + share * (self._final - START_DISCOUNT))
+            super()._on_rollout_start()
+            discount = START_DISCOUNT + share * (self.model.gamma - START_DISCOUNT)
+            self.model.rollout_buffer.gamma = discount
 
-    callbacks[0] = Following()
+    callbacks[:] = [Following() if isinstance(c, RisingDiscount) else c for c in callbacks]
 
 
 def start_along_plan(run: Run, callbacks: list[BaseCallback]) -> None:

@@ -83,11 +83,11 @@ def row(
     return [short_name(env), algo.upper(), arm, solved, middle, f"{least}–{most}", final]
 
 
-def held_out(results: Results, env: str, algo: str, steps: int) -> list[object]:
-    """Training windows favour short episodes. Whole held-out episodes in minigrid do not."""
+def evaluated(results: Results, env: str, algo: str, steps: int) -> list[object]:
+    """Training windows favour short episodes. Whole evaluation episodes in minigrid do not."""
     scores = []
     for seed in SEEDS:
-        key = {"env": env, "algo": algo, "held_out_after": steps, "seed": seed}
+        key = {"env": env, "algo": algo, "evaluated_after": steps, "seed": seed}
         if not results.find(**key):
             results.add(
                 {**key, **llmguide.train(env, algo, steps, seed=seed, slip=0.1).evaluate(50)}
@@ -118,7 +118,7 @@ def main() -> None:
     rows += [row(results, DOORKEY, "ppo", arm, given, SEEDS[:3]) for arm, given in CONTROLS.items()]
     rows.sort(key=lambda each: str(each[0]))
     print_table(["Level", "Learner", "Arm", "Solved", "Median", "Range", "Final return"], rows)
-    checks = [held_out(results, env, algo, 40_000) for env in (DOORKEY, LAVA) for algo in ROLLOUTS]
+    checks = [evaluated(results, env, algo, 40_000) for env in (DOORKEY, LAVA) for algo in ROLLOUTS]
     print_table(
         ["Level", "Learner", "Steps", "Return (worst seed)", "Success (worst seed)"], checks
     )

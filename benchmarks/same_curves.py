@@ -57,7 +57,7 @@ def trained(env: str, algo: str, steps: int, **options: Any) -> Curves:
     return {
         "episodes": [list(map(float, each)) for each in (log.steps, log.returns, log.successes)],
         "weights": digest(run.model),
-        "held out": run.evaluate(2),
+        "evaluation": run.evaluate(2),
     }
 
 
@@ -108,7 +108,7 @@ def text_learner(env: str, algo: str, steps: int, **settings: Any) -> Curves:
 
     learner = Learner(f"llmguide/{env}-v0", algo, seed=1, **{**TEXT, **settings})
     learner.learn(steps)
-    found: Curves = {"held out": learner.evaluate(4)}
+    found: Curves = {"evaluation": learner.evaluate(4)}
     if algo != "prompted":
         with tempfile.TemporaryDirectory() as folder:
             learner.save(folder)

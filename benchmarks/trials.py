@@ -1,4 +1,4 @@
-"""The start of one training run, with its held-out curve, for scripts that compare settings."""
+"""The start of one training run, with its evaluation curve, for scripts that compare settings."""
 
 from __future__ import annotations
 
@@ -17,15 +17,6 @@ GRID = {"slip": 0.1, "levels": 1000}
 _OWN = (*OnPolicyOptions.model_fields, "shaping", "subgoal_obs")
 
 Change = Callable[[Run, list[BaseCallback]], None]
-
-
-class _Until(BaseCallback):
-    def __init__(self, over: Callable[[], bool]) -> None:
-        super().__init__()
-        self._over = over
-
-    def _on_step(self) -> bool:
-        return not self._over()
 
 
 def trial(
@@ -48,6 +39,5 @@ def trial(
     run, curve = algorithm.build(algorithm.spec(env, own)), Curve(marks, episodes)
     if change:
         change(run, run.callbacks)
-    run.callbacks.append(_Until(lambda: curve.metrics["step"][-1] >= marks[-1]))
     algorithm.learn([run], [curve])
     return curve.metrics

@@ -1,7 +1,7 @@
 """Finds the baselines' settings for the study files, on seeds that no study reports.
 
 Every candidate runs on one seed, and the best three on three more. The measure is the area under
-the held-out curve. Finished runs are kept, so the script resumes.
+the evaluation curve. Finished runs are kept, so the script resumes.
 """
 
 from __future__ import annotations

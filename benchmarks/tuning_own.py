@@ -1,7 +1,7 @@
 """Finds the unshaped settings for the studies of other envs than grids, on seeds of their own.
 
 Every candidate runs on one seed, and the best two on a second. The measure is the area under the
-curve of held-out return. Only the unshaped arms are tuned: the guided ones keep the defaults.
+curve of evaluation return. Only the unshaped arms are tuned: the guided ones keep the defaults.
 """
 
 from __future__ import annotations

@@ -99,7 +99,9 @@ class SuccessTest:
 
     def _by_key(self, key: str, over: bool, info: Mapping[str, object]) -> Outcome:
         self._key_seen = self._key_seen or key in info
-        if over and not self._key_seen:
+        if not (self._key_seen or over):
+            return UNKNOWN
+        if not self._key_seen:
             keys = ", ".join(repr(each) for each in info if each not in ("episode", "llmguide"))
             raise InputError(
                 f"success={key!r} names an info key, but an episode ended without it. Its info has "

@@ -6,6 +6,7 @@ from typing import Any
 
 from llmguide.success import Outcome
 
+OF_THE_PLAN = {"shaping", "potential", "subgoal", "plan", "source"}
 _NOT_YET = Outcome(False, None)
 
 

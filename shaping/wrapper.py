@@ -20,7 +20,7 @@ from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
 from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
-from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
+from llmguide.shaping.signals import OF_THE_PLAN, InfoLoggingTaskReturn, reset_signals, step_signals
 from llmguide.success import SuccessTest
 
 
@@ -153,7 +153,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
                 if self._options.shaping == "medic":
                     self._bonus = self._family.bonus(*episode)
         obs, self._credited, subgoal = self._read(obs, False)
-        return obs, {**info, "llmguide": reset_signals(self._credited, subgoal, steps, source)}
+        own = self._over_inner(info, reset_signals(self._credited, subgoal, steps, source))
+        return obs, {**info, "llmguide": own}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
@@ -173,8 +174,15 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         own = step_signals(
             reward, self._task_return, paid + shaping, outcome, shaping, potential, subgoal
         )
-        info = InfoLoggingTaskReturn(info, llmguide={**info.get("llmguide", {}), **own})
+        info = InfoLoggingTaskReturn(info, llmguide=self._over_inner(info, own))
         return obs, self._returned(own), terminated, truncated, info
+
+    def _over_inner(self, info: dict[str, Any], own: dict[str, object]) -> dict[str, object]:
+        """With no planner here, what an inner layer says of its plan stands."""
+        if (inner := info.get("llmguide")) is None:
+            return own
+        planned = {} if self._guide else {name: inner[name] for name in inner.keys() & OF_THE_PLAN}
+        return {**inner, **own, **planned}
 
     def _read(self, obs: Observation, terminated: bool) -> tuple[Observation, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""

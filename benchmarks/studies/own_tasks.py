@@ -37,7 +37,7 @@ class Vault(gym.Env):
     def step(self, action):
         self.state = moved(self.state, list(MOVES.values())[action])
         done = self.state[2] == 3
-        return self._obs(), float(done), done, False, {}
+        return self._obs(), float(done), done, False, {"is_success": done}
 
     def _obs(self):
         return {"place": np.array(self.state[:2]), "stage": self.state[2]}

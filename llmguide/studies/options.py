@@ -21,7 +21,11 @@ SET_BY_THE_STUDY = ("seed", "device", "transcript")
 class Schedule(Options):
     """Those that decide a run's result, and so go into its key."""
 
-    steps: Annotated[Whole, RunOptions.model_fields["steps"]]
+    steps: Annotated[
+        Whole,
+        RunOptions.model_fields["steps"],
+        Field(description="How many env steps each run trains for."),
+    ]
     evaluations: Whole = Field(
         20, ge=1, le=1000, description="How many times a run is evaluated after step 0."
     )

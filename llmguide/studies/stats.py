@@ -33,7 +33,7 @@ def area(steps: Sequence[float], values: Sequence[float], budget: float) -> floa
 
     Before its first point, as while an abstraction is learned, the policy is the untrained one.
     """
-    knots = np.r_[0, np.asarray(steps, float)[np.less(steps, budget)], budget]
+    knots = np.array([0, *(step for step in steps if step < budget), budget], float)
     heights = np.interp(knots, steps, values)
     return float(np.diff(knots) @ (heights[1:] + heights[:-1]) / 2 / budget)
 

@@ -7,7 +7,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from llmguide.arguments import number, whole
 from llmguide.core import InputError
-from llmguide.training.paying import adds_shaping, check_stock_set_up, check_unchanged, signal
+from llmguide.training.paying import adds_shaping, check_stock_set_up, check_stock_step
 from llmguide.training.recipes import LATEST_SHARE, RISE_STEPS, START_DISCOUNT
 
 
@@ -58,7 +58,7 @@ class RisingDiscount(BaseCallback):
     def _on_step(self) -> bool:
         rewards, infos = self.locals["rewards"], self.locals["infos"]
         if self._checks:
-            check_unchanged(self.training_env, rewards, signal(infos, "reward"))
+            check_stock_step(self.training_env, rewards, self.locals["dones"], infos)
         if (buffer := self.model.rollout_buffer).gamma != self.model.gamma:
             for env in self.locals["dones"].nonzero()[0].tolist():
                 if infos[env].get("TimeLimit.truncated"):

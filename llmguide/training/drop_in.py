@@ -90,7 +90,7 @@ class _RecipeLearner(FastLearner):
                 "to both load and wrap."
             )
         try:
-            with taken_over(env, self.gamma) as self._shaped_env:
+            with taken_over(self) as self._shaped_env:
                 return super().learn(total_timesteps, callbacks, *args, **kwargs)
         finally:
             self._drop_engine()

@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import NormalizeReward
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import (
     VecEnv,
     VecEnvWrapper,
@@ -22,48 +23,66 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from llmguide.core import InputError
 from llmguide.shaping.handover import changed_reward, wrappers_outside
+from llmguide.shaping.potentials import shaping_reward
 
 
 class LearnerRewards(VecEnvWrapper):
-    """Outermost, it puts the shaped reward in place of the task's, which the env now returns.
+    """Outermost, it makes the learner's rewards from the task's and Φ, with the learner's γ.
 
-    So a `VecNormalize` normalises nothing that the learner learns from but observations. Any other
-    change to the reward is refused, since the learner would silently lose it.
+    It goes by the steps and endings that the learner sees, so the shaping cancels under a wrapper
+    that repeats actions or ends episodes too. A `VecNormalize` is left to normalise observations
+    only. Any other change to the reward is refused, since the learner would silently lose it.
     """
 
-    def __init__(self, venv: VecEnv) -> None:
+    def __init__(self, venv: VecEnv, model: OnPolicyAlgorithm) -> None:
         super().__init__(venv)
-        self._normaliser = unwrap_vec_normalize(venv)
+        self._model, self._normaliser = model, unwrap_vec_normalize(venv)
+        self._bonus = venv.has_attr("policy_invariant")  # It is paid as the env reckons it.
+        # As of the last step or reset. Where they are not known, the env's own last step will do.
+        self._returns, self._potentials = np.full((2, venv.num_envs), np.nan)
 
     def reset(self) -> VecEnvObs:
-        return self.venv.reset()
+        raise NotImplementedError("The learner resets its own env, and this only steps it.")
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, received, dones, infos = self.venv.step_wait()
-        task = signal(infos, "task_reward")
+        returns, potentials, paid = (
+            signal(infos, name) for name in ("task_return", "potential", "reward")
+        )
+        known = ~np.isnan(self._returns)
+        task = np.where(known, returns - self._returns, signal(infos, "task_reward"))
         expected = self._normaliser.normalize_reward(task) if self._normaliser else task
-        check_unchanged(self.venv, received, expected)
-        return obs, signal(infos, "reward"), dones, infos
+        check_unchanged(self.venv, received[known], expected[known])
+        ahead = np.where(true_endings(dones, infos), 0, potentials)
+        made = task + shaping_reward(float(self._model.gamma), self._potentials, ahead)
+        rewards = paid if self._bonus else np.where(known, made, paid)
+        self._returns, self._potentials = returns, potentials
+        for env in dones.nonzero()[0]:
+            start = self.unwrapped.reset_infos[env].get("llmguide", {})
+            returns[env], potentials[env] = (
+                start.get(n, np.nan) for n in ("task_return", "potential")
+            )
+        return obs, rewards.astype(np.float32), dones, infos
 
 
 @contextmanager
-def taken_over(venv: VecEnv | None, gamma: float) -> Iterator[VecEnv | None]:
-    """The env to learn from, shaped with the learner's γ. It is None if nothing is added."""
-    if venv is None or not venv.has_attr("hand_over"):
+def taken_over(model: OnPolicyAlgorithm) -> Iterator[VecEnv | None]:
+    """The model's env to learn from, shaped with the model's γ. It is None if nothing is added."""
+    if (venv := model.env) is None or not venv.has_attr("hand_over"):
         yield None
         return
     try:
-        adds = any(venv.env_method("hand_over", gamma))
+        adds = any(venv.env_method("hand_over", model.gamma))
         if adds:
             _refuse_reward_wrappers(venv)
-        yield LearnerRewards(venv) if adds else None
+        yield LearnerRewards(venv, model) if adds else None
     finally:
         venv.env_method("hand_over", None)
 
 
 def adds_shaping(venv: VecEnv) -> bool:
-    with_none = venv.has_attr("shaping_gamma") and venv.env_method("hand_over", None)
-    return bool(with_none) and any(with_none)
+    """Taking back what was never handed over changes nothing, and tells."""
+    return venv.has_attr("shaping_gamma") and any(venv.env_method("hand_over", None))
 
 
 def check_stock_set_up(venv: VecEnv, gamma: float) -> None:
@@ -90,9 +109,24 @@ def check_stock_set_up(venv: VecEnv, gamma: float) -> None:
             )
 
 
+def check_stock_step(
+    venv: VecEnv, rewards: np.ndarray, dones: np.ndarray, infos: Sequence[dict[str, Any]]
+) -> None:
+    check_unchanged(venv, rewards, signal(infos, "reward"))
+    if dones.any() and signal(infos, "potential")[true_endings(dones, infos)].any():
+        raise InputError(
+            "A wrapper outside the shaping terminates episodes, so the agent would keep the "
+            "shaping that it had earned. Put that wrapper inside, or use llmguide.PPO."
+        )
+
+
+def true_endings(dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> np.ndarray:
+    return dones & ~np.array([info.get("TimeLimit.truncated", False) for info in infos], bool)
+
+
 def signal(infos: Sequence[dict[str, Any]], name: str) -> np.ndarray:
     try:
-        return np.array([info["llmguide"][name] for info in infos], np.float32)
+        return np.array([info["llmguide"][name] for info in infos], float)
     except KeyError:
         raise InputError(
             'A wrapper outside the shaping drops info["llmguide"], which the learner reads. Let it '
@@ -102,7 +136,7 @@ def signal(infos: Sequence[dict[str, Any]], name: str) -> np.ndarray:
 
 def check_unchanged(venv: VecEnv, received: np.ndarray, expected: np.ndarray) -> None:
     """It sees any wrapper's effect, in a worker process too."""
-    if (np.abs(received - expected) > 1e-5 * np.abs(expected) + 1e-9).any():
+    if (np.abs(received - expected) > 1e-5 * np.abs(expected) + 1e-7).any():
         harmless = Monitor | VecMonitor | VecNormalize | gym.ObservationWrapper | gym.ActionWrapper
         raise changed_reward(w for w in wrappers_outside(venv) if not isinstance(w, harmless))
 

@@ -77,6 +77,7 @@ class Squashes(gym.Wrapper):
         (lambda: VecNormalize(grid()), "compiled"),
         (lambda: grid(compiled=False), "compiled"),
         (grid, "compiled"),
+        (lambda: llmguide.make_vec(taxi, 1, planner=None), "compiled"),
     ],
 )
 def test_the_learner_gets_the_tasks_reward_and_shaping_by_its_own_gamma(build, path):
@@ -90,6 +91,47 @@ def test_the_learner_gets_the_tasks_reward_and_shaping_by_its_own_gamma(build, p
         shaping = 0.8 * after["potential"] - before["potential"]
         assert shaping != 0
         assert reward == pytest.approx(after["task_reward"] + shaping, abs=1e-5)
+
+
+class RepeatsAndEnds(gym.Wrapper):
+    """Each action is taken twice, and an illegal pick-up or drop-off ends the episode."""
+
+    def reset(self, **arguments):
+        obs, info = self.env.reset(**arguments)
+        self.starts = [*getattr(self, "starts", []), info["llmguide"]["potential"]]
+        return obs, info
+
+    def step(self, action):
+        first = self.env.step(action)[1]
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, first + reward, terminated or reward < -5, truncated, info
+
+
+def test_the_shaping_cancels_under_a_wrapper_that_repeats_actions_and_ends_episodes():
+    env = RepeatsAndEnds(taxi())
+    seen = first_envs_steps(llmguide.A2C("MlpPolicy", env, gamma=0.9, seed=0), 128)
+    ends = [index + 1 for index, (_, done, _) in enumerate(seen) if done]
+    episodes = [seen[start:end] for start, end in pairwise(ends)]
+    died = [
+        (steps, start)
+        for steps, start in zip(episodes, env.starts[1:], strict=False)
+        if len(steps) < 6
+    ]
+    assert len(died) > 10
+    for steps, start in died:
+        tasks = np.diff([0, *(own["task_return"] for _, _, own in steps)])
+        shaping = [reward - task for (reward, _, _), task in zip(steps, tasks, strict=True)]
+        assert np.polyval(shaping[::-1], 0.9) == pytest.approx(-start, abs=1e-4)
+
+
+def test_with_sb3s_own_class_an_outer_ending_is_refused():
+    class Ends(gym.Wrapper):
+        def step(self, action):
+            obs, reward, _, truncated, info = self.env.step(action)
+            return obs, reward, True, truncated, info
+
+    with pytest.raises(InputError, match="terminates episodes"):
+        sb3.A2C("MlpPolicy", Ends(taxi())).learn(5, llmguide.RisingDiscount())
 
 
 @pytest.mark.parametrize("build", [lambda: DummyVecEnv([taxi]), grid])
