@@ -37,8 +37,9 @@ def _read(whole: object, path: Hashable, found: Quantities) -> None:
             if part:
                 found[path, position] = part
         elif _is_count(part, ordered):
-            if part[1]:
-                found[path, part[0]] = found.get((path, part[0]), 0) + part[1]
+            name, count = cast(tuple, part)
+            if count:
+                found[path, name] = found.get((path, name), 0) + count
         elif ordered and (isinstance(part, tuple | bytes | frozenset) or is_dataclass(part)):
             _read(part, (path, position), found)
         else:

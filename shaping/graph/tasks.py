@@ -66,7 +66,8 @@ class Tasks:
         """Whether the plan's tasks alone reach the goal. They go by name if that will do."""
         if (erratic := self._survey(plan)) is None:
             return False
-        for self._vague in (set(), erratic):
+        for vague in (set[str](), erratic):
+            self._vague = vague
             _leg.cache_clear()
             if self.replay(plan[0].before, (task for task, _ in self.of_plan(plan))):
                 self._counted = self._vague == erratic
@@ -78,7 +79,7 @@ class Tasks:
 
         It gives the kinds of task that have no quantity which they always change.
         """
-        shared, busy, seen = self._shared, set(), set()
+        shared, busy, seen = self._shared, set[str](), set[State]()
         for start in (edge.before for edge in plan if edge.before not in seen):
             queue = [start]
             seen.add(start)
