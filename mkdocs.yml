@@ -35,6 +35,7 @@ nav:
       - Guide your SB3 script: sb3.md
       - Train: training.md
       - Guide your own env: own-env.md
+      - Wrappers and spaces: wrappers.md
       - Audit it: audit.md
       - Run a study: studies.md
       - Success and held-out levels: success.md

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from llmguide.step_values import finite_reward
 import copy
 import math
 from collections.abc import Callable, Iterator
@@ -69,7 +70,7 @@ class Flagged(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        outcome = self._test(obs, float(reward), terminated, truncated, info)
+        outcome = self._test(obs, finite_reward(reward), terminated, truncated, info)
         return obs, reward, terminated, truncated, {"is_success": outcome.success}
 
 
@@ -85,7 +86,7 @@ def random_episodes(
         for action in random_actions(env.action_space, rng):
             obs, paid, terminated, truncated, info = env.step(action)
             episode.readings.append(read(obs))
-            episode.rewards.append(reward := float(paid))
+            episode.rewards.append(reward := finite_reward(paid))
             if terminated or truncated or len(episode.rewards) == LONGEST_EPISODE:
                 known = test(obs, reward, terminated, truncated, info).success
                 likely = terminated and pays_off(reward, previous)

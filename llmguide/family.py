@@ -37,6 +37,7 @@ class Family:
         shapings: The values of `shaping` that it has.
         learner_noun: What an error calls one of its `algorithms`.
         slip_actions: How many of the first actions a slip draws from. None is all of them.
+        plans_in_bare_actions: Whether its problems give the actions of the env with no wrappers.
     """
 
     name: ClassVar[str]
@@ -44,6 +45,7 @@ class Family:
     shapings: ClassVar[tuple[str, ...]] = ("dense", "subgoals", "none")
     learner_noun: ClassVar[str] = "algorithm"
     slip_actions: ClassVar[int | None] = None
+    plans_in_bare_actions: ClassVar[bool] = False
 
     def claims(self, env: gym.Env) -> bool:
         """Whether `env`, which may be wrapped, is of this kind. It must import nothing slow."""

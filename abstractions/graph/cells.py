@@ -54,9 +54,12 @@ class CellAbstraction(ObservedAbstraction):
         axes: list[Axis],
         live: list[Cell],
     ) -> None:
-        super().__init__(scale, lambda obs: self.observe(obs).state, graph.problem)
+        super().__init__(scale, self._cell, graph.problem)
         self._read, self._axes, self._known = read, axes, _NearestKnownCell(live, axes)
         self._blends = sum(axis.smooth for axis in axes) <= MAX_BLENDED
+
+    def _cell(self, obs: object) -> Cell:
+        return self.observe(obs).state
 
     def observe(self, obs: object = None) -> ObservedState:
         values, known = self._read(obs), self._known

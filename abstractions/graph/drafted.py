@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -192,13 +193,13 @@ class FromModel(Scale):
         named: dict[str, Operator] = {}
         for each in operators:
             named[f"{each.name} ({len(named) + 1})" if each.name in named else each.name] = each
+        return Graph(self.description, partial(_moves, named), self._wanted.issubset, self._words)
 
-        def moves(state: Facts) -> dict[str, Move]:
-            results = ((name, each.after(state)) for name, each in named.items())
-            return {name: Move(after) for name, after in results if after is not None}
+    def _words(self, state: Facts) -> str:
+        wanted = ", ".join(sorted(self._wanted - state))
+        return f"True now: {', '.join(sorted(state)) or 'nothing'}. Still wanted: {wanted}."
 
-        def describe(state: Facts) -> str:
-            wanted = ", ".join(sorted(self._wanted - state))
-            return f"True now: {', '.join(sorted(state)) or 'nothing'}. Still wanted: {wanted}."
 
-        return Graph(self.description, moves, self._wanted.issubset, describe)
+def _moves(operators: Mapping[str, Operator], state: Facts) -> dict[str, Move]:
+    results = ((name, each.after(state)) for name, each in operators.items())
+    return {name: Move(after) for name, after in results if after is not None}

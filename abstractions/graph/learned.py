@@ -6,9 +6,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from numbers import Real
-from operator import itemgetter
+from operator import eq, itemgetter
 from typing import Any
 
 import gymnasium as gym
@@ -78,23 +79,16 @@ class FromRollouts:
             given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
         )
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
-
-        def read(obs: object) -> list[float]:
-            return [_number(name, call(name, reader, obs)) for name, reader in readers.items()]
-
+        read = partial(_values, readers)
         episodes, steps = self._play(env, read, seed)
         columns = zip(*(values for episode in episodes for values in episode.readings), strict=True)
         axes = [Axis(column, int(self.bins)) for column in columns]
         edges = _edges(episodes, lambda values: tuple(map(Axis.cell, axes, values)))
-
-        def name(cell: Cell | str) -> str:
-            return GOAL if cell == GOAL else " ".join(map("{} {}".format, named, cell))
-
         graph = Graph(
             f"Its state is the level of each of these, counted from 0: {', '.join(named)}.",
-            lambda cell: {f"reach {name(move.state)}": move for move in edges.get(cell, ())},
-            lambda cell: cell == GOAL,
-            lambda cell: f"You are at {name(cell)}.",
+            partial(_moves, [*named], edges),
+            partial(eq, GOAL),
+            partial(_describe, [*named]),
         )
         found = CellAbstraction(_scale(episodes), graph, read, axes, list(edges))
         found.env_steps = steps
@@ -115,6 +109,22 @@ class FromRollouts:
                 "plan on. Raise max_steps, or write the abstraction with FromFunctions."
             )
         return episodes, steps
+
+
+def _name(features: list[str], cell: Cell | str) -> str:
+    return GOAL if cell == GOAL else " ".join(map("{} {}".format, features, cell))
+
+
+def _describe(features: list[str], cell: Cell | str) -> str:
+    return f"You are at {_name(features, cell)}."
+
+
+def _moves(features: list[str], edges: dict[Cell, list[Move]], cell: Cell) -> dict[str, Move]:
+    return {f"reach {_name(features, move.state)}": move for move in edges.get(cell, ())}
+
+
+def _values(readers: Mapping[str, Callable[[Any], object]], obs: object) -> list[float]:
+    return [_number(name, call(name, reader, obs)) for name, reader in readers.items()]
 
 
 def _number(name: str, value: object) -> float:

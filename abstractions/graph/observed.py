@@ -123,6 +123,26 @@ class ObservedAbstraction(Abstraction):
         return ObservedState(self._state(obs), obs)
 
 
+class OwnObservations(ObservedAbstraction):
+    """For an env of ours: `inner` reads `env.observation()`, so that no wrapper can mislead it."""
+
+    def __init__(self, inner: ObservedAbstraction, env: gym.Env) -> None:
+        self.scale, self.paths, self._inner = inner.scale, inner.paths, inner
+        self._env: Any = env.unwrapped
+
+    def bind(self, env: gym.Env, seed: int) -> OwnObservations:
+        return OwnObservations(self._inner.bind(env, seed), env)
+
+    def goal_test(self) -> None:
+        """The env reports its own success."""
+
+    def ground(self, obs: object = None) -> Problem:
+        return self._inner.ground(self._env.observation())
+
+    def observe(self, obs: object = None) -> ObservedState:
+        return self._inner.observe(self._env.observation())
+
+
 def call(name: str, function: Callable[..., Result], *arguments: object) -> Result:
     """A user's function. If it raises, the error says which one, and on what."""
     try:

@@ -25,7 +25,10 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """`moves` may give the reason against a move. `actions` are the env's, if moves are those."""
+    """`moves` may give the reason against a move. `actions` are the env's, if moves are those.
+
+    `identity` tells it from other graphs that have the same description and first moves.
+    """
 
     description: str
     moves: Callable[[State], Mapping[str, Move | Violation]]
@@ -33,6 +36,7 @@ class Graph:
     describe: Callable[[State], str]
     actions: Mapping[str, object] | None = None
     stochastic: bool = False
+    identity: str = ""
     _known: dict[State, Mapping[str, Move | Violation]] = field(default_factory=dict, repr=False)
 
     def moves_from(self, state: State) -> Mapping[str, Move | Violation]:
@@ -66,7 +70,8 @@ class GraphProblem(Problem):
         moves = {
             name: stable_repr(move) for name, move in self.graph.moves_from(self.start).items()
         }
-        return digest([self.graph.description, stable_repr(self.start), moves, self.level])
+        task = self.graph.description + self.graph.identity
+        return digest([task, stable_repr(self.start), moves, self.level])
 
     @cached_property
     def wording(self) -> Wording:

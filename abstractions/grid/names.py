@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from llmguide.abstractions.grid.colours import colour_name
 from llmguide.abstractions.grid.world import (
-    COLOURS,
     GO_TO,
     GOAL,
     KINDS,
@@ -46,7 +46,7 @@ class ObjectNames:
         self.kinds: list[int] = world["kind"][:count].tolist()
         self.colours: list[int] = world["colour"][:count].tolist()
         looks = [
-            "goal" if kind == GOAL else f"{COLOURS[colour]} {KINDS[kind]}"
+            "goal" if kind == GOAL else f"{colour_name(colour)} {KINDS[kind]}"
             for kind, colour in zip(self.kinds, self.colours, strict=True)
         ]
         self.of: dict[int, str] = {0: "nothing"}

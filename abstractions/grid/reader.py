@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import cast
+
+import gymnasium as gym
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from minigrid.core.world_object import WorldObj
@@ -16,38 +20,63 @@ from llmguide.abstractions.grid.missions import (
 )
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import (
+    CLOSED,
+    COLOURS,
     GREY_WALL,
+    LOCKED,
     MAX_OBJECTS,
     MAX_SIDE,
     NOTHING,
+    OPENED,
     WORLD,
     World,
 )
 from llmguide.core import Abstraction, InputError
+from llmguide.wrappers import bare_actions
 
 _TERRAIN = {
-    kind: {colour: -(8 * OBJECT_TO_IDX[kind] + code) for colour, code in COLOR_TO_IDX.items()}
+    kind: {colour: -(8 * OBJECT_TO_IDX[kind] + code) for code, colour in enumerate(COLOURS)}
     for kind in ("wall", "floor", "lava")
 }
+"""No rule reads these colours, so a user's own counts as grey."""
+
 _NUMBERED = ("door", "key", "ball", "box", "goal")
+_ELSE = "pass an abstraction= of your own, or use planner=None"
 
 _Snapshot = tuple[list[WorldObj | None], WorldObj | None, list[tuple[bool, bool]], int]
 """The cells, what is carried, whether each door is open and locked, and the clauses done."""
 
 
 class GridAbstraction(Abstraction):
-    """For MiniGrid and BabyAI levels. It never calls the verifier, which changes when called."""
+    """For MiniGrid and BabyAI levels. It never calls the verifier, which changes when called.
+
+    Its plans are in minigrid's actions. `actions` has the one that each of the wrapped env's is.
+    """
 
     family = "grid"
 
-    def __init__(self, env: MiniGridEnv) -> None:
-        check_supported(env)
-        self._env = env
+    def __init__(self, wrapped: gym.Env) -> None:
+        check_supported(env := cast(MiniGridEnv, wrapped.unwrapped))
+        self._wrapped, self._env, self._grid = wrapped, env, None
         self._world = np.zeros(1, WORLD)
         self._objects: list[WorldObj] = []
         self._doors: list[WorldObj] = []
         self._mission = Mission(0, ())
         self._seen: _Snapshot = [], None, [], 0
+
+    @cached_property
+    def actions(self) -> dict[int, int]:
+        if (found := bare_actions(self._wrapped)) is None:
+            raise InputError(
+                "A wrapper changes this level's actions, and llmguide cannot tell into which of "
+                "minigrid's. Write it as a gymnasium ActionWrapper, or put it outside wrap."
+            )
+        return found
+
+    @property
+    def outer_actions(self) -> dict[int, int]:
+        """The inverse of `actions`, which may lack some of minigrid's."""
+        return {own: action for action, own in self.actions.items()}
 
     def ground(self, obs: object = None) -> GridProblem:
         env = self._env
@@ -57,13 +86,13 @@ class GridAbstraction(Abstraction):
         if max(width, height) > MAX_SIDE:
             raise InputError(
                 f"{name_of(env)} is {width}×{height}, and llmguide reads grids of up to "
-                f"{MAX_SIDE}×{MAX_SIDE}. Use a smaller one."
+                f"{MAX_SIDE}×{MAX_SIDE}. Use a smaller one, {_ELSE}."
             )
         self._world = np.zeros(1, WORLD)
         world = self._world[0]
         world["width"], world["height"], world["max_steps"] = width, height, env.max_steps
         world["stride"], world["size"] = width + 1, (width + 1) * (height + 2)
-        self._objects = []
+        self._objects, self._grid = [], env.grid
         self._read_grid(world)
         world["noted"] = world["at"]
         self._mission = mission = read_mission(env, self._objects)
@@ -77,6 +106,11 @@ class GridAbstraction(Abstraction):
         numba takes an array ten times faster than it takes a bare record.
         """
         env, world = self._env, self._world[0]
+        if env.grid is not self._grid and not env.step_count:
+            raise InputError(
+                f"{name_of(env)} began a new level inside a step, and the plan is for the old one. "
+                "End the episode there, and let reset() or gymnasium's Autoreset begin the next."
+            )
         seen = self._snapshot()
         if seen != self._seen:
             if seen[:-1] != self._seen[:-1]:
@@ -98,15 +132,15 @@ class GridAbstraction(Abstraction):
         if thing is None:
             return NOTHING
         if thing not in self._objects:
-            if thing.type not in _NUMBERED or thing.color not in COLOR_TO_IDX:
+            if thing.type not in _NUMBERED or COLOR_TO_IDX.get(thing.color, 128) > 127:
                 raise InputError(
                     f"llmguide has no rules for the {thing.color} {thing.type} of "
-                    f"{name_of(self._env)}. Build the level from minigrid's own objects."
+                    f"{name_of(self._env)}. Build the level from minigrid's own objects, {_ELSE}."
                 )
             if len(self._objects) == MAX_OBJECTS:
                 raise InputError(
                     f"{name_of(self._env)} has over {MAX_OBJECTS} keys, balls, boxes, doors and "
-                    "goals, which is the most that llmguide reads. Use fewer."
+                    f"goals, which is the most that llmguide reads. Use fewer, {_ELSE}."
                 )
             self._objects.append(thing)
         return self._objects.index(thing)
@@ -120,7 +154,7 @@ class GridAbstraction(Abstraction):
             if thing is None:
                 continue
             if thing.type in _TERRAIN:
-                codes[index] = _TERRAIN[thing.type].get(thing.color, GREY_WALL)
+                codes[index] = _TERRAIN[thing.type].get(thing.color) or _TERRAIN[thing.type]["grey"]
             else:
                 number = self._number(thing)
                 codes[index], at[number] = number + 1, index + index // width + stride
@@ -129,7 +163,7 @@ class GridAbstraction(Abstraction):
         cells[1:-1, :width] = np.array(codes, np.int8).reshape(-1, width)
         world["at"], world["held"] = at, self._number(self._env.carrying)
         # Numbering what a box holds lengthens the list, so nested boxes are read too.
-        rows = [(*each.encode(), self._number(each.contains)) for each in self._objects]
+        rows = [(*_codes(each), self._number(each.contains)) for each in self._objects]
         world["objects"] = len(rows)
         for column, field in enumerate(("kind", "colour", "state", "content")):
             world[field][: len(rows)] = [row[column] for row in rows]
@@ -156,3 +190,11 @@ class GridAbstraction(Abstraction):
             world["others"][index] = mask(clause.others)
             world["held_before"][index] = self._number(clause.held_before)
         return phrases
+
+
+def _codes(thing: WorldObj) -> tuple[int, int, int]:
+    """As minigrid's `encode`, which a user's subclass may have changed to show more."""
+    state = 0
+    if thing.type == "door":
+        state = OPENED if thing.is_open else LOCKED if thing.is_locked else CLOSED
+    return OBJECT_TO_IDX[thing.type], COLOR_TO_IDX[thing.color], state

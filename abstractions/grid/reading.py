@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from itertools import product
 
+from minigrid.core.constants import COLOR_TO_IDX
+
+from llmguide.abstractions.grid.colours import colour_name
 from llmguide.abstractions.grid.names import NEXT_TO, VERBS, ObjectNames
-from llmguide.abstractions.grid.world import COLOURS, GO_TO, KINDS, LET_GO, OPEN, PICK_UP, PUT
+from llmguide.abstractions.grid.world import GO_TO, KINDS, LET_GO, OPEN, PICK_UP, PUT
 
 _VERB = re.compile(
     r"\b(?:(?P<go>(?:go|walk|move|get|head|navigate|proceed) ?(?:\w+ )?to(?:wards?)?|reach)"
@@ -53,11 +56,11 @@ def _named(text: str, names: ObjectNames) -> list[str]:
     if noun is None:
         return []
     word, kind, number = noun.groups()
-    colour = word if word in COLOURS + _OTHER_COLOURS and kind != "goal" else None
+    colour = word if word in (*COLOR_TO_IDX, *_OTHER_COLOURS) and kind != "goal" else None
     alike = [
         names.of[1 << thing]
         for thing, (its_kind, its_colour) in enumerate(zip(names.kinds, names.colours, strict=True))
-        if KINDS[its_kind] == kind and colour in (None, COLOURS[its_colour])
+        if KINDS[its_kind] == kind and colour in (None, colour_name(its_colour))
     ]
     if number and len(alike) > 1:
         alike = [name for name in alike if name.endswith(f" {number}")]

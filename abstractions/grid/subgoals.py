@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from llmguide.abstractions.grid.actions import ActionProblem, action_codes
+from llmguide.abstractions.grid.colours import colour_name
 from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.reading import readings
 from llmguide.abstractions.grid.roles import roles
@@ -16,7 +17,6 @@ from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME, walk
 from llmguide.abstractions.grid.world import (
     BALL,
     BOX,
-    COLOURS,
     DOOR,
     FAILURE,
     GO_TO,
@@ -172,7 +172,7 @@ class GridProblem:
         for door in members(doors & state.locked):
             if not (held_key and names.colours[state.held] == names.colours[door]):
                 doors ^= 1 << door
-                colour = COLOURS[names.colours[door]]
+                colour = colour_name(names.colours[door])
         if not doors:
             return f"{names.of[goal.targets]} is locked, and you do not hold the {colour} key"
         if not any(goal.serves(clause) for clause in state.to_do[0]):

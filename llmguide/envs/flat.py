@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.preprocessing import is_image_space
 
 from llmguide.core import InputError
+from llmguide.shaping.potentials import SIGNAL_SIZE
 
 _WIDEST_RANGE = 1e6
 
@@ -19,8 +21,9 @@ def flattened(env: gym.Env) -> gym.Env:
     """Images are left for SB3 to scale."""
     space = env.observation_space
     signalled = isinstance(space, spaces.Dict) and {*space} == {"observation", "subgoal"}
-    if signalled and is_image_space(space["observation"]):  # type: ignore[index]
-        return SignalChannel(env)
+    if signalled and is_image_space(image := space["observation"]):  # type: ignore[index]
+        has_room = math.prod(sorted(image.shape)[1:]) >= SIGNAL_SIZE
+        return SignalChannel(env) if has_room else Flat(env)
     return env if is_image_space(space) else Flat(env)
 
 
@@ -42,13 +45,27 @@ class SignalChannel(gym.ObservationWrapper, RecordConstructorArgs):
 
 
 class Flat(gym.ObservationWrapper, RecordConstructorArgs):
-    """Discrete values become one-hot, and real ones with bounds are scaled to run from −1 to 1."""
+    """Gives each observation as its `Flattener` does."""
 
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         gym.ObservationWrapper.__init__(self, env)
-        self._inner = inner = env.observation_space
-        flat = spaces.flatten_space(inner) if inner.is_np_flattenable else None
+        self._flatten = Flattener(env.observation_space)
+        self.observation_space = self._flatten.space
+
+    def observation(self, observation: Any) -> np.ndarray:
+        return self._flatten(observation)
+
+
+class Flattener:
+    """Discrete values become one-hot, and real ones with bounds are scaled to run from −1 to 1."""
+
+    def __init__(self, inner: gym.Space) -> None:
+        self._inner = inner
+        try:
+            flat = spaces.flatten_space(inner) if inner.is_np_flattenable else None
+        except NotImplementedError:
+            flat = None
         if not isinstance(flat, spaces.Box):
             raise InputError(f"{inner} has no flat form. Use llmguide.wrap with your own encoder.")
         low, high = flat.low.astype(float), flat.high.astype(float)
@@ -57,17 +74,23 @@ class Flat(gym.ObservationWrapper, RecordConstructorArgs):
         self._middle[scaled], self._half[scaled] = (
             (high[scaled] + s * low[scaled]) / 2 for s in (1, -1)
         )
-        self.observation_space = spaces.Box(self._scale(low), self._scale(high))
+        self.space = spaces.Box(self._scale(low), self._scale(high))
         self._offsets: Any = None
         if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):  # Ten times quicker.
             sizes = np.ravel(inner.n if isinstance(inner, spaces.Discrete) else inner.nvec)
             self._offsets = (np.cumsum(sizes) - sizes).reshape(inner.shape or ()) - inner.start
 
-    def observation(self, observation: Any) -> np.ndarray:
-        if self._offsets is None:
-            return self._scale(spaces.flatten(self._inner, observation))
-        flat = np.zeros(len(self._half), np.float32)
-        flat[self._offsets + observation] = 1
+    def __call__(self, observation: Any) -> np.ndarray:
+        if self._offsets is not None:
+            flat = np.zeros(len(self._half), np.float32)
+            flat[self._offsets + observation] = 1
+            return flat
+        flat = self._scale(spaces.flatten(self._inner, observation))
+        if not np.isfinite(flat).all():
+            raise InputError(
+                f"The env gave an observation that is NaN or infinite: {observation!r:.200}. Mend "
+                "the env, or replace such values with a wrapper."
+            )
         return flat
 
     def _scale(self, values: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ from gymnasium.utils import RecordConstructorArgs
 from llmguide.arguments import number
 from llmguide.core import InputError
 from llmguide.family import family_of
+from llmguide.step_values import action_number, plain_action
 
 
 class Slip(gym.Wrapper, RecordConstructorArgs):
@@ -43,9 +44,11 @@ class Slip(gym.Wrapper, RecordConstructorArgs):
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        action = plain_action(action, self.action_space)
         if self._rng.random() < self._probability:
             action = self._first + self._rng.integers(self._count)
         obs, reward, terminated, truncated, info = self.env.step(action)
         info = info.copy()  # It keeps its class, which may be `InfoLoggingTaskReturn`.
-        info["executed_action"] = int(action)
+        number = action_number(action)
+        info["executed_action"] = action if number is None else number
         return obs, reward, terminated, truncated, info

@@ -8,22 +8,14 @@ from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 
-from llmguide.core import (
-    Abstraction,
-    Bonus,
-    CountingPlanner,
-    GoalTest,
-    InputError,
-    Plan,
-    Potential,
-    Problem,
-)
+from llmguide.core import Abstraction, Bonus, CountingPlanner, GoalTest, Plan, Potential, Problem
 from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
 from llmguide.family import Family
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
+    from llmguide.abstractions.grid.reader import GridAbstraction
     from llmguide.abstractions.grid.subgoals import GridProblem
 
 
@@ -31,6 +23,7 @@ class GridFamily(Family):
     name, title = "grid", "grid levels"
     shapings = ("dense", "subgoals", "medic", "none")
     slip_actions = 6  # minigrid's, less `done`.
+    plans_in_bare_actions = True
 
     def claims(self, env: gym.Env) -> bool:
         minigrid = sys.modules.get("minigrid.minigrid_env")
@@ -44,7 +37,7 @@ class GridFamily(Family):
     def abstraction(self, env: gym.Env) -> Abstraction:
         from llmguide.abstractions.grid.reader import GridAbstraction
 
-        return GridAbstraction(env.unwrapped)
+        return GridAbstraction(env)
 
     def potential(
         self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
@@ -57,7 +50,9 @@ class GridFamily(Family):
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         from llmguide.shaping.grid.bonus import ViewBonus
 
-        return ViewBonus(cast("GridProblem", problem), plan)
+        return ViewBonus(
+            cast("GridProblem", problem), plan, cast("GridAbstraction", abstraction).actions
+        )
 
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         if shaping == "medic":
@@ -79,23 +74,17 @@ class GridFamily(Family):
 
         return layout_of(env.unwrapped)
 
-    def encoder(self, env: gym.Env, options: EnvOptions) -> gym.Env:
-        from llmguide.envs.grid.encoder import Encoder
+    def encoder(self, env: gym.Env, options: EnvOptions) -> gym.Env | None:
+        from llmguide.envs.grid.encoder import encoded
 
-        return Encoder(env, options.view, options.frames)
+        return encoded(env, options)
 
     def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
-        from llmguide.abstractions.grid.missions import check_supported
+        from llmguide.envs.grid.limits import why_not_held
 
         if not _has_stock_dynamics(type(env)):
             return "it is not one of minigrid's own levels, unchanged"
-        if getattr(env, "agent_view_size", 0) > 61:
-            return "its view is over 61 cells wide"
-        try:
-            check_supported(env)
-        except InputError as error:
-            return str(error).rstrip(".")
-        return ""
+        return why_not_held(env, insisted=bool(options.compiled))
 
     def vector_env(
         self, env: gym.Env, options: VectorOptions, guide: CountingPlanner | None

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from minigrid.core.actions import Actions
-from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT, OBJECT_TO_IDX
+from minigrid.core.constants import OBJECT_TO_IDX
 
 from llmguide.abstractions.grid.actions import PosedSituation
+from llmguide.abstractions.grid.colours import colour_name
+from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.core import InputError, Observation
 from llmguide.roles.captions import Moment
@@ -53,9 +56,10 @@ class GridWords:
 class GridSkills(AbstractSkills):
     def attempt(self, name: str) -> bool:
         expected = self.problem.apply(self.state, name)
-        if not isinstance(expected, Situation):
+        outer = cast(GridAbstraction, self._reader).outer_actions
+        if not (isinstance(expected, Situation) and outer.keys() >= {*expected.actions}):
             return False
-        self._take(expected.actions)
+        self._take([outer[action] for action in expected.actions])
         before, self.state = self.state, Situation(self._reader.observe()[0].copy())
         # Where the agent ends up matters only to a skill that moves nothing.
         form = PosedSituation if Situation(expected.world) == before else Situation
@@ -79,7 +83,8 @@ def _view(obs: Observation) -> tuple[np.ndarray, tuple[int, int]]:
 
 
 def _name(kind: int, colour: int, state: int) -> str:
-    return f"{IDX_TO_COLOR[colour]} {IDX_TO_OBJECT[kind]}"
+    noun = next(name for name, code in OBJECT_TO_IDX.items() if code == kind)
+    return f"{colour_name(colour)} {noun}"
 
 
 def _spoken(kind: int, colour: int, state: int) -> str:

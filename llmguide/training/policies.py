@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError
 from llmguide.training.cnn import GridCNN
+from llmguide.training.spaces import check_spaces
 
 
 def sb3_model(
@@ -24,6 +25,7 @@ def sb3_model(
     device: torch.device,
     settings: Mapping[str, object],
 ) -> BaseAlgorithm:
+    check_spaces(venv.observation_space, venv.action_space)
     settings, kind = dict(settings), "MlpPolicy"
     if policy == "cnn" and is_image_space(venv.observation_space):
         kind = "CnnPolicy"

@@ -42,7 +42,8 @@ class TrainingEnvOptions(VectorOptions):
 
 class LearnerOptions(Options):
     policy: Annotated[Literal["auto", "mlp", "cnn"], AnyCase] = Field(
-        "auto", description="The network. `auto` is the CNN for images, and otherwise the MLP."
+        "auto",
+        description="The network. `auto` is the CNN for images from 36×36 up, and else the MLP.",
     )
     count_bonus: Number = Field(
         0.0,
@@ -105,9 +106,9 @@ class VectorAlgorithm(Algorithm):
         return callbacks
 
     def policy_for(self, policy: str, observations: gym.Space) -> str:
-        from stable_baselines3.common.preprocessing import is_image_space
+        from llmguide.training.spaces import fits_cnn
 
-        return policy if policy != "auto" else "cnn" if is_image_space(observations) else "mlp"
+        return policy if policy != "auto" else "cnn" if fits_cnn(observations) else "mlp"
 
     def setting_names(self) -> list[str]:
         return list(inspect.signature(self.model_class()).parameters)

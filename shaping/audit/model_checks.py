@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from llmguide.core import Abstraction, Plan, Problem, Refinable, State
+from llmguide.core import Abstraction, Action, Plan, Problem, Refinable, State
 from llmguide.shaping.audit.findings import Fault
 from llmguide.shaping.audit.play import Player, Trace
 
@@ -33,13 +33,17 @@ class ModelChecks:
         """Try to carry out an episode's plan."""
         if not isinstance(problem, Refinable):
             return Attempt(player.play(seed, []))
-        trace = player.play(seed, actions := problem.refine(plan))
-        excused = trace.success or any(step.action != step.executed for step in trace.steps)
-        return Attempt(trace, "" if excused else f"its {len(actions)} actions do not succeed")
+        return replayed(player, seed, problem.refine(plan))
 
     def faults(self, traces: list[Trace], abstraction: Abstraction) -> Iterator[Fault]:
         """The steps of `traces` that the abstraction gets wrong."""
         yield from ()
+
+
+def replayed(player: Player, seed: int, actions: Sequence[Action]) -> Attempt:
+    trace = player.play(seed, actions)
+    excused = trace.success or any(step.action != step.executed for step in trace.steps)
+    return Attempt(trace, "" if excused else f"its {len(actions)} actions do not succeed")
 
 
 def plan_faults(traces: list[Trace], attempts: list[Attempt]) -> Iterator[Fault]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from llmguide.abstractions.grid import dynamics
@@ -9,7 +11,8 @@ from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.views import agent_view
 from llmguide.abstractions.grid.world import GOING, SUCCESS, WORLD
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan
+from llmguide.core import Action, Plan
+from llmguide.step_values import action_number
 
 _SIDE = 7
 
@@ -41,15 +44,17 @@ class PlanBonus:
 
 
 class ViewBonus(PlanBonus):
-    """A `PlanBonus` that follows one episode."""
+    """A `PlanBonus` that follows one episode. `actions` maps the given ones to minigrid's."""
 
-    def __init__(self, problem: GridProblem, plan: Plan) -> None:
+    def __init__(self, problem: GridProblem, plan: Plan, actions: Mapping[int, int]) -> None:
         super().__init__(problem, plan)
+        self._actions = actions
         (self._view,) = views_of(_alone(problem))
 
-    def __call__(self, state: np.ndarray | None, action: int, reward: float) -> float:
+    def __call__(self, state: np.ndarray | None, action: Action, reward: float) -> float:
         view, self._view = self._view, b"" if state is None else views_of(state)[0]
-        return self.bonus(view, int(action), reward)
+        number = action_number(action)
+        return self.bonus(view, -1 if number is None else self._actions.get(number, -1), reward)
 
 
 def _alone(problem: GridProblem) -> np.ndarray:

@@ -98,7 +98,8 @@ def write_signal(w: World, subgoals: np.ndarray, p: Progress, signal: np.ndarray
             if has(subgoal.others if part else subgoal.targets, thing):
                 start = _VERBS + part * _LOOKS
                 signal[start + w.kind[thing] - DOOR] = 1
-                signal[start + _LOOKS - len(COLOURS) + w.colour[thing]] = 1
+                if w.colour[thing] < len(COLOURS):  # A user's own colour has no input.
+                    signal[start + _LOOKS - len(COLOURS) + w.colour[thing]] = 1
 
 
 @kernel

@@ -60,8 +60,3 @@ def test_frames_stack_within_an_episode():
     first = single.reset(seed=1)[0]
     assert np.array_equal(stacked.reset(seed=1)[0], np.concatenate([0 * first, 0 * first, first]))
     assert np.array_equal(stacked.step(0)[0], np.concatenate([0 * first, first, single.step(0)[0]]))
-
-
-def test_too_many_clauses_are_refused():
-    with pytest.raises(llmguide.InputError, match="5 clauses"):
-        mission_code(" and ".join(["open a door"] * 5))

@@ -16,6 +16,7 @@ from llmguide.envs.crafter.pixels import paint
 from llmguide.envs.crafter.stock import StockGame
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import world_seed
+from llmguide.step_values import checked_action
 
 PIXELS, RENDERED = 64, 504
 
@@ -73,12 +74,10 @@ class CrafterEnv(gym.Env):
         return self._observe()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        given = np.asarray(action)
-        if given.shape or given.dtype.kind not in "iu" or not 0 <= given < len(c.ACTIONS):
-            raise InputError(f"An action is a whole number from 0 to 16, not {action!r}.")
+        action = checked_action(action, len(c.ACTIONS))
         if self._over:
             raise gym.error.ResetNeeded("No episode is going on. Call reset() first.")
-        _, reward, terminated, _ = self.game.step(int(given))
+        _, reward, terminated, _ = self.game.step(action)
         obs, info = self._observe()
         if self.goal is not None:
             reward, terminated = info["is_success"], terminated or info["is_success"]

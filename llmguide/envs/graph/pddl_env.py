@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,12 +10,14 @@ import numpy as np
 from gymnasium import spaces
 
 from llmguide.abstractions import read_pddl
-from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale
+from llmguide.abstractions.graph.observed import ObservedAbstraction, OwnObservations, Scale
 from llmguide.abstractions.graph.pddl.grounding import bits
 from llmguide.abstractions.graph.pddl.problem import PddlProblem
 from llmguide.abstractions.graph.pddl.reader import PathOrText
 from llmguide.arguments import number
 from llmguide.core import InputError, Plan, Problem
+from llmguide.step_values import checked_action
+from llmguide.wrappers import bare_actions
 
 
 class PddlEnv(gym.Env):
@@ -46,24 +49,22 @@ class PddlEnv(gym.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.state = self.problem.initial
-        return self._observation(), {}
+        return self.observation(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not 0 <= int(action) < len(self._operators):
-            raise InputError(f"Actions run from 0 to {len(self._operators) - 1}, not {action!r}.")
-        operator = self._operators[int(action)]
+        operator = self._operators[checked_action(action, len(self._operators))]
         slipped = self._slip and self.np_random.random() < self._slip
         if slipped and (legal := self.problem.legal(self.state)):
             operator = legal[self.np_random.integers(len(legal))]
         if operator.precondition.holds(self.state):
             self.state = operator.after(self.state)
         done = self.problem.is_goal(self.state)
-        return self._observation(), float(done), done, False, {"is_success": done}
+        return self.observation(), float(done), done, False, {"is_success": done}
 
     def action_masks(self) -> np.ndarray:
         return np.array([each.precondition.holds(self.state) for each in self._operators])
 
-    def _observation(self) -> np.ndarray:
+    def observation(self) -> np.ndarray:
         packed = np.frombuffer(self.state.to_bytes(self._size // 8 + 1, "little"), np.uint8)
         return np.unpackbits(packed, bitorder="little")[self._bits].astype(np.int8)
 
@@ -71,10 +72,14 @@ class PddlEnv(gym.Env):
 class _Steps(PddlProblem):
     """In the env, each action takes one step, whatever it costs."""
 
-    def __init__(self, env: PddlEnv) -> None:
+    def __init__(self, env: PddlEnv, actions: dict[int, int]) -> None:
         super().__init__(env.problem.task, env.problem.task.instance.facts)
         self.stochastic = env._slip > 0
-        self._numbers = {name: number for number, name in enumerate(env.action_names)}
+        self._numbers = {env.action_names[own]: action for action, own in actions.items()}
+
+    def starting_at(self, start: int) -> Problem:
+        """Every episode has the same start."""
+        return self
 
     def in_actions(self) -> Problem:
         raise InputError("A PDDL plan's steps are the env's actions already. Leave out level.")
@@ -91,14 +96,10 @@ class _Itself:
 
     def bind(self, env: gym.Env, seed: int) -> ObservedAbstraction:
         inner: Any = env.unwrapped
-        problem = _Steps(inner)
-        masks = [1 << bit for bit in inner._bits.tolist()]
+        problem = _Steps(inner, bare_actions(env) or {})
+        state = partial(_state, [1 << bit for bit in inner._bits.tolist()])
+        return OwnObservations(ObservedAbstraction(Scale(), state, problem.starting_at), env)
 
-        def state(obs: np.ndarray) -> int:
-            if np.shape(obs) != (len(masks),):
-                raise InputError(
-                    "Wrap a PDDL env before any wrapper that changes its observations."
-                )
-            return sum(masks[index] for index in np.flatnonzero(obs).tolist())
 
-        return ObservedAbstraction(Scale(), state, lambda start: problem)
+def _state(masks: list[int], obs: np.ndarray) -> int:
+    return sum(masks[index] for index in np.flatnonzero(obs).tolist())

@@ -14,8 +14,9 @@ import numpy as np
 from gymnasium import spaces
 
 from llmguide.abstractions import FromPddl
+from llmguide.abstractions.graph.observed import OwnObservations
 from llmguide.arguments import number
-from llmguide.core import InputError
+from llmguide.step_values import checked_action
 
 Cell = tuple[int, int]
 MOVES = UP, DOWN, LEFT, RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
@@ -59,11 +60,10 @@ class World(gym.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.place, self.flags = self.find("@"), dict.fromkeys(self.FLAGS, 0)
-        return self._observation(), {}
+        return self.observation(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not 0 <= (action := int(action)) < len(MOVES):
-            raise InputError(f"Actions are 0 to 3, for up, down, left and right, not {action}.")
+        action = checked_action(action, len(MOVES))
         if (draw := self.np_random.random()) < self._slip:
             action = (action + 1 + int(3 * draw / self._slip)) % 4
         move = MOVES[action]
@@ -73,7 +73,7 @@ class World(gym.Env):
         if outcome != BLOCKED:
             self.place = target
         won = outcome == WON
-        return self._observation(), float(won), outcome >= LOST, False, {"is_success": won}
+        return self.observation(), float(won), outcome >= LOST, False, {"is_success": won}
 
     def render(self) -> Any:
         rows = [list(row.replace("@", ".")) for row in self.MAP]
@@ -84,7 +84,7 @@ class World(gym.Env):
     def find(cls, mark: str) -> Cell:
         return divmod("".join(cls.MAP).index(mark), len(cls.MAP[0]))
 
-    def _observation(self) -> np.ndarray:
+    def observation(self) -> np.ndarray:
         return np.array([*self.place, *self.flags.values()])
 
 
@@ -105,10 +105,18 @@ class _Reader:
         return self._distances[step].get((obs.item(0), obs.item(1)), math.inf)
 
 
+class _WorldRoute(FromPddl):
+    def bind(self, env: gym.Env, seed: int) -> OwnObservations:
+        return OwnObservations(super().bind(env, seed), env)
+
+    def goal_test(self) -> None:
+        """A world reports its own success, and a wrapper may change what this test would read."""
+
+
 @cache
 def _model(world: type[World]) -> FromPddl:
     reader, domain = _Reader(world), Path(__file__).with_name(f"{world.__name__.lower()}.pddl")
-    return FromPddl(domain, world.GOAL, reader.facts, span=SPAN, distance=reader.distance)
+    return _WorldRoute(domain, world.GOAL, reader.facts, span=SPAN, distance=reader.distance)
 
 
 def _distances(world: type[World], marks: str) -> dict[Cell, int]:

@@ -2,16 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
+from minigrid.core.mission import MissionSpace
 
 from llmguide.abstractions.grid.world import AGENT, EMPTY
 from llmguide.core import InputError
+from llmguide.env_options import EnvOptions
+from llmguide.envs.flat import Flattener
 from llmguide.envs.grid.features import Layout, push_frame
-from llmguide.envs.grid.mission_text import mission_code
+from llmguide.envs.grid.own_things import own_mission_code, write_own_things
+
+_OWN_PARTS = ("image", "direction", "mission")
+
+
+def encoded(env: gym.Env, options: EnvOptions) -> Encoder | None:
+    """None if a wrapper has left no mission's text in the observations, which are then plain."""
+    as_they_are = (options.view, options.frames) == ("agent", 1)
+    if as_they_are and not _has_text(env.observation_space):
+        return None
+    return Encoder(env, options.view, options.frames)
+
+
+def _has_text(space: gym.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_text, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, MissionSpace | spaces.Text)
+
+
+def _only_mission(space: gym.Space) -> str | None:
+    if isinstance(space, MissionSpace) and space.ordered_placeholders is None:
+        return space.mission_func()
+    return None
 
 
 class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
@@ -20,18 +47,33 @@ class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env, view: str = "agent", frames: int = 1) -> None:
         RecordConstructorArgs.__init__(self, view=view, frames=frames)
         gym.ObservationWrapper.__init__(self, env)
-        space = env.observation_space
-        parts = space.spaces if isinstance(space, gym.spaces.Dict) else {}
-        self.layout = Layout.of(env.unwrapped, view, frames, "subgoal" in parts)
-        side = env.unwrapped.agent_view_size  # type: ignore[attr-defined]
-        whole = {"image", "direction", "mission"} <= set(parts)
+        space, level = env.observation_space, env.unwrapped
+        parts = space.spaces if isinstance(space, spaces.Dict) else {}
+        side = level.agent_view_size  # type: ignore[attr-defined]
+        whole = {*_OWN_PARTS} <= {*parts} and isinstance(
+            parts["mission"], MissionSpace | spaces.Text
+        )
         if not whole or parts["image"].shape != (side, side, 3):
             raise InputError(
-                f"The encoder needs minigrid's own observations, not {space}. Remove the wrapper "
-                "that changes them, or use llmguide.wrap with an encoder of your own."
+                "The encoder needs minigrid's own observations, and a wrapper has changed them. "
+                'Remove it: view="full" shows the whole grid, frames= stacks observations, and the '
+                "level takes agent_view_size=. Or put minigrid's ImgObsWrapper over it, and leave "
+                "out view and frames."
             )
-        self.observation_space = self.layout.space()
-        self._obs = np.zeros(self.layout.frames * self.layout.frame_size, np.float32)
+        self._only_mission = _only_mission(parts["mission"])
+        added = {key: part for key, part in parts.items() if key not in (*_OWN_PARTS, "subgoal")}
+        self._keys = list(added)
+        self._added = Flattener(spaces.Dict(added)) if added else None
+        self.layout = layout = replace(
+            Layout.of(level, view, frames, "subgoal" in parts),
+            added=self._added.space.shape[0] if self._added else 0,
+        )
+        low, high = np.zeros(layout.frame_size, np.float32), np.ones(layout.frame_size, np.float32)
+        if self._added:
+            low[layout.added_inputs] = np.minimum(self._added.space.low, 0)
+            high[layout.added_inputs] = np.maximum(self._added.space.high, 0)
+        self.observation_space = spaces.Box(np.tile(low, frames), np.tile(high, frames))
+        self._obs = np.zeros(frames * layout.frame_size, np.float32)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -39,13 +81,29 @@ class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
         self._obs[:] = 0
         return super().reset(seed=seed, options=options)
 
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if "plan" in info.get("llmguide", ()):  # Only a reset gives it, here an automatic one.
+            self._obs[:] = 0
+        return self.observation(obs), reward, terminated, truncated, info
+
     def observation(self, observation: Any) -> np.ndarray:
-        layout = self.layout
+        layout, channels = self.layout, self.layout.grid_shape[2]
         image = self._full_grid() if layout.full else observation["image"].reshape(-1, 3)
-        mission, direction = mission_code(observation["mission"]), int(observation["direction"])
-        push_frame(image, layout.grid_shape[2], direction, mission, layout.frame_size, self._obs)
+        if len(image) != layout.cells:
+            raise InputError(
+                "The size of this level's grid or view has changed, and observations must keep "
+                'one size. Use view="agent", and keep agent_view_size fixed.'
+            )
+        mission = own_mission_code(observation["mission"], self._only_mission)
+        direction = int(observation["direction"])
+        push_frame(image, channels, direction, mission, layout.frame_size, self._obs)
+        frame = self._obs[-layout.frame_size :]
+        write_own_things(image, frame[: len(image) * channels].reshape(-1, channels))
+        if self._added:
+            frame[layout.added_inputs] = self._added({key: observation[key] for key in self._keys})
         if layout.signal:
-            self._obs[-len(observation["subgoal"]) :] = observation["subgoal"]
+            frame[-len(observation["subgoal"]) :] = observation["subgoal"]
         return self._obs.copy()
 
     def _full_grid(self) -> np.ndarray:

@@ -1,12 +1,14 @@
 """The flat observation vector, as both the wrapper and the compiled env write it.
 
 A frame is the grid as (x, y, channel), then the held object's channels if the grid is the full
-one, the direction, the mission, and the sub-goal if asked for. The newest frame comes last.
+one, the direction, the mission, whatever a user has added to the observation, and the sub-goal if
+asked for. The newest frame comes last.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from gymnasium import spaces
@@ -17,8 +19,8 @@ from llmguide.abstractions.jit import kernel
 from llmguide.envs.grid.mission_text import MATCHES_SIZE, MISSION_SIZE
 from llmguide.shaping.potentials import SIGNAL_SIZE
 
-_COLOUR_CHANNEL = 11  # After empty, wall, floor, three doors, key, ball, box, goal and lava.
-_MATCH_CHANNEL = _COLOUR_CHANNEL + len(COLOURS)
+COLOUR_CHANNEL = 11  # After empty, wall, floor, three doors, key, ball, box, goal and lava.
+_MATCH_CHANNEL = COLOUR_CHANNEL + len(COLOURS)
 _AGENT_CHANNEL = _MATCH_CHANNEL + MAX_CLAUSES + 1
 
 
@@ -28,6 +30,7 @@ class Layout:
     full: bool
     frames: int
     signal: bool
+    added: int = 0
 
     @classmethod
     def of(cls, level: MiniGridEnv, view: str, frames: int, signal: bool) -> Layout:
@@ -41,8 +44,13 @@ class Layout:
         return self.grid_shape[0] * self.grid_shape[1] + self.full
 
     @property
+    def added_inputs(self) -> slice:
+        start = self.cells * self.grid_shape[2] + 4 + MISSION_SIZE
+        return slice(start, start + self.added)
+
+    @cached_property
     def frame_size(self) -> int:
-        return self.cells * self.grid_shape[2] + 4 + MISSION_SIZE + self.signal * SIGNAL_SIZE
+        return self.added_inputs.stop + self.signal * SIGNAL_SIZE
 
     def space(self) -> spaces.Box:
         return spaces.Box(0, 1, (self.frames * self.frame_size,), np.float32)
@@ -72,7 +80,7 @@ def push_frame(
             continue
         frame[first + kind - 1 + (min(state, 2) if kind == DOOR else 2 if kind > DOOR else 0)] = 1
         if DOOR <= kind <= GOAL and colour < len(COLOURS):
-            frame[first + _COLOUR_CHANNEL + colour] = 1
+            frame[first + COLOUR_CHANNEL + colour] = 1
             matches = mission[kind * len(COLOURS) + colour]
             for bit in range(MAX_CLAUSES + 1):
                 frame[first + _MATCH_CHANNEL + bit] = (matches >> bit) & 1

@@ -8,7 +8,6 @@ from functools import lru_cache
 import numpy as np
 
 from llmguide.abstractions.grid.world import AGENT, COLOURS, KINDS, MAX_CLAUSES
-from llmguide.core import InputError
 
 _KIND_CODES = {name: code for code, name in KINDS.items()}
 _PLACES = ("on your left", "on your right", "in front of you", "behind you")
@@ -23,10 +22,10 @@ _THING = re.compile(
     rf"(?: ({'|'.join(_PLACES)}))?"
 )
 _THING_SIZE = len(KINDS) + len(COLOURS) + len(_PLACES)
-_CLAUSE_SIZE = len(_VERBS) + 1 + 2 * _THING_SIZE
+CLAUSE_SIZE = len(_VERBS) + 1 + 2 * _THING_SIZE
 
 MATCHES_SIZE = (AGENT + 1) * len(COLOURS)
-MISSION_SIZE = MAX_CLAUSES * _CLAUSE_SIZE
+MISSION_SIZE = MAX_CLAUSES * CLAUSE_SIZE
 
 
 @lru_cache(maxsize=4096)
@@ -39,14 +38,8 @@ def mission_code(text: str) -> np.ndarray:
     """
     code = np.zeros(MATCHES_SIZE + MISSION_SIZE, np.uint8)
     matches = code[:MATCHES_SIZE].reshape(-1, len(COLOURS))
-    features = code[MATCHES_SIZE:].reshape(MAX_CLAUSES, _CLAUSE_SIZE)
-    clauses = _clauses(text.lower())
-    if len(clauses) > MAX_CLAUSES:
-        raise InputError(
-            f"The mission {text!r} has {len(clauses)} clauses, and the encoder takes "
-            f"{MAX_CLAUSES}. Use llmguide.wrap with an encoder of your own."
-        )
-    for index, (clause, waits) in enumerate(clauses):
+    features = code[MATCHES_SIZE:].reshape(MAX_CLAUSES, CLAUSE_SIZE)
+    for index, (clause, waits) in enumerate(_clauses(text.lower())[:MAX_CLAUSES]):
         verb = next((k for k, verb in enumerate(_VERBS) if re.search(verb, clause)), None)
         if verb is not None:
             features[index, verb] = 1
@@ -64,6 +57,11 @@ def mission_code(text: str) -> np.ndarray:
             if place:
                 own[len(KINDS) + len(COLOURS) + _PLACES.index(place)] = 1
     return code
+
+
+def has_more_clauses(text: str) -> bool:
+    """Than `mission_code` has room for."""
+    return len(_clauses(text.lower())) > MAX_CLAUSES
 
 
 def _clauses(text: str) -> list[tuple[str, bool]]:

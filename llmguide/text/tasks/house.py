@@ -88,12 +88,16 @@ def _state(obs: str) -> State:
     return State(*re.findall(pattern, obs)[-1])
 
 
+def _in_words(state: State) -> str:
+    return _full_view(state).replace("\n", " ")
+
+
 _RULES = "Find the stale food, put it in the kitchen's fridge, and close the fridge."
 _ABSTRACTION = FromFunctions(
     _state,
     _moves,
     _done,
-    describe=lambda state: _full_view(state).replace("\n", " "),
+    describe=_in_words,
     description=_RULES,
     actions={
         move: move

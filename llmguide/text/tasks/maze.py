@@ -64,11 +64,19 @@ def _cell(obs: str) -> Cell:
     return int(row), int(column)
 
 
+def _moves(cell: Cell) -> dict[str, Cell]:
+    return {move: moved(cell, move) for move in MOVES if moved(cell, move) != cell}
+
+
+def _in_words(cell: Cell) -> str:
+    return _sight(cell, False).replace("\n", " ")
+
+
 _ABSTRACTION = FromFunctions(
     _cell,
-    lambda cell: {move: moved(cell, move) for move in MOVES if moved(cell, move) != cell},
+    _moves,
     GOAL.__eq__,
-    describe=lambda cell: _sight(cell, False).replace("\n", " "),
+    describe=_in_words,
     description="Walk through a maze to its goal.",
     actions={move: move for move in MOVES},
     goal_reward=0,
