@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from llmguide.step_values import finite_reward
 import copy
 import math
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.core import SuccessSpec
+from llmguide.step_values import finite_reward
 from llmguide.success import SuccessTest, pays_off
 
 FIRST_TRAINING_SEED = 2**32

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.core import Rejection
-from llmguide.success import SuccessTest, pays_off
 from llmguide.family import family_of
 from llmguide.step_values import action_number
+from llmguide.success import SuccessTest, pays_off
 from llmguide.wrappers import bare_actions
 
 
@@ -33,7 +33,8 @@ def replay(env: gym.Env, actions: Sequence[object]) -> float | Rejection:
     test.reset(None)
     for number, action in enumerate(actions, 1):
         obs, reward, terminated, truncated, info = twin.step(
- bare.get(action_number(action), action))
+            bare.get(action_number(action), action)
+        )
         rewards.append(float(reward))
         known = test(obs, rewards[-1], terminated, truncated, info).success
         if terminated and (pays_off(rewards[-1], rewards[-2]) if known is None else known):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import gymnasium as gym
 
 from llmguide.core import InputError
@@ -13,6 +16,11 @@ _NEVER_RESTART = ("gymnasium", "minigrid", "stable_baselines3", "llmguide")
 def autoresets(env: gym.Env) -> bool:
     """Whether such a step is a reset, as gymnasium's `Autoreset` makes it."""
     return any(isinstance(layer, gym.wrappers.Autoreset) for layer in wrappers_of(env))
+
+
+def was_reset(info: Mapping[str, Any]) -> bool:
+    """Whether the step of a shaped env that gave `info` was such a reset. No other has a plan."""
+    return "plan" in info.get("llmguide", ())
 
 
 def check_going_on(env: gym.Env) -> None:

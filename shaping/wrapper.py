@@ -20,7 +20,9 @@ from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
 from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
+from llmguide.shaping.restarts import autoresets, check_going_on
 from llmguide.shaping.signals import OF_THE_PLAN, InfoLoggingTaskReturn, reset_signals, step_signals
+from llmguide.step_values import finite_reward, plain_action
 from llmguide.success import SuccessTest
 
 
@@ -104,6 +106,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self._success = SuccessTest(env, chosen.success, route_for(env, chosen.abstraction))
         self.last_plan: PlanResult | None = None
         self.state: State = None
+        self._autoresets, self._ended = autoresets(env), False
         self.potential: Potential | None = None
         self._bonus: Bonus | None = None
         self._credited = self._task_return = 0.0
@@ -139,6 +142,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         with quiet():
             obs, info = self.env.reset(seed=seed, options=options)
         self.potential = self._bonus = None
+        self._ended = False
         self._task_return = 0.0
         self._success.reset(obs)
         steps, source = None, None
@@ -157,8 +161,13 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         return obs, {**info, "llmguide": own}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self._ended and self._autoresets:
+            obs, info = self.reset()
+            return obs, 0.0, False, False, info
+        action = plain_action(action, self.action_space)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        reward, paid = self._rewards_inside(float(reward), info)
+        self._note_ending(terminated or truncated)
+        reward, paid = self._rewards_inside(finite_reward(reward), info)
         outcome = self._success(obs, reward, terminated, truncated, info)
         obs, potential, subgoal = self._read(obs, terminated)
         if self._bonus is not None:
@@ -183,6 +192,13 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             return own
         planned = {} if self._guide else {name: inner[name] for name in inner.keys() & OF_THE_PLAN}
         return {**inner, **own, **planned}
+
+    def _note_ending(self, ended: bool) -> None:
+        if self._ended and not ended:
+            if self._guide is not None:
+                check_going_on(self.env)
+            self._task_return = 0.0
+        self._ended = ended
 
     def _read(self, obs: Observation, terminated: bool) -> tuple[Observation, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""

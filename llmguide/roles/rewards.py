@@ -12,6 +12,7 @@ from llmguide.arguments import number
 from llmguide.roles.asking import Questioner
 from llmguide.roles.captions import Caption, Event, Narrator, check_env
 from llmguide.shaping.handover import RewardLayer
+from llmguide.shaping.restarts import was_reset
 from llmguide.shaping.signals import InfoLoggingTaskReturn
 from llmguide.shaping.wrapper import shaped_layer, wrap
 
@@ -70,6 +71,9 @@ class RewardedEnv(RewardLayer, RecordConstructorArgs, ABC):
 
     def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, dict[str, object]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if was_reset(info):
+            self._begin(self.narrator.start(obs, info))
+            return obs, reward, terminated, truncated, info
         before = self.narrator.situation
         paid, more = self._pay(
             before, self.narrator.step(action, obs, info), terminated or truncated

@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError
 from llmguide.env_options import N_ENVS
+from llmguide.training.checked import CheckedLearner
 from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
@@ -28,7 +29,7 @@ from llmguide.training.recipes import RECIPES
 _MINIBATCHES = 4
 
 
-class _RecipeLearner(FastLearner):
+class _RecipeLearner(CheckedLearner, FastLearner):
     """What `PPO` and `A2C` take from the recipe: their defaults, and the rising discount."""
 
     _algo: ClassVar[str]

@@ -16,6 +16,7 @@ import llmguide
 from llmguide import InputError
 from llmguide.abstractions import FromFunctions, FromModel, FromRollouts
 from llmguide.abstractions.episodes import random_actions
+from llmguide.roles import Judge
 from tests.support.corridor import Corridor
 from tests.support.fakes import Liking, Scripted
 from tests.support.levels import DOORKEY
@@ -46,6 +47,13 @@ def test_an_autoreset_inside_does_what_one_outside_does(kind, planner):
     steps = played(inside, [1, 2, 0] * 4)
     assert steps == played(outside, [1, 2, 0] * 4)
     assert [step[3] for step in steps] == [False, False, True, False] * 3
+
+
+def test_a_role_pays_nothing_for_an_autoreset():
+    role = Judge("Walk.", model=Liking("Yes"), caption=lambda obs, info: f"You are at {obs}.")
+    inside, outside = role.wrap(Autoreset(Corridor(2))), Autoreset(role.wrap(Corridor(2)))
+    inside.reset(), outside.reset()
+    assert played(inside, [1] * 4) == played(outside, [1] * 4)
 
 
 class Restarting(gym.Wrapper):

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from llmguide.abstractions.crafter import scene as c
 from llmguide.arguments import one_of, whole
-from llmguide.core import GoalTest, InputError, Observation
+from llmguide.core import GoalTest, Observation
 from llmguide.envs.crafter.pixels import paint
 from llmguide.envs.crafter.stock import StockGame
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols

@@ -17,6 +17,7 @@ from llmguide.env_options import EnvOptions
 from llmguide.envs.flat import Flattener
 from llmguide.envs.grid.features import Layout, push_frame
 from llmguide.envs.grid.own_things import own_mission_code, write_own_things
+from llmguide.shaping.restarts import was_reset
 
 _OWN_PARTS = ("image", "direction", "mission")
 
@@ -83,7 +84,7 @@ class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if "plan" in info.get("llmguide", ()):  # Only a reset gives it, here an automatic one.
+        if was_reset(info):
             self._obs[:] = 0
         return self.observation(obs), reward, terminated, truncated, info
 
