@@ -127,7 +127,8 @@ class OwnObservations(ObservedAbstraction):
     """For an env of ours: `inner` reads `env.observation()`, so that no wrapper can mislead it."""
 
     def __init__(self, inner: ObservedAbstraction, env: gym.Env) -> None:
-        self.scale, self.paths, self._inner = inner.scale, inner.paths, inner
+        self.scale, self.paths, self.notes = inner.scale, inner.paths, inner.notes
+        self._inner = inner
         self._env: Any = env.unwrapped
 
     def bind(self, env: gym.Env, seed: int) -> OwnObservations:

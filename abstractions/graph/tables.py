@@ -129,7 +129,7 @@ class _TableAbstraction(ObservedAbstraction):
         outer = bare_actions(env)
         self._actions = outer and {own: action for action, own in reversed(outer.items())}
         self._models: dict[str, _TableModel] = twin._models if twin else {}
-        self._seen, self.scale = _Snapshot(None), Scale()
+        self._seen, self.scale, self.notes = _Snapshot(None), Scale(), {}
         if twin and twin._actions == self._actions and twin._seen.matches(self._env.P):
             self._follow(twin._model)
         elif self._env.P:  # An env may fill it only as it is reset.
