@@ -17,6 +17,8 @@ from llmguide.shaping.wrapper import set_goal
 # So that their ids are known, to a function of the user's too.
 for _package in registry.ENV_PACKAGES:
     registry.load(_package)
+SHIPPED = frozenset(gym.registry)
+"""The ids that are known before any module that the user names is imported."""
 
 
 def create(source: EnvSource, goal: str | None = None) -> gym.Env:

@@ -44,11 +44,9 @@ def read_toml(path: Path) -> dict[str, object]:
     except ValueError as error:
         found = re.search(r"at line (\d+)", str(error))
         number = int(found[1]) if found else text.count("\n") + 1
-        marked = re.search(rf"(?<![\w.])\d+[{MARKS}]\d", _line(bare, number))
-        fix = f"Text needs quotes, and a number no separators but _. {ADVICE}"
         raise InputError(
             f"{path} is not valid TOML: {error}, in {_line(written, number)!r}. "
-            f"{fix if marked else 'Text needs quotes.'}"
+            + _fix(bare.split("\n")[number - 1])
         ) from None
     except RecursionError:
         raise _too_deep(path) from None
@@ -68,6 +66,15 @@ def _quoted(found: re.Match[str]) -> str:
     if found[1] is None or _TOML_NUMBER.fullmatch(found[1]):
         return found[0]
     return found[0] if isinstance(amount(found[1]), str) else f'= "{found[1]}"'
+
+
+def _fix(line: str) -> str:
+    """For a line with its strings taken out."""
+    if re.search(rf"(?<![\w.])\d+[{MARKS}]\d", line):
+        return f"Text needs quotes, and a number no separators but _. {ADVICE}"
+    if not line.isascii():
+        return "Text needs straight quotes, and outside them only plain letters and spaces will do."
+    return "Text needs quotes."
 
 
 def _line(text: str, number: int) -> str:

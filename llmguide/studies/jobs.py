@@ -14,6 +14,7 @@ import torch
 
 from llmguide import registry
 from llmguide.core import LLMGuideError, Record
+from llmguide.envs.sources import SHIPPED
 from llmguide.hardware import cpu_name
 from llmguide.inputs import exit_text, look_in
 from llmguide.models.options import ROLE_CALLS
@@ -57,7 +58,7 @@ def execute(job: Job) -> list[Record]:
     """A result for each task, or an "error". One thread, so that a seed repeats anywhere."""
     torch.set_num_threads(1)
     start = time.perf_counter()
-    if job[0].modules:
+    if _is_users(job[0]):
         code.watch()
     algorithm, schedule = job[0].algorithm, Schedule.among(job[0].settings)
     try:
@@ -100,6 +101,11 @@ def calls_beside_planning(settings: Record) -> int | None:
     return None
 
 
+def _is_users(task: Task) -> bool:
+    """Whether it can run code of the user's. Another run's module may have registered its env."""
+    return bool(task.modules) or task.settings["env"] not in SHIPPED
+
+
 def _built(task: Task, transcript: Path) -> Run:
     settings, replayed, role = task.settings, bool(task.replies), None
     look_in(task.folder)
@@ -129,7 +135,7 @@ def _result(task: Task, run: Run, transcript: Path) -> Record:
         "versions": summary["versions"],
         "policy_invariant": run.settings["policy_invariant"],
         "settings": task.settings,
-        "code": code.imported(task.modules, task.folder) if task.modules else None,
+        "code": code.imported(task.modules, task.folder) if _is_users(task) else None,
         "hardware": {
             "cpu": cpu_name(),
             "cores": os.cpu_count(),

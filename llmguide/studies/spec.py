@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ Source = str | os.PathLike[str] | Mapping[str, object]
 Exiting = Callable[[list[str], str], dict[str, str]]
 """Given env ids and their folder, it tells which of them end their process, and how."""
 T = TypeVar("T")
+_ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -244,7 +246,7 @@ def _each(value: object, read: Callable[[object], T], most: int) -> list[T]:
 
 
 def _line(value: object) -> str:
-    if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 100):
+    if not (isinstance(value, str) and value.strip() and _ONE_LINE.fullmatch(value)):
         raise InputError(f"Expected one line of text, of up to 100 characters, not {shown(value)}.")
     return value
 

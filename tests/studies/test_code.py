@@ -101,6 +101,15 @@ def test_an_edit_makes_runs_stale_and_nothing_else_does(tmp_path, name, files, r
 
 
 @in_this_process()
+def test_a_plain_id_that_another_envs_module_registers(tmp_path):
+    task = env(step="from rules import pay") + "gym.register('Beside-v0', Env)"
+    project(tmp_path, ["task:Env", "Beside-v0"], {"task.py": task, "rules.py": "pay = 1"})
+    assert returns(tmp_path) == [1, 1]
+    (tmp_path / "rules.py").write_text("pay = 2")
+    assert len(llmguide.report(tmp_path / "out").problems) == 2
+
+
+@in_this_process()
 def test_an_edit_while_a_run_trains_is_noticed(tmp_path):
     step = "import rules; pay = rules.pay; open(rules.__file__, 'w').write('pay = 2')"
     project(tmp_path, "task:Env", {"task.py": env(step=step), "rules.py": "pay = 1"})

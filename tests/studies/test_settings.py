@@ -189,3 +189,9 @@ def test_an_empty_table_gives_an_arm_the_defaults(read):
 def test_two_seeds_with_no_brackets_are_not_one_count():
     with pytest.raises(InputError, match=r"seeds: 42,123 can be a count or a list"):
         load({**LAKE, "seeds": "42,123", "arms": {"a": {}}})
+
+
+def test_text_from_a_word_processor(read):
+    assert read('title = "A\u00a0lake \U0001f469\u200d\U0001f527"') == read()
+    with pytest.raises(InputError, match="straight quotes"):
+        read("title = \u201cA lake\u201d")
