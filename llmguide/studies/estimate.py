@@ -36,7 +36,10 @@ def _requests(settings: Record) -> int:
     strategy = planner.get("strategy")
     reuse = planner.get("reuse", True) and strategy != "unchecked"
     route, goal = map(settings["options"].get, ("abstraction", "goal"))
-    costs = _sample(settings["env"], route, goal, reuse and planner.get("level") != "actions")
+    try:
+        costs = _sample(settings["env"], route, goal, reuse and planner.get("level") != "actions")
+    except SystemExit:  # The run will fail, and say why.
+        return 0
     if strategy in ("repair", "unchecked"):
         costs = tuple(min(cost, 1) for cost in costs)
     levels = min(settings["steps"] // _EPISODE_STEPS, settings["options"].get("levels", 0))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from llmguide.abstractions.binding import free_abstraction
 from llmguide.abstractions.quiet import quiet
 from llmguide.core import Record
 from llmguide.envs.sources import create
@@ -32,6 +33,7 @@ def _try(job: Sequence[Trial]) -> list[Record]:
         # Any other fault shows again, where its place is known.
         with suppress(Exception), quiet(), closing(create(job[0].env)) as env:
             env.reset(seed=0)
+            free_abstraction(env, None)
     except SystemExit as end:
         return [{"error": exit_text(end.code)}]
     return [{}]

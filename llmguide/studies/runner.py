@@ -108,7 +108,7 @@ def _tasks(loaded: Study, store: Store) -> tuple[list[Task], list[Task]]:
     """All, and those to do. These go seed by seed, so that a stopped study has all its arms."""
     tasks, to_do, code = [], {}, CodeNow(Path(loaded.folder), list(sys.path))
     for cell in loaded.cells:
-        name, finished = store.name_for(_key(cell), code)
+        name, finished = store.name_for(_key(cell), loaded.view["metric"], code)
         task = Task(name, cell.algorithm, cell.settings, cell.replies, loaded.folder, cell.modules)
         tasks.append(task)
         if not finished:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import product
@@ -223,7 +223,9 @@ def _check_envs(runs: list[Record]) -> None:
     for env_id, route in dict.fromkeys(
         (r["env"], r["options"].get("abstraction")) for r in planned
     ):
-        with located("envs" if route is None else "abstraction"), closing(create(env_id)) as env:
+        place = located("envs" if route is None else "abstraction")
+        # If it exits, its runs will fail, and say why.
+        with place, suppress(SystemExit), closing(create(env_id)) as env:
             free_abstraction(env, route)
 
 

@@ -98,19 +98,19 @@ class Store:
 
     def result(self, name: str) -> Record | None:
         """A finished run, or the "error" of one that failed, is damaged, or is out of date."""
-        result = self._stored(name)
+        result = self._stored(name, self._view["metric"])
         if result and result.get("code") and (file := self._code.changed(result)):
             return {"error": f"It is stale: {file} has changed since it was run."}
         return result
 
-    def name_for(self, key: str, code: CodeNow) -> tuple[str, bool]:
+    def name_for(self, key: str, metric: str, code: CodeNow) -> tuple[str, bool]:
         """The name of the run with this key and this code, and whether it is finished.
 
         Runs of other code are kept, as an edit may be undone. The next are KEY-2, KEY-3 and so on.
         """
         free = []
         for name in (key if number == 1 else f"{key}-{number}" for number in count(1)):
-            if (result := self._stored(name)) is None:
+            if (result := self._stored(name, metric)) is None:
                 break
             if "error" in result:
                 free.append(name)
@@ -119,15 +119,21 @@ class Store:
         return [*free, name][0], False
 
     @cached_property
-    def _code(self) -> CodeNow:
-        return CodeNow(self.folder.resolve() / self.index().get("code_folder", ""))
+    def _view(self) -> Record:
+        return self.index()
 
-    def _stored(self, name: str) -> Record | None:
+    @cached_property
+    def _code(self) -> CodeNow:
+        return CodeNow(self.folder.resolve() / self._view.get("code_folder", ""))
+
+    def _stored(self, name: str, metric: str) -> Record | None:
         if not (path := self._run_file(name)).exists():
             return None
         if (result := _read(path, "llmguide-study-run")) is None:
             return {"error": f"{path} is damaged (it is not the JSON of a run)."}
         fault = (Failed if "error" in result else Finished).fault(result)
+        if not (fault or "error" in result or metric in ("success", *result["metrics"])):
+            fault = f"it lacks the study's metric, {metric[:100]}"
         return {"error": f"{path} is damaged ({fault})."} if fault else result
 
     def save(self, key: str, result: Record) -> None:

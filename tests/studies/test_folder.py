@@ -141,3 +141,11 @@ def test_a_damaged_run_is_named_and_made_again(folder):
     assert problem["error"] == f"{file} is damaged (seconds: input should be a valid number)."
     assert llmguide.study(STUDY, folder).problems == []
     assert [*folder.glob("runs/*.json")] == [file]
+
+
+def test_a_run_that_has_lost_the_studys_metric_is_damaged(tmp_path):
+    shutil.copytree(RELEASED / "maze", tmp_path, dirs_exist_ok=True)
+    index = tmp_path / "study.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"metric": "win_rate"}))
+    errors = [problem["error"] for problem in Summary.of(Store(tmp_path)).problems]
+    assert ["lacks the study's metric, win_rate" in error for error in errors] == [True, True]
