@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Collection
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -66,10 +66,10 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
 
 def _number(field: FieldInfo, text: str) -> float:
     """It can be written as 200000, 200k or 2e5."""
-    kind = Whole if kind_of(field) is int else Number
+    kind: Any = Annotated[Whole if kind_of(field) is int else Number, *field.metadata]
     value = math.inf if text == "inf" else amount(text)
     try:
-        return TypeAdapter(Annotated[kind, *field.metadata]).validate_python(value)
+        return TypeAdapter(kind).validate_python(value)
     except ValidationError:
         raise BadParameter(f"{shown(text)} is not {allowed(field)}.{advice_on(value)}") from None
 

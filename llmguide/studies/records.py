@@ -133,7 +133,7 @@ class Finished(Stored):
     versions: dict[str, object]
     hardware: dict[str, object]
     planning: Planning | None
-    role: Asking = Field(None)  # It may be left out, but not null.
+    role: Asking = Field(None)  # type: ignore[assignment]  # It may be left out, but not null.
     anchors: Anchors | None = None
     achievement_rates: dict[str, Annotated[float, Field(ge=0, le=100)]] | None = None
     code: Code | None = None

@@ -95,11 +95,11 @@ def _build(table: Mapping[str, object], folder: Path, exiting: Exiting) -> Study
             raise InputError(f"{key}: This key is missing. A study names its envs and its arms.")
     with ExitStack() as stack:
         with located("envs"):
-            written = _each(given["envs"], _line, MAX_ENVS)
-            exits = exiting(written, str(folder.absolute()))
-            if len(exits) == len(written):
-                raise InputError(f"{written[0]} cannot be built. {exits[written[0]]}")
-            ids = _each([each for each in written if each not in exits], _env_id, MAX_ENVS)
+            named = _each(given["envs"], _line, MAX_ENVS)
+            exits = exiting(named, str(folder.absolute()))
+            if len(exits) == len(named):
+                raise InputError(f"{named[0]} cannot be built. {exits[named[0]]}")
+            ids = _each([each for each in named if each not in exits], _env_id, MAX_ENVS)
             envs = {each: stack.enter_context(closing(create(each))) for each in ids}
         return _study(given, envs, exits, folder)
 

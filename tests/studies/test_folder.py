@@ -134,7 +134,10 @@ def test_a_damaged_index_is_refused_by_name(tmp_path):
 
 
 @in_this_process()
-def test_a_damaged_run_is_named_and_made_again(folder):
+def test_a_damaged_run_is_named_and_made_again(folder, monkeypatch):
+    monkeypatch.setattr(
+        "llmguide.studies.runner.report", lambda *_, **__: Summary.of(Store(folder))
+    )
     (file,) = folder.glob("runs/*.json")
     file.write_text(json.dumps(json.loads(file.read_text()) | {"seconds": None}))
     (problem,) = Summary.of(Store(folder)).problems
