@@ -36,7 +36,7 @@ _MARKS = {
     "table.tex": b"Env & Learner & Arm & ",
     "achievements.csv": b"env,algo,arm,seed,score,",
     **{f"{name}.{kind}": b"Matplotlib" for name in _FIGURES for kind in ("pdf", "png")},
-    "tensorboard/*/*/*/seed-*/events.out.tfevents.*": b"held_out/",
+    "tensorboard/*/*/*/seed-*/events.out.tfevents.*": b"/return",
 }
 """What a report's files are known by, in a folder that was made or copied without a ledger."""
 

@@ -13,7 +13,7 @@ from tests.studies.support import as_toml, stamps
 from tests.support.workers import in_this_process
 
 QUICK = {"algos": "q", "seeds": 1, "steps": 16, "evaluations": 1, "eval_episodes": 1, "n_envs": 1}
-QUICK |= {"metric": "return", "arms": {"a": {"planner": "none"}}}
+QUICK |= {"metric": "return", "success": "won", "arms": {"a": {"planner": "none"}}}
 ENV = """
 import os, runpy, sys
 import gymnasium as gym
@@ -30,7 +30,7 @@ class Env(gym.Env):
 
     def step(self, action):
         {step}
-        return 1, pay, True, False, {{}}
+        return 1, pay, True, False, {{"won": True}}
 """
 
 

@@ -13,9 +13,10 @@ from stable_baselines3.common.callbacks import ConvertCallback
 import llmguide
 from llmguide import InputError
 from llmguide.ledger import Ledger
-from llmguide.text import write_data
+from llmguide.text import read_data, write_data
 from llmguide.training.run import FILES
 from llmguide.training.tabular import TabularQ
+from tests.promises.support import STORED
 
 LAKE = "FrozenLake-v1"
 
@@ -107,8 +108,9 @@ def test_a_single_file_replaces_only_its_own_kind(runs, tmp_path):
     recording = llmguide.record(
         llmguide.make("MiniGrid-Empty-5x5-v0", planner=None), lambda _: 0, max_steps=2
     )
+    episodes = read_data(STORED / "text-data.jsonl")
     for number, save in enumerate(
-        [runs[0][0].model.save, recording.save, lambda p: write_data(p, [])]
+        [runs[0][0].model.save, recording.save, lambda p: write_data(p, episodes)]
     ):
         save(file := tmp_path / str(number))
         save(file)
