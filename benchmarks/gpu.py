@@ -69,10 +69,14 @@ class Clock(BaseCallback):
 
     Args:
         seconds: The least time to measure.
+        leader: The clock of another model in the batch, with which this one ends.
     """
 
-    def __init__(self, seconds: float) -> None:
+    __module__ = "llmguide.benchmark"  # So the learner steps as it does under `train`'s callbacks.
+
+    def __init__(self, seconds: float, leader: Clock | None = None) -> None:
         super().__init__()
+        self._leader = leader or self
         self._seconds, self._marks = seconds, list[tuple[float, int]]()
         self.rate: float | None = None
 
@@ -85,7 +89,7 @@ class Clock(BaseCallback):
                 self.rate = (last - first) / (end - start)
 
     def _on_step(self) -> bool:
-        return self.rate is None
+        return self._leader.rate is None
 
 
 def measure(case: Case, rehearse: bool) -> dict[str, Any]:
@@ -114,7 +118,7 @@ def measure(case: Case, rehearse: bool) -> dict[str, Any]:
         if len(models) == 1:
             models[0].learn(10**12, clock)
         else:  # They move in step, so one clock serves all.
-            others = [lambda *_: clock.rate is None] * (len(models) - 1)
+            others = [Clock(0, clock) for _ in models[1:]]
             learn_together(models, 10**12, [clock, *others])
         record = models[0].cuda_graphs
     assert clock.rate

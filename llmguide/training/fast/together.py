@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,8 @@ from llmguide.core import InputError
 from llmguide.training.fast.learner import FastLearner
 from llmguide.training.fast.rollout import Rollout
 from llmguide.training.fast.torch_engine import PolicyStack, is_plain_actor_critic
+from llmguide.training.paying import taken_over
+from llmguide.training.stepping import steps_by_arrays
 
 
 @dataclass(eq=False)
@@ -49,18 +52,30 @@ def learn_together(
     if len(callbacks) != len(models):
         raise InputError(f"Got {len(callbacks)} callbacks for {len(models)} models: give one each.")
     _check(models)
+    with ExitStack() as stack:
+        shaped = [stack.enter_context(taken_over(model)) for model in models]
+        _learn(models, shaped, total_timesteps, callbacks)
+
+
+def _learn(
+    models: Sequence[FastLearner],
+    shaped_envs: Sequence[VecEnv | None],
+    total_timesteps: int,
+    callbacks: Sequence[MaybeCallback],
+) -> None:
     ppo = models[0]._update_form().clipped
     log_interval = 1 if ppo else 100  # As in SB3's `learn`.
 
     runs = []
-    for model, callback in zip(models, callbacks, strict=True):
+    for model, shaped, callback in zip(models, shaped_envs, callbacks, strict=True):
         assert model.env is not None
         model._drop_engine()
         total, callback = model._setup_learn(
             total_timesteps, callback, tb_log_name="PPO" if ppo else "A2C"
         )
         callback.on_training_start({"self": model, "total_timesteps": total}, {})
-        runs.append(_Training(model, model.env, callback, total))
+        env = model.env if steps_by_arrays(model.env, callback) else shaped or model.env
+        runs.append(_Training(model, env, callback, total))
 
     iteration = 0
     while running := _running(runs):

@@ -1,11 +1,13 @@
 import io
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from llmguide import A2C, PPO
+from llmguide import A2C, PPO, RisingDiscount, wrap
 from llmguide.core import InputError
 from llmguide.training.fast import learn_together
 from tests.training.fast.support import (
@@ -121,3 +123,23 @@ def test_bad_lists_are_refused():
         learn_together([model, build(PPO, model.env)], 60)
     with pytest.raises(InputError, match="2 callbacks for 1 models"):
         learn_together([model], 60, [None, None])
+
+
+def test_each_model_of_a_stack_does_its_own_shaping():
+    def pair():
+        def env():
+            lakes = DummyVecEnv(
+                [lambda: gym.wrappers.FlattenObservation(wrap(gym.make("FrozenLake-v1"), "search"))]
+                * 5
+            )
+            return VecNormalize(lakes, norm_obs=False)
+
+        return [build(A2C, env(), seed=i, gamma=0.9 - i / 5) for i in range(2)]
+
+    together, alone = pair(), pair()
+    learn_together(together, 120, [RisingDiscount(), RisingDiscount()])
+    for model, other in zip(together, alone, strict=True):
+        other.learn(120, RisingDiscount())
+        assert model.rollout_buffer.rewards.any()
+        assert model.rollout_buffer.rewards == pytest.approx(other.rollout_buffer.rewards, abs=1e-5)
+        assert_same_state(model, other, tolerance=5e-4)
