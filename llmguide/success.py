@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -16,6 +16,9 @@ FLAG_KEYS = ("is_success", "success")
 FROM_FLAG = "the env's is_success or success"
 FROM_ABSTRACTION = "the abstraction's goal"
 _CHOSEN = "the user's "
+GOALS_JOINED_BY = " & "
+"""Between the names of several abstractions, as a study gives them to all its arms."""
+
 HOW_TO_GIVE = (
     "Pass success, which is the name of an info key or a function of (obs, reward, terminated, "
     'info). In a study file or a flag, name the function as "my_task:won"'
@@ -50,8 +53,9 @@ class SuccessTest:
     """
 
     def __init__(self, env: gym.Env, success: SuccessSpec = None, route: object = None) -> None:
-        named = isinstance(success, str) and REFERENCE.fullmatch(success.strip())
-        given = attribute_of(str(success)) if named else success
+        given: object = success
+        if names := references_in(success):
+            given = attribute_of(names[0]) if len(names) == 1 else _AgreedGoal(names)
         self._key = given if isinstance(given, str) else None
         self._function: Callable[..., object] | None = given if callable(given) else None
         self._name, self._key_seen = name_of_success(success), False
@@ -109,6 +113,38 @@ class SuccessTest:
                 f"only, pass a function that gives info.get({key!r}, False)."
             )
         return Outcome(_truth(f"info[{key!r}]", info.get(key)), f"{_CHOSEN}info key {key}")
+
+
+class _AgreedGoal(GoalTest):
+    """The goals of several abstractions. None is preferred, so an ending must suit them all."""
+
+    source = FROM_ABSTRACTION
+
+    def __init__(self, names: Sequence[str]) -> None:
+        goals = {name: goal_of(attribute_of(name)) for name in names}
+        self._goals = {name: goal for name, goal in goals.items() if goal is not None}
+
+    def goal_test(self) -> GoalTest | None:
+        return self if self._goals else None
+
+    def reset(self, obs: Observation) -> None:
+        for goal in self._goals.values():
+            goal.reset(obs)
+
+    def reached(self, obs: Observation, terminated: bool) -> bool:
+        found = {bool(goal.reached(obs, terminated)): name for name, goal in self._goals.items()}
+        if terminated and len(found) > 1:
+            raise InputError(
+                f"An episode ended at the goal of {found[True]}, and not of {found[False]}. "
+                f'Choose one for all, above the arms: success = "{found[True]}".'
+            )
+        return False not in found
+
+
+def references_in(success: object) -> list[str]:
+    """The user's code that `success` names, as "module:attribute". An `info` key names none."""
+    names = success.strip().split(GOALS_JOINED_BY) if isinstance(success, str) else []
+    return names if all(map(REFERENCE.fullmatch, names)) else []
 
 
 def goal_of(route: object) -> GoalTest | None:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import gymnasium as gym
-import loky
 import numpy as np
 
 from llmguide.abstractions.binding import route_for
 from llmguide.abstractions.episodes import LONGEST_EPISODE, fresh_seeds, random_actions
 from llmguide.abstractions.quiet import quiet
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.envs.sources import create, is_bare
 from llmguide.family import family_of
-from llmguide.success import FROM_ABSTRACTION, FROM_FLAG, HOW_TO_GIVE, SuccessTest, goal_of
+from llmguide.studies.backends import on_pool
+from llmguide.studies.exits import Trial
+from llmguide.success import (
+    FROM_ABSTRACTION,
+    FROM_FLAG,
+    GOALS_JOINED_BY,
+    HOW_TO_GIVE,
+    SuccessTest,
+    goal_of,
+)
 
 PROBE_STEPS = 500
 _FLAG = "llmguide.success:flag"
@@ -51,20 +59,15 @@ def shared_success(
     declared = getattr(env.unwrapped, "sets_is_success", None)
     if declared is not None and is_bare(env):  # A built-in text task needs no probe.
         return SharedSuccess(None, declared)
-    try:
-        source = _probed_apart(env_id)
-    except (Exception, SystemExit):  # The env's runs will fail in the same way, and say why.
+    # In a process of its own, since an env may end the one that steps it.
+    ((_, (probe,)),) = on_pool(_probe, [[Trial(env_id, "")]], [{}])
+    if "error" in probe:  # The env's runs will fail in the same way, and say why.
         return SharedSuccess(None, True)
+    source = probe["source"]
     if source not in (None, FROM_ABSTRACTION):
         return SharedSuccess(_FLAG if source == FROM_FLAG else None, True)
-    routes = list(_routes_with_goals(env, arms.values()))
-    if len(routes) == 1:
-        return SharedSuccess(routes[0], True)
-    if routes:
-        raise InputError(
-            f"Nothing but an abstraction's goal tells a success in {env_id}, and the arms have "
-            f'several. Choose one for all, above the arms: success = "{routes[0]}".'
-        )
+    if routes := _routes_with_goals(env, arms.values()):
+        return SharedSuccess(GOALS_JOINED_BY.join(routes), True)
     return SharedSuccess(None, source is not None)
 
 
@@ -87,13 +90,11 @@ def _as_text(success: object) -> str:
     return f"{module}:{name}"
 
 
-def _probed_apart(env_id: str) -> str | None:
-    """In a process of its own, since an env may end the one that steps it."""
-    pool = loky.ProcessPoolExecutor(1)
+def _probe(job: Sequence[Trial]) -> list[Record]:
     try:
-        return pool.submit(_probed, env_id).result()
-    finally:
-        pool.shutdown(kill_workers=True)
+        return [{"source": _probed(job[0].env)}]
+    except (Exception, SystemExit) as error:
+        return [{"error": str(error)}]
 
 
 def _probed(env_id: str) -> str | None:

@@ -23,6 +23,7 @@ from llmguide.models.stored import Stored
 from llmguide.options import Options
 from llmguide.outputs import replacing
 from llmguide.planners.factory import as_planner, is_none, name_of
+from llmguide.success import references_in
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
 from llmguide.training.run import MODEL_FILE, Evaluation, Model, Run
@@ -230,10 +231,8 @@ class VectorAlgorithm(Algorithm):
             raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
         options["abstraction"] = route = None if is_none(spec.planner) else route and route.strip()
         options["policy"] = self.policy_for(_own(spec).policy, env.observation_space)
-        learner, success = options.pop("settings"), cast(str | None, options["success"])
-        return Stored(
-            {"options": options, "learner": learner}, references=(route or "", success or "")
-        )
+        learner, named = options.pop("settings"), references_in(options["success"])
+        return Stored({"options": options, "learner": learner}, references=(route or "", *named))
 
     def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
         held_out = settings["options"]["held_out"]

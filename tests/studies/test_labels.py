@@ -15,6 +15,7 @@ from tests.support.workers import in_this_process
 
 HERE = "tests.studies.test_labels"
 OTHER = type(LEDGE)(int, ledge_moves, lambda cell: cell == 0)
+SAME = type(LEDGE)(int, ledge_moves, lambda cell: cell > 3)
 SMALL = {"algos": "q", "seeds": 2, "steps": 64, "evaluations": 2, "eval_episodes": 4, "n_envs": 2}
 PLAIN = {"plain": {"planner": "none"}}
 
@@ -83,7 +84,6 @@ def test_every_arm_gets_the_same_test(env, arm, shared):
 @pytest.mark.parametrize(
     ("arms", "message"),
     [
-        ({"a": guided(), "b": guided("OTHER")}, "Choose one for all"),
         ({"a": guided(success="x"), "b": guided(success="y")}, "cannot differ in success"),
         ({"a": guided(success=lambda *step: True)}, "workers cannot import"),
     ],
@@ -91,6 +91,16 @@ def test_every_arm_gets_the_same_test(env, arm, shared):
 def test_arms_whose_tests_differ_are_refused(arms, message):
     with pytest.raises(InputError, match=message):
         spec.load({**SMALL, "envs": f"{HERE}:Ledge", "arms": arms})
+
+
+def test_the_goals_of_several_abstractions_must_agree(tmp_path):
+    def problems(route):
+        arms = {"a": guided(), "b": guided(route)}
+        keys = {**SMALL, "envs": f"{HERE}:Ledge", "seeds": 1, "arms": arms}
+        return [run["error"] for run in llmguide.study(keys, tmp_path, workers=1).problems]
+
+    assert problems("SAME") == []
+    assert ["Choose one for all" in error for error in problems("OTHER")] == [True, True]
 
 
 def test_an_unguided_arm_is_judged_by_the_guided_ones_goal_and_old_runs_are_marked(tmp_path):

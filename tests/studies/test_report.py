@@ -53,7 +53,7 @@ def test_names_stay_text_in_every_file(summary, folder):
     assert (folder / "success.pdf").read_bytes().startswith(b"%PDF")
     logs = sorted(folder.glob("tensorboard/E/ppo/*/seed-1"))
     assert len(logs) == 2
-    events = EventAccumulator(str(logs[0])).Reload().Scalars("held_out/success")
+    events = EventAccumulator(str(logs[0])).Reload().Scalars("evaluation/success")
     assert [(e.step, round(e.value, 3)) for e in events] == [(0, 0), (50, 0.9), (100, 1)]
 
 
