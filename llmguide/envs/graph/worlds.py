@@ -109,7 +109,7 @@ class _WorldRoute(FromPddl):
     def bind(self, env: gym.Env, seed: int) -> OwnObservations:
         return OwnObservations(super().bind(env, seed), env)
 
-    def goal_test(self) -> None:
+    def goal_test(self) -> None:  # type: ignore[override]
         """A world reports its own success, and a wrapper may change what this test would read."""
 
 
