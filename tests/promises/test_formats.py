@@ -116,10 +116,6 @@ def copied(name, tmp_path):
     return shutil.copytree(STORED / "studies" / name, tmp_path / name, ignore=unreported)
 
 
-def tables(folder):
-    return {name: (folder / name).read_text("utf-8") for name in TABLES if (folder / name).exists()}
-
-
 def results(folder):
     files = [*folder.glob("runs/*"), *folder.glob("transcripts/*")]
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
@@ -129,8 +125,15 @@ def results(folder):
 def test_a_study_folder_reports_as_it_did(name, tmp_path):
     folder = copied(name, tmp_path)
     assert llmguide.report(folder).problems == []
-    assert tables(folder) == tables(STORED / "studies" / name)
+    stored = STORED / "studies" / name
+    assert rows(folder / "curves.csv") == rows(stored / "curves.csv")
+    for now, then in zip(rows(folder / "table.csv"), rows(stored / "table.csv"), strict=True):
+        if then["arm"] == "rollouts":  # Its area counted the steps of random play as 0.
+            assert float(now["area"]) >= float(then.pop("area"))
+        assert now | then == now
+        assert (now["success_from"], now["held_out"]) == ("guessed from the reward", "False")
     page = (folder / "report.html").read_text("utf-8")
+    assert "guessed from the reward" in page
     assert all(row["arm"] in page for row in rows(folder / "table.csv"))
     assert "openai:any" in page
 
