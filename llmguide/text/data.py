@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -139,15 +138,17 @@ def _episode(row: dict[str, object], lists: _SharedLists) -> Episode:
 
 def _turn(row: Mapping[str, object], lists: _SharedLists) -> Turn:
     reward, actions = row.get("reward", 0.0), row.get("actions", ())
-    if isinstance(reward, bool) or not (isinstance(reward, Real) and abs(reward) <= MAX_REWARD):
+    reward = reward.item() if isinstance(reward, np.generic) else reward
+    if isinstance(reward, bool) or not (
+        isinstance(reward, int | float) and abs(reward) <= MAX_REWARD
+    ):
         raise InputError(f"reward must be a number within ±1e12, not {reward!r:.80}.")
     if not isinstance(actions, list | tuple):
         raise InputError(f"actions must be a list of texts, not {actions!r:.80}.")
     listed = tuple(_text("Each of actions", action) for action in actions)
     observation, action = (_text(key, row.get(key)) for key in ("observation", "action"))
     # A program's whole number stays one, since a checkpoint's digest of the data tells 1 from 1.0.
-    paid = reward if isinstance(reward, int) else float(reward)
-    return Turn(observation, action, paid, lists.setdefault(listed, listed))
+    return Turn(observation, action, reward, lists.setdefault(listed, listed))
 
 
 def _flag(name: str, value: object) -> bool:

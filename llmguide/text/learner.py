@@ -109,16 +109,19 @@ class Learner:
         training = [wrap(e, guide, s.gamma, success=success) for e in envs] if shaped else envs
         self._prefer = PreferenceJudge(task, judge, **(options if judge is not None else {}))
         self._source = env
-        self._teachers = {"judge": self._prefer.source} if method.compares else {}
+        self._teachers: dict[str, object] = {}
+        if method.compares:
+            self._teachers["judge"] = self._prefer.source
         if shaped:
             self._teachers["planner"] = built.name if isinstance(built, NamedPlanner) else built
         self._parts = self._fingerprint(envs) if method.learns else {}  # Before any is played.
         made = partial(generated, env, seed=0, guide=guide if from_plans else None, success=success)
         with run_scope(device):
-            self.data = scored = made(_PLANS) if from_plans else _episodes(data, made)
-            if isinstance(self.data, Generated) and (_is_shaped(envs[0]) or _has_bonus(envs[0])):
-                scored = made(len(self.data), own_rewards=True)
-        self.held_out = holds_out(envs[0], self.data)
+            episodes = scored = made(_PLANS) if from_plans else _episodes(data, made)
+            if isinstance(episodes, Generated) and (_is_shaped(envs[0]) or _has_bonus(envs[0])):
+                scored = made(len(episodes), own_rewards=True)
+        self.held_out = holds_out(envs[0], episodes)
+        self.data = list(episodes)  # To another learner, it is the user's own data.
         unproven = _is_shaped(envs[0]) and not method.shapeable
         self.policy_invariant = not (method.compares or _has_bonus(envs[0]) or unproven)
         compares = method.compares or judge is not None or hasattr(task, "prefer")

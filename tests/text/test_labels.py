@@ -63,7 +63,8 @@ def test_nothing_is_called_held_out_where_we_cannot_tell(tiny_model):
     unsure = [gym.make("llmguide/Wordle-v0"), gym.make(ENDGAMES, engine="true")]
     unsure += [Corridor(), Mine(held_out=True), gym.Wrapper(gym.make(WORDLE))]
     assert [holds_out(env, Generated()) for env in sure + unsure] == [True] * 2 + [False] * 5
-    assert not Learner(WORDLE, model=tiny_model, data=generate("llmguide/Wordle-v0", 4)).held_out
+    data = Learner("llmguide/Wordle-v0", "prompted", model=Scripted("?"), data=4).data
+    assert not Learner(WORDLE, model=tiny_model, data=data).held_out
 
 
 def test_only_a_learner_of_the_tasks_reward_is_policy_invariant(tiny_model):
