@@ -95,7 +95,7 @@ class _Reader:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
-            return value.__name__, self._members(value)
+            return _name(value), self._members(value)
         if isinstance(value, ModuleType):
             return value.__name__, {}
         if isinstance(value, CodeType):
@@ -112,7 +112,7 @@ class _Reader:
                 parts[name] = cell.cell_contents
         if not self._is_own(function):
             held = {name: part for name, part in parts.items() if isinstance(part, _HELD)}
-            return function.__qualname__, held
+            return _name(function), held
         steps = [step for each in _nested(code) for step in dis.get_instructions(each)]
         scope = function.__globals__
         read = (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
@@ -152,7 +152,7 @@ class _Reader:
         if inspect.isbuiltin(value):
             owner = value.__self__
             return value.__qualname__, {} if isinstance(owner, ModuleType) else {"self": owner}
-        return kind.__name__, {"class": kind, **held}
+        return _name(kind), {"class": kind, **held}
 
     def _is_own(self, thing: object) -> bool:
         package = _package(thing)
@@ -181,6 +181,13 @@ def _package(thing: object) -> str:
     else:
         name = (thing if isinstance(thing, type) else type(thing)).__module__
     return str(name).partition(".")[0]
+
+
+def _name(thing: type | FunctionType) -> str:
+    """Of llmguide's own, only an env's name counts. A later release may rename the rest."""
+    if isinstance(thing, type) and issubclass(thing, gym.Env):
+        return thing.__name__
+    return "llmguide's" if _package(thing) == "llmguide" else thing.__qualname__
 
 
 def _is_name(key: object) -> bool:

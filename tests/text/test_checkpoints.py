@@ -80,6 +80,15 @@ def test_the_order_of_a_set_is_no_change():
     assert fingerprint("judge", one) == fingerprint("judge", other)
 
 
+def test_a_rename_inside_llmguide_is_no_change(monkeypatch):
+    env = gym.make("llmguide/TextNav-v0")
+    before = fingerprint("env", env)
+    route = env.unwrapped.abstraction
+    for thing in (type(route), route.state):
+        monkeypatch.setattr(thing, "__qualname__", "renamed")
+    assert fingerprint("env", env) == before
+
+
 class Fined(Corridor):
     def __init__(self, fine=1):
         self.fine, self.luck = fine, random.random()
@@ -98,6 +107,8 @@ def test_envs_differ_by_class_argument_and_wrapper_and_not_by_chance():
         lambda: gym.wrappers.TransformReward(Fined(), lambda r: r + 2),
         lambda: gym.make("llmguide/Maze-v0"),
         lambda: gym.make("llmguide/MazePartial-v0"),
+        lambda: gym.make("llmguide/TextNav-v0"),
+        lambda: gym.make("llmguide/TextNavPartial-v0"),
         lambda: gym.make("llmguide/GuessMyCity-v0"),
         lambda: gym.make("llmguide/GuessMyCity-v0", partner=Liking("Yes.")),
     ]
