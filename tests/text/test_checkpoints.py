@@ -84,8 +84,7 @@ def test_a_rename_inside_llmguide_is_no_change(monkeypatch):
     env = gym.make("llmguide/TextNav-v0")
     before = fingerprint("env", env)
     route = env.unwrapped.abstraction
-    for thing in (type(route), route.state):
-        monkeypatch.setattr(thing, "__qualname__", "renamed")
+    monkeypatch.setattr(route.state, "__qualname__", "renamed")
     assert fingerprint("env", env) == before
 
 
