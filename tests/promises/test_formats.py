@@ -144,7 +144,8 @@ def test_a_study_file_loads_and_leaves_its_folder_of_method_1_alone(name, tmp_pa
     before, count = results(folder), len(json.loads((folder / "study.json").read_text())["runs"])
     with pytest.raises(llmguide.InputError, match=r"runs of method 1, .* other results.*--out"):
         llmguide.study(file, folder, workers=1)
-    assert (results(folder), tables(folder)) == (before, {})
+    assert results(folder) == before
+    assert not any((folder / table).exists() for table in TABLES)
     assert f"to do: {count} of {count}" in forecast(file, tmp_path / "new")
 
 
