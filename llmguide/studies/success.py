@@ -61,14 +61,13 @@ def shared_success(
         return SharedSuccess(None, declared)
     # In a process of its own, since an env may end the one that steps it.
     ((_, (probe,)),) = on_pool(_probe, [[Trial(env_id, "")]], [{}])
-    if "error" in probe:  # The env's runs will fail in the same way, and say why.
-        return SharedSuccess(None, True)
-    source = probe["source"]
+    source = probe.get("source")
     if source not in (None, FROM_ABSTRACTION):
         return SharedSuccess(_FLAG if source == FROM_FLAG else None, True)
     if routes := _routes_with_goals(env, arms.values()):
         return SharedSuccess(GOALS_JOINED_BY.join(routes), True)
-    return SharedSuccess(None, source is not None)
+    # Where the env itself has failed, so will its runs, and they will say why.
+    return SharedSuccess(None, source is not None or "error" in probe)
 
 
 def _routes_with_goals(env: gym.Env, arms: Iterable[Mapping[str, object]]) -> dict[str, None]:
@@ -110,10 +109,8 @@ def _probed(env_id: str) -> str | None:
                 if isinstance(action, str) and (listed := list(info.get("actions", ()))):
                     action = listed[rng.integers(len(listed))]  # A text task may take no other.
                 obs, reward, terminated, truncated, info = env.step(action)
-                steps, source = (
-                    steps + 1,
-                    test(obs, float(reward), terminated, truncated, info).source,
-                )
+                source = test(obs, float(reward), terminated, truncated, info).source
+                steps += 1
                 if source not in (None, FROM_ABSTRACTION):
                     return source
                 if terminated or truncated:
