@@ -197,7 +197,7 @@ class Summary(NotebookDisplay):
 def _notes(groups: list[Group], things: str) -> Iterator[str]:
     for source in dict.fromkeys(group.success_from for group in groups):
         if source == UNKNOWN:
-            yield "Success is unknown, so only the return is shown. The key success can supply it."
+            yield "Success is unknown, so only the return is shown. The study can set success."
         elif source == GUESSED:
             yield (
                 "An earlier release made these runs. Unless the env has is_success, their success "

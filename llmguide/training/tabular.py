@@ -135,7 +135,8 @@ class TabularQ:
             "infos": infos,
         }
         callbacks.update_locals(step)
-        going = callbacks.on_step()
+        if not callbacks.on_step():
+            return False
         for env, (reward, done) in enumerate(zip(rewards.tolist(), dones.tolist(), strict=True)):
             row, rows[env] = rows[env], self.values(obs[env])
             ahead: list[float] | None = rows[env]
@@ -148,7 +149,7 @@ class TabularQ:
         self.update(memory[-back] for back in (*range(count, 0, -1), *again.tolist()))
         if len(memory) > 2 * _MEMORY + count:
             del memory[:_MEMORY]
-        return going
+        return True
 
     def sample(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The best action for each observation."""
