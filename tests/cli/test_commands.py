@@ -134,7 +134,8 @@ def test_study_and_report(run, tmp_path):
     (tmp_path / "s.toml").write_text(as_toml(TINY | {"seeds": 1, "steps": "1k"}))
     assert run("study", "s.toml", "--dry-run")[:2] == (0, ESTIMATE + "\n")
     code, out, err = run("study", "s.toml", "--out", "s", "--workers", 1)
-    assert (code, ESTIMATE in err, len(out.splitlines())) == (0, True, 4)
+    assert (code, ESTIMATE in err, len(out.splitlines())) == (0, True, 7)
+    assert "Success is from the level's mission.\nTraining may have met" in out
     assert run("report", "s")[:2] == (0, out)
     next(tmp_path.glob("s/runs/*")).unlink()
     code, out, err = run("report", "s")

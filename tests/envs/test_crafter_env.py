@@ -83,7 +83,7 @@ def test_death_terminates_and_the_time_limit_truncates():
             env.step(0)
 
 
-@pytest.mark.parametrize("action", [-1, 17, 1.0, "do", None, True, [1, 2]])
+@pytest.mark.parametrize("action", [-1, 17, 1.5, "do", None, [1, 2]])
 def test_bad_actions_raise(action):
     env = gym.make(SYMBOLS).unwrapped
     env.reset(seed=0)

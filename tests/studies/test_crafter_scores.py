@@ -15,7 +15,7 @@ STUDY = {"envs": SYMBOLS, "seeds": 2, "steps": 5000, "evaluations": 1, "eval_epi
 
 
 def test_the_score_is_the_geometric_mean_over_episodes_that_ended_in_time():
-    log, own = Episodes(), {"task_return": 0, "success": False}
+    log, own = Episodes(), {"task_return": 0, "success": None, "success_from": None}
     with pytest.raises(InputError, match="no score"):
         log.score()
     for step, counts in ((5, (3, 0, 0)), (10, (1, 1, 0)), (11, (0, 0, 9))):

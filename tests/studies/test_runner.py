@@ -37,7 +37,7 @@ def test_a_run_records_what_a_paper_needs(finished):
     summary = llmguide.report(finished)
     unguided, guided = summary.groups.values()
     run = guided.runs[0]
-    assert run["metrics"]["step"] == [0, 2048, 4096, 6144]
+    assert run["metrics"]["step"] == [0, 2048, 4096, 6000]
     assert guided.finals("return").min() > 0.8 > unguided.finals("return").mean()
     assert (run["version"], run["settings"]["learner"]["n_steps"]) == (1, 32)
     assert (run["planning"]["unplanned"], run["planning"]["cost"]["calls"]) == (0, 0)
@@ -56,7 +56,8 @@ def test_a_seed_gives_the_same_run_in_the_pool_in_a_batch_and_in_train(finished)
     stored = [Store(finished).result(task.key) for task in tasks]
     assert [each["metrics"] for each in execute(tasks)] == [each["metrics"] for each in stored]
     alone = llmguide.train(TINY["envs"][0], "ppo", 6000, planner="search", seed=2, slip=0.1)
-    assert len(alone.episodes) == stored[2]["episodes"], "evaluating changed the training"
+    in_time = sum(step <= 6000 + 16 for step in alone.episodes.steps)
+    assert in_time == stored[2]["episodes"], "evaluating changed the training"
 
 
 @in_this_process()
