@@ -35,6 +35,10 @@ class RisingDiscount(BaseCallback):
         self._risen, self._checks = 0.0, False
         self._time_outs: list[tuple[int, int, float]] = []
 
+    def _end_by(self, step: int) -> None:
+        """Let the rise be over by `step` at the latest."""
+        self._steps = min(self._steps, max(step, 1))
+
     def _on_training_start(self) -> None:
         if not isinstance(self.model, OnPolicyAlgorithm):
             raise InputError(f"RisingDiscount is for PPO and A2C, not {type(self.model).__name__}.")

@@ -13,6 +13,7 @@ from pydantic import Field
 from llmguide.arguments import Number, Whole, flag, number, whole
 from llmguide.core import InputError
 from llmguide.planners.factory import is_none
+from llmguide.training.curve import Curve
 from llmguide.training.recipes import LATEST_SHARE, RECIPES, RISE_STEPS, START_DISCOUNT
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
@@ -98,6 +99,20 @@ class OnPolicyAlgorithm(VectorAlgorithm):
             fading = min(own.rise_steps, LATEST_SHARE * run.spec.steps)
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
         return callbacks
+
+    def learn(
+        self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
+    ) -> None:
+        from llmguide.training.discount import RisingDiscount
+
+        # A run with a curve ends at its budget, so its last whole rollout must have γ already.
+        for run in runs if curves else ():
+            model, steps = run.model, run.spec.steps
+            last = steps - (steps - model.num_timesteps) % (model.n_steps * model.n_envs)
+            for callback in run.callbacks:
+                if isinstance(callback, RisingDiscount):
+                    callback._end_by(last)
+        super().learn(runs, curves, progress)
 
     def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
         from llmguide.training.fast import learn_together

@@ -10,8 +10,11 @@ import llmguide
 from llmguide import InputError
 from llmguide.studies import spec, stats
 from llmguide.studies.figures import curves_figure
+from llmguide.training.algorithm import algorithm_named
+from llmguide.training.curve import Curve
 from tests.shaping.test_success import LEDGE, Ledge, ledge_moves
 from tests.support.workers import in_this_process
+from tests.training.fast.support import Hooks
 
 HERE = "tests.studies.test_labels"
 OTHER = type(LEDGE)(int, ledge_moves, lambda cell: cell == 0)
@@ -127,6 +130,14 @@ def test_every_curve_ends_at_the_budget_whatever_its_rollouts(tmp_path):
     short, long = (group.curves("return")[0] for group in summary.groups.values())
     assert (short[0], long[0]) == ([0, 256, 300], [0, 300])
     assert long[1][0] == long[1][1]  # Its first update would have needed 1,024 steps.
+
+
+def test_the_last_update_before_the_budget_has_gamma():
+    algorithm, seen = algorithm_named("a2c"), []
+    run = algorithm.build(algorithm.spec("Taxi-v4", {"steps": 250, "planner": "search"}))
+    run.callbacks.append(Hooks(end=lambda each: seen.append(each.model.rollout_buffer.gamma)))
+    algorithm.learn([run], [Curve([250], 1)])
+    assert seen == [0.99]
 
 
 def test_an_area_lies_within_its_curve_wherever_that_starts():
