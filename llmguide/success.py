@@ -78,22 +78,25 @@ class SuccessTest:
         truncated: bool,
         info: Mapping[str, object],
     ) -> Outcome:
+        over = terminated or truncated
         if self._function is not None:
-            return self._by_function(self._function, obs, reward, terminated, info)
+            return self._by_function(self._function, over, obs, reward, terminated, info)
         if self._key is not None:
-            return self._by_key(self._key, terminated or truncated, info)
+            return self._by_key(self._key, over, info)
         if not self._chosen and (found := _reported(info)).source:
             return found
         if self._goal is None or (reached := self._goal.reached(obs, terminated)) is None:
             return UNKNOWN
         return Outcome(bool(reached), self._goal.source)
 
-    def _by_function(self, function: Callable[..., object], *step: object) -> Outcome:
+    def _by_function(self, function: Callable[..., object], over: bool, *step: object) -> Outcome:
         try:
             answer = function(*step)
         except LLMGuideError:
             raise
         except Exception as error:
+            if isinstance(error, KeyError) and not over:  # `info` may gain that key at the end.
+                return UNKNOWN
             raise InputError(
                 f"success={self._name} raised {type(error).__name__}: {error}. It must be a "
                 "function of (obs, reward, terminated, info)."

@@ -21,21 +21,31 @@ _EVALUATION = "stable_baselines3.common.evaluation"
 class RewardLayer(gym.Wrapper):
     """A wrapper that adds to the task's reward."""
 
-    _handed_over = False
+    _handed_over, _owed = False, 0.0
 
     def hand_over(self, gamma: float | None) -> bool:
         """Leave the adding to a learner with this discount, or with None take it back.
 
         Returns whether this layer, or one inside it, adds anything.
         """
-        self._handed_over = gamma is not None
+        self._handed_over, self._owed = gamma is not None, 0.0
         inner = self.env.has_wrapper_attr("hand_over")
         return inner and self.env.get_wrapper_attr("hand_over")(gamma)
+
+    def take_owed(self) -> float:
+        """What it has left the learner to add since the last call, which may be many steps ago."""
+        owed, self._owed = self._owed, 0.0
+        return owed
 
     def _returned(self, own: Mapping[str, Any]) -> float:
         """What `step` returns as its reward, from this step's `info["llmguide"]`."""
         task, paid = own["task_reward"], own["reward"]
-        return task if task == paid or self._handed_over or under_evaluation() else paid
+        if task == paid or under_evaluation():
+            return task
+        if not self._handed_over:
+            return paid
+        self._owed += paid - task
+        return task
 
     def _rewards_inside(self, received: float, info: Mapping[str, Any]) -> tuple[float, float]:
         """Of the inner env's step: the task's reward, and that with what inner layers add."""

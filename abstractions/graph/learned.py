@@ -79,6 +79,8 @@ class FromRollouts:
             given if isinstance(given, Mapping) else dict(zip(given, keys, strict=True))
         )
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
+        if isinstance(env.observation_space, gym.spaces.Discrete):  # It is its own only entry.
+            readers |= {name: int for name, feature in named.items() if feature == 0}
         read = partial(_values, readers)
         episodes, steps = self._play(env, read, seed)
         columns = zip(*(values for episode in episodes for values in episode.readings), strict=True)

@@ -61,7 +61,7 @@ def _more(count: int) -> str:
     RunOptions,
     ShapingOptions,
     OnPolicyOptions,
-    only=("abstraction", "gamma", "shaping", "start_discount", "seed"),
+    only=("abstraction", "gamma", "shaping", "success", "start_discount", "seed"),
 )
 def audit(
     env_id: EnvId,

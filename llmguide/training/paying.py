@@ -38,6 +38,7 @@ class LearnerRewards(VecEnvWrapper):
         super().__init__(venv)
         self._model, self._normaliser = model, unwrap_vec_normalize(venv)
         self._bonus = venv.has_attr("policy_invariant")  # It is paid as the env reckons it.
+        self._owing = self._bonus and venv.has_attr("take_owed")
         # As of the last step or reset. Where they are not known, the env's own last step will do.
         self._returns, self._potentials = np.full((2, venv.num_envs), np.nan)
 
@@ -49,12 +50,17 @@ class LearnerRewards(VecEnvWrapper):
         returns, potentials, paid = (
             signal(infos, name) for name in ("task_return", "potential", "reward")
         )
-        known = ~np.isnan(self._returns)
-        task = np.where(known, returns - self._returns, signal(infos, "task_reward"))
+        known, last = ~np.isnan(self._returns), signal(infos, "task_reward")
+        # A reward of one step needs no sum. Steps may have gone by unseen, as when a callback
+        # evaluates in this env, or a wrapper's `reset` takes some.
+        raw = self._normaliser.get_original_reward() if self._normaliser else received
+        task = np.where(_differ(raw, last), np.where(known, returns - self._returns, raw), last)
         expected = self._normaliser.normalize_reward(task) if self._normaliser else task
         check_unchanged(self.venv, received[known], expected[known])
         ahead = np.where(true_endings(dones, infos), 0, potentials)
         made = task + shaping_reward(float(self._model.gamma), self._potentials, ahead)
+        if self._owing:
+            paid = task + self.venv.env_method("take_owed")
         rewards = paid if self._bonus else np.where(known, made, paid)
         self._returns, self._potentials = returns, potentials
         for env in dones.nonzero()[0]:
@@ -136,9 +142,13 @@ def signal(infos: Sequence[dict[str, Any]], name: str) -> np.ndarray:
 
 def check_unchanged(venv: VecEnv, received: np.ndarray, expected: np.ndarray) -> None:
     """It sees any wrapper's effect, in a worker process too."""
-    if (np.abs(received - expected) > 1e-5 * np.abs(expected) + 1e-7).any():
+    if _differ(received, expected).any():
         harmless = Monitor | VecMonitor | VecNormalize | gym.ObservationWrapper | gym.ActionWrapper
         raise changed_reward(w for w in wrappers_outside(venv) if not isinstance(w, harmless))
+
+
+def _differ(received: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return np.abs(received - expected) > 1e-5 * np.abs(expected) + 1e-7
 
 
 def _refuse_reward_wrappers(venv: VecEnv) -> None:

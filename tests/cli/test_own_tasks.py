@@ -95,6 +95,8 @@ def test_a_users_module(run, module):
     assert "real env pays 1.000" in run("plan", env, *model, "--planner", "search")[1]
     assert run("train", env, *model, "--planner", "search", "--algo", "q", "--steps", "2k")[0] == 0
     assert run("audit", env, *model, "--steps", 500)[0] == 0
+    code, _, err = run("audit", env, *model, "--steps", 500, "--success", "won")
+    assert (code, "success='won' names an info key" in err) == (2, True)
     code, out, _ = run("audit", env, "--abstraction", f"{module}:wrong", "--steps", 500, "--json")
     assert (code, json.loads(out)["findings"][0]["kind"]) == (1, "loitering")
     for arguments, said in (([env], "FromRollouts"), ([f"{module}:evn"], "Did you mean 'env'")):

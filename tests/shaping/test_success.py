@@ -233,3 +233,24 @@ def test_a_run_from_a_loop_is_evaluated_in_its_own_env():
         for flag in (True, False)
     ]
     assert [run.evaluate(2)["success"] for run in runs] == [1, 0]
+
+
+def test_a_function_may_read_a_key_that_only_the_last_step_has():
+    def by(key):
+        ledge = Ledge(lambda cell: {"score": cell} if cell in (0, 4) else {})
+        return llmguide.wrap(ledge, None, success=lambda obs, reward, over, info: info[key] > 3)
+
+    assert [won for won, _ in both_ends(by("score"))] == [False, True]
+    with pytest.raises(InputError, match="KeyError: 'points'"):
+        both_ends(by("points"))
+
+
+@pytest.mark.parametrize("end", [0, 4])
+def test_rollouts_of_a_discrete_observation_aim_at_the_users_success(end):
+    route = FromRollouts(["cell"], steps=200)
+    env = llmguide.wrap(Ledge(), "search", abstraction=route, success=lambda obs, *_: obs == end)
+    potentials = []
+    for action in (0, 1):
+        env.reset(seed=0)
+        potentials.append(env.step(action)[-1]["llmguide"]["potential"])
+    assert (potentials[1] > potentials[0]) == (end == 4)

@@ -22,6 +22,7 @@ from stable_baselines3.common.vec_env import (
 import llmguide
 from llmguide import InputError
 from llmguide.roles import Judge
+from llmguide.roles.rewards import RewardedEnv
 from tests.training.fast.support import Hooks
 from tests.training.test_drop_in import PATHS, CopiesInfo
 
@@ -291,3 +292,42 @@ def test_what_a_callback_keeps_stays_as_it_was(algo, compiled):
     llmguide.train(EMPTY, algo, 512, planner="search", compiled=compiled, callback=Hooks(step=keep))
     assert len(kept) >= 96
     assert all(np.array_equal(given.tolist(), copied) for given, copied in kept)
+
+
+@pytest.mark.parametrize("build", [taxi, lambda: VecNormalize(VecMonitor(DummyVecEnv([taxi])))])
+def test_a_callback_may_evaluate_in_the_training_env(build):
+    env, seen = build(), []
+
+    def note(local, _globals):
+        own = local["infos"][0]["llmguide"]
+        seen.append(local["rewards"][0] - own["reward"])
+        return True
+
+    evaluation = EvalCallback(env, eval_freq=20, n_eval_episodes=1, verbose=0)
+    llmguide.A2C("MlpPolicy", env, n_steps=32, seed=0).learn(32, [note, evaluation])
+    assert evaluation.last_mean_reward == round(evaluation.last_mean_reward) <= -12
+    assert np.delete(seen, 20) == pytest.approx(0, abs=1e-5)
+
+
+def test_a_wrapper_may_take_steps_in_its_reset():
+    class StartsLate(gym.Wrapper):
+        def reset(self, **arguments):
+            info = self.env.reset(**arguments)[1]
+            return self.env.step(0)[0], info
+
+    seen = first_envs_steps(llmguide.A2C("MlpPolicy", StartsLate(taxi()), n_steps=32, seed=0))
+    assert sum(done for _, done, _ in seen) == 64 // 11
+
+
+def test_a_roles_reward_is_paid_for_each_step_of_a_repeated_action():
+    class Pays(RewardedEnv):
+        def _begin(self, events):
+            pass
+
+        def _pay(self, before, events, over):
+            return 1.0, {}
+
+    paying = Pays(gym.make("MountainCar-v0"), judged().role)
+    env = wrappers.MaxAndSkipObservation(paying, 4)
+    seen = first_envs_steps(llmguide.A2C("MlpPolicy", env, n_steps=8, seed=0), 8)
+    assert [reward for reward, *_ in seen] == [4 * 7] * 8
