@@ -50,6 +50,10 @@ class RewardLayer(gym.Wrapper):
     def _rewards_inside(self, received: float, info: Mapping[str, Any]) -> tuple[float, float]:
         """Of the inner env's step: the task's reward, and that with what inner layers add."""
         own = info.get("llmguide")
+        if own is not None and self._handed_over and self.env.has_wrapper_attr("take_owed"):
+            owed = self.env.get_wrapper_attr("take_owed")()
+            if owed and owed != own["reward"] - own["task_reward"]:  # Several steps went by.
+                raise changed_reward(wrappers_outside(self.env))
         if own is None or own["reward"] == own["task_reward"]:
             return received, received
         if received not in (own["reward"], own["task_reward"]):

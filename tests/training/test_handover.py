@@ -181,6 +181,9 @@ def test_with_no_shaping_the_outer_wrappers_work_as_in_sb3(options):
 def test_train_refuses_a_spoilt_or_mismatched_shaping_inside_its_env():
     with pytest.raises(InputError, match="Squashes"):
         llmguide.train(lambda: Squashes(taxi()), "q", 64, planner=None)
+    lake = llmguide.wrap(gym.make("FrozenLake8x8-v1"), "search")
+    with pytest.raises(InputError, match="RepeatsAndEnds"):
+        llmguide.train(lambda: RepeatsAndEnds(lake), "a2c", 64, planner=None, n_envs=1)
     with pytest.raises(InputError, match=r"gamma=0\.99"):
         llmguide.train(taxi, "q", 64, planner=None, gamma=0.9)
 
