@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -15,14 +15,14 @@ from llmguide.core import InputError, LLMGuideError
 from llmguide.training.spaces import check_images, check_spaces
 
 
-class CheckedLearner(OnPolicyAlgorithm):
+class CheckedLearner(BaseAlgorithm):
     """It refuses spaces that its policy cannot take, and stops at a number that is not finite."""
 
     @staticmethod
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
         if isinstance(env, gym.Env | VecEnv):
             check_spaces(env.observation_space, env.action_space)
-        return OnPolicyAlgorithm._wrap_env(env, verbose, monitor_wrapper)
+        return BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper)
 
     def _setup_model(self) -> None:
         check_images(self.observation_space, self.policy_class, self.policy_kwargs)

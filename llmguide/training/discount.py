@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
@@ -9,6 +11,11 @@ from llmguide.arguments import number, whole
 from llmguide.core import InputError
 from llmguide.training.paying import adds_shaping, check_stock_set_up, check_stock_step
 from llmguide.training.recipes import LATEST_SHARE, RISE_STEPS, START_DISCOUNT
+
+
+def buffer_of(model: Any) -> Any:
+    """Its `gamma` is the discount of the moment, by which the learner's targets are made."""
+    return model.rollout_buffer if isinstance(model, OnPolicyAlgorithm) else model.replay_buffer
 
 
 class RisingDiscount(BaseCallback):

@@ -2,59 +2,41 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import warnings
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
-import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
 import torch
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import GymEnv
 
-from llmguide.core import InputError
 from llmguide.env_options import N_ENVS
-from llmguide.training.checked import CheckedLearner
-from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
-from llmguide.training.paying import taken_over
+from llmguide.training.guided import GuidedLearner
 from llmguide.training.recipes import RECIPES
 
 _MINIBATCHES = 4
 
 
-class _RecipeLearner(CheckedLearner, FastLearner):
-    """What `PPO` and `A2C` take from the recipe: their defaults, and the rising discount."""
+class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
+    """What the learners with rollouts share: their defaults, and a value head of zero."""
 
     _algo: ClassVar[str]
-    discount_risen: float | None = None
-    """The share of the rise that is done. It is None in a model that another class saved."""
 
-    def __init__(
-        self, policy: str | type[ActorCriticPolicy], env: GymEnv | str, *args: Any, **kwargs: Any
-    ) -> None:
-        if misplaced := kwargs.keys() & {"planner", "abstraction", "shaping"}:
-            raise InputError(f"Pass {misplaced.pop()} to llmguide.wrap, around the env.")
-        sb3_init: Callable[..., None] = super().__init__
-        given = inspect.signature(sb3_init).bind(policy, env, *args, **kwargs).arguments
-        recipe = dict(RECIPES[self._algo])
-        envs = getattr(env, "num_envs", 1)
+    def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
+        recipe, envs = dict(RECIPES[self._algo]), getattr(env, "num_envs", 1)
         recipe["n_steps"] = _MINIBATCHES * max(
             recipe["n_steps"] * N_ENVS // envs // _MINIBATCHES, 1
         )
         if "batch_size" in recipe and "n_steps" not in given:
             recipe["batch_size"] = recipe["n_steps"] * envs // _MINIBATCHES
-        sb3_init(**{**recipe, **_shaping_gamma(env), **given})
-        if hasattr(self, "policy"):  # `load` builds it later, with the saved weights.
-            # Random values would drown the shaping.
-            torch.nn.init.zeros_(self.policy.value_net.weight)
-            self.discount_risen = 0.0
+        return recipe
+
+    def _prepare_new_policy(self) -> None:
+        torch.nn.init.zeros_(self.policy.value_net.weight)  # Random values would drown the shaping.
 
     def _setup_model(self) -> None:
         # A checkpoint of method 1 holds the discount of its moment as `gamma`, and γ beside it.
@@ -63,44 +45,8 @@ class _RecipeLearner(CheckedLearner, FastLearner):
             self.gamma = final if self.gamma == last else self.gamma
         super()._setup_model()
 
-    def learn(
-        self, total_timesteps: int, callback: MaybeCallback = None, *args: Any, **kwargs: Any
-    ) -> Self:
-        """SB3's `learn`, under a discount that rises to `gamma` once in the model's life.
 
-        Args:
-            total_timesteps: The steps to take, over all envs, rounded up to whole rollouts.
-            callback: SB3 callbacks. A `RisingDiscount` among them replaces the default one, and
-                a later `learn` without one then stays at `gamma`.
-            *args: SB3's other arguments, in SB3's order.
-            **kwargs: SB3's other arguments, by name, such as `reset_num_timesteps`.
-        """
-        given = callback if isinstance(callback, list) else [callback] if callback else []
-        callbacks = [c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given]
-        own_schedule = _has_discount(callbacks)
-        if not own_schedule:
-            callbacks.insert(0, ResumedDiscount())
-        env = self.env
-        if env is not None and not (hasattr(env, "step_arrays") or env.has_attr("last_plan")):
-            warnings.warn("This env has no guidance. Wrap it with llmguide.wrap.", stacklevel=2)
-        shaped_with = _shaping_gamma(env or "").get("gamma", self.gamma)
-        if self.discount_risen is None and not math.isclose(shaped_with, self.gamma):
-            raise InputError(
-                f"This saved model has gamma={self.gamma:.4g}, which may be from the middle of the "
-                f"discount's rise, and the env has gamma={shaped_with}. Pass the one that you want "
-                "to both load and wrap."
-            )
-        try:
-            with taken_over(self) as self._shaped_env:
-                return super().learn(total_timesteps, callbacks, *args, **kwargs)
-        finally:
-            self._drop_engine()
-            self._shaped_env, self.rollout_buffer.gamma = None, self.gamma
-            if own_schedule:  # Even if it was cut short.
-                self.discount_risen = 1.0
-
-
-class PPO(_RecipeLearner, sb3.PPO):
+class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
     """SB3's PPO, with the recipe of `train` as its defaults, and less time spent on each step.
 
     It takes the arguments of SB3's class, and saves files that SB3's class loads. Its value head
@@ -163,7 +109,7 @@ class PPO(_RecipeLearner, sb3.PPO):
             record("train/clip_range_vf", settings.clip_range_vf)
 
 
-class A2C(_RecipeLearner, sb3.A2C):
+class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):
     """SB3's A2C, with the recipe of `train` as its defaults, and less time spent on each step.
 
     It takes the arguments of SB3's class, and saves files that SB3's class loads. Its value head
@@ -203,18 +149,3 @@ class A2C(_RecipeLearner, sb3.A2C):
         record("train/entropy_loss", losses.entropy)
         record("train/policy_loss", losses.policy)
         record("train/value_loss", losses.value)
-
-
-def _shaping_gamma(env: GymEnv | str) -> dict[str, float]:
-    if isinstance(env, VecEnv) and env.has_attr("shaping_gamma"):
-        return {"gamma": env.get_attr("shaping_gamma", 0)[0]}
-    if isinstance(env, gym.Env) and env.has_wrapper_attr("shaping_gamma"):
-        return {"gamma": env.get_wrapper_attr("shaping_gamma")}
-    return {}
-
-
-def _has_discount(callbacks: list[BaseCallback]) -> bool:
-    return any(
-        isinstance(each, RisingDiscount) or _has_discount(getattr(each, "callbacks", []))
-        for each in callbacks
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -35,8 +35,7 @@ class FastLearner(OnPolicyAlgorithm):
     rollout_buffer: LeanBuffer
     _engine: Engine | None = None
     _rng: np.random.Generator
-    _shaped_env: VecEnv | None = None
-    """While it learns: its env with the shaping added, if the env has handed that over."""
+    _shaped_env: VecEnv | None
     _graph_use: GraphUse
 
     @property
@@ -82,6 +81,12 @@ class FastLearner(OnPolicyAlgorithm):
                 gae_lambda=self.gae_lambda,
                 n_envs=self.n_envs,
             )
+
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        try:
+            return super().learn(*args, **kwargs)
+        finally:
+            self._drop_engine()
 
     def collect_rollouts(
         self,
@@ -140,18 +145,13 @@ class FastLearner(OnPolicyAlgorithm):
         }
         return parameters
 
-    def _update_info_buffer(
-        self, infos: list[dict[str, Any]], dones: np.ndarray | None = None
-    ) -> None:
-        super()._update_info_buffer([_with_task_return(info) for info in infos], dones)
-
     def _maybe_recommend_cpu(self, mlp_class_name: str = "ActorCriticPolicy") -> None:
         # SB3 goes by the policy's class, and so takes "MlpPolicy" with a CNN extractor for an MLP.
         if isinstance(self.policy.features_extractor, FlattenExtractor):
             super()._maybe_recommend_cpu(mlp_class_name)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_engine", "_graph_use", "_rng", "_shaped_env"]
+        return [*super()._excluded_save_params(), "_engine", "_graph_use", "_rng"]
 
     def _make_engine(self) -> Engine | None:
         path, buffer = self.path, self.rollout_buffer
@@ -200,10 +200,3 @@ class FastLearner(OnPolicyAlgorithm):
     @abstractmethod
     def _record(self, history: np.ndarray, settings: Hyperparameters[float]) -> None:
         """Count and log an update under SB3's names, from the `Losses` of its minibatches."""
-
-
-def _with_task_return(info: dict[str, Any]) -> dict[str, Any]:
-    """`info` with the task's return as the episode's, where a monitor may have summed shaping."""
-    if "episode" not in info or "llmguide" not in info:
-        return info
-    return {**info, "episode": {**info["episode"], "r": info["llmguide"]["task_return"]}}
