@@ -35,7 +35,7 @@ class CheckedLearner(BaseAlgorithm):
             seen = self._last_obs
             self._check("an observation", seen.values() if isinstance(seen, dict) else [seen])
             raise
-        if whole:
+        if whole and hasattr(self, "rollout_buffer"):
             self._check("a reward", [self.rollout_buffer.rewards])
         return whole
 

@@ -18,8 +18,14 @@ def buffer_of(model: Any) -> Any:
     return model.rollout_buffer if isinstance(model, OnPolicyAlgorithm) else model.replay_buffer
 
 
+def rollout_size(model: Any) -> int:
+    """The steps, over all envs, from one round of updates to the next."""
+    each = model.n_steps if isinstance(model, OnPolicyAlgorithm) else model.train_freq.frequency
+    return each * model.n_envs
+
+
 class RisingDiscount(BaseCallback):
-    """Raises the discount of PPO's or A2C's advantages from `start` to γ, in a straight line.
+    """Raises the discount of a learner's targets from `start` to γ, in a straight line.
 
     Until it gets there, the shaping adds a real reward of (γ − discount)·Φ(s′). From then on the
     objective is the task's again. This follows Heuristic-Guided RL (Cheng, Kolobov and
@@ -47,8 +53,11 @@ class RisingDiscount(BaseCallback):
         self._steps = min(self._steps, max(step, 1))
 
     def _on_training_start(self) -> None:
-        if not isinstance(self.model, OnPolicyAlgorithm):
-            raise InputError(f"RisingDiscount is for PPO and A2C, not {type(self.model).__name__}.")
+        if not (isinstance(self.model, OnPolicyAlgorithm) or self._is_ours()):
+            raise InputError(
+                f"RisingDiscount cannot change the discount of {type(self.model).__name__}'s "
+                "replay. Use llmguide.DQN or llmguide.SAC."
+            )
         if self._learner is not self.model:
             self._learner, self._risen = self.model, 0.0
         self._checks = not self._is_ours() and adds_shaping(self.training_env)
@@ -58,10 +67,10 @@ class RisingDiscount(BaseCallback):
     def _on_rollout_start(self) -> None:
         model, self._time_outs = self.model, []
         rise = min(self._steps, LATEST_SHARE * model._total_timesteps)
-        reached = model.num_timesteps + model.n_steps * model.n_envs
+        reached = model.num_timesteps + rollout_size(model)
         self._risen = min(max(self._risen, reached / rise), 1)
         discount = model.gamma - (1 - self._risen) * max(model.gamma - self._start, 0)
-        model.rollout_buffer.gamma = discount
+        buffer_of(model).gamma = discount
         if self._is_ours():  # Its checkpoints keep the place in the rise.
             vars(model)["discount_risen"] = self._risen
         self.logger.record("train/discount", discount)
@@ -70,7 +79,8 @@ class RisingDiscount(BaseCallback):
         rewards, infos = self.locals["rewards"], self.locals["infos"]
         if self._checks:
             check_stock_step(self.training_env, rewards, self.locals["dones"], infos)
-        if (buffer := self.model.rollout_buffer).gamma != self.model.gamma:
+        buffer = buffer_of(self.model)
+        if isinstance(self.model, OnPolicyAlgorithm) and buffer.gamma != self.model.gamma:
             for env in self.locals["dones"].nonzero()[0].tolist():
                 if infos[env].get("TimeLimit.truncated"):
                     self._time_outs.append((buffer.pos, env, float(rewards[env])))
@@ -78,7 +88,7 @@ class RisingDiscount(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         """At a time-out the learner has added γ·V(s′) to the reward. That gets the discount too."""
-        buffer = self.model.rollout_buffer
+        buffer = buffer_of(self.model)
         for step, env, reward in self._time_outs:
             bootstrap = buffer.rewards[step, env] - reward
             buffer.rewards[step, env] = reward + bootstrap * buffer.gamma / self.model.gamma
@@ -86,7 +96,7 @@ class RisingDiscount(BaseCallback):
             buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])
 
     def _on_training_end(self) -> None:
-        self.model.rollout_buffer.gamma = self.model.gamma
+        buffer_of(self.model).gamma = self.model.gamma
 
     def _is_ours(self) -> bool:
         return hasattr(type(self.model), "discount_risen")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -10,14 +9,13 @@ from typing import TYPE_CHECKING, cast
 
 from pydantic import Field
 
-from llmguide.arguments import Number, Whole, flag, number, whole
+from llmguide.arguments import Number, flag, number, whole
 from llmguide.core import InputError
 from llmguide.planners.factory import is_none
-from llmguide.training.curve import Curve
-from llmguide.training.recipes import LATEST_SHARE, RECIPES, RISE_STEPS, START_DISCOUNT
+from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
+from llmguide.training.recipes import LATEST_SHARE, RECIPES
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
-from llmguide.training.vector_algorithm import LearnerKeywords, LearnerOptions, VectorAlgorithm
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -33,19 +31,7 @@ _OTHER_NUMBERS = {
 _FLAGS = {"normalize_advantage", "use_rms_prop", "use_sde"}
 
 
-class OnPolicyOptions(LearnerOptions):
-    start_discount: Number = Field(
-        START_DISCOUNT,
-        ge=0,
-        le=1,
-        description="The learner's first discount, which rises to `gamma`.",
-    )
-    rise_steps: Whole = Field(
-        RISE_STEPS,
-        ge=1,
-        le=10**15,
-        description="The steps that the rise takes, or 80% of the run if that is less.",
-    )
+class OnPolicyOptions(GuidedOptions):
     imitation: Number = Field(
         0.0,
         ge=0,
@@ -54,19 +40,13 @@ class OnPolicyOptions(LearnerOptions):
     )
 
 
-class OnPolicyKeywords(LearnerKeywords, total=False):
-    start_discount: float
-    rise_steps: int
+class OnPolicyKeywords(GuidedKeywords, total=False):
     imitation: float
 
 
-class OnPolicyAlgorithm(VectorAlgorithm):
+class OnPolicyAlgorithm(GuidedAlgorithm):
     options = OnPolicyOptions
     trains_together = True
-
-    def setting_names(self) -> list[str]:
-        """Those of SB3's class, to which ours passes them on."""
-        return list(inspect.signature(self.model_class().__bases__[-1]).parameters)
 
     def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
         settings = super().checked_settings(given)
@@ -89,30 +69,14 @@ class OnPolicyAlgorithm(VectorAlgorithm):
             raise InputError("imitation needs a planner. Name one, such as 'search'.")
 
     def callbacks(self, run: Run) -> list[BaseCallback]:
-        from llmguide.training.discount import RisingDiscount
         from llmguide.training.imitation import Imitation
 
         own = cast(OnPolicyOptions, run.spec.own)
-        # After any bonus, since it reads the rewards as the learner will store them.
-        callbacks = [*super().callbacks(run), RisingDiscount(own.start_discount, own.rise_steps)]
+        callbacks = super().callbacks(run)
         if own.imitation:
             fading = min(own.rise_steps, LATEST_SHARE * run.spec.steps)
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
         return callbacks
-
-    def learn(
-        self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
-    ) -> None:
-        from llmguide.training.discount import RisingDiscount
-
-        # A run with a curve ends at its budget, so its last whole rollout must have γ already.
-        for run in runs if curves else ():
-            model, steps = run.model, run.spec.steps
-            last = steps - (steps - model.num_timesteps) % (model.n_steps * model.n_envs)
-            for callback in run.callbacks:
-                if isinstance(callback, RisingDiscount):
-                    callback._end_by(last)
-        super().learn(runs, curves, progress)
 
     def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
         from llmguide.training.fast import learn_together
