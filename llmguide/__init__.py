@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from llmguide.studies.runner import study
     from llmguide.training.discount import RisingDiscount
     from llmguide.training.drop_in import A2C, PPO
+    from llmguide.training.replay_drop_in import DQN, SAC
     from llmguide.training.trainer import train, train_seeds
 
 __all__ = [
     "A2C",
+    "DQN",
     "PPO",
+    "SAC",
     "InputError",
     "LLMGuideError",
     "ModelError",
@@ -47,6 +50,8 @@ __all__ = [
 _HOMES = {
     "A2C": "training.drop_in",
     "PPO": "training.drop_in",
+    "DQN": "training.replay_drop_in",
+    "SAC": "training.replay_drop_in",
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
     "audit": "shaping.audit",

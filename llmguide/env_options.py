@@ -63,6 +63,11 @@ class EnvOptions(ShapingOptions):
         1, ge=1, le=64, description="On a grid: how many of the last observations are stacked."
     )
 
+    @property
+    def flat(self) -> bool:
+        """Whether observations are flattened."""
+        return True
+
 
 class VectorOptions(EnvOptions):
     n_envs: Whole = Field(N_ENVS, ge=1, le=2**16, description="How many envs run side by side.")

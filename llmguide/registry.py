@@ -22,6 +22,8 @@ FAMILIES: dict[str, object] = {
 ALGORITHMS: dict[str, object] = {
     "ppo": "llmguide.training.on_policy:PPOAlgorithm",
     "a2c": "llmguide.training.on_policy:A2CAlgorithm",
+    "dqn": "llmguide.training.off_policy:DQNAlgorithm",
+    "sac": "llmguide.training.off_policy:SACAlgorithm",
     "q": "llmguide.training.q_learning:QAlgorithm",
 }
 """`Algorithm` classes."""

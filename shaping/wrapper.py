@@ -18,8 +18,10 @@ from llmguide.models import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
+from llmguide.shaping.goal_envs import goal_methods
 from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
+from llmguide.shaping.recall import Recall
 from llmguide.shaping.restarts import autoresets, check_going_on
 from llmguide.shaping.signals import OF_THE_PLAN, InfoLoggingTaskReturn, reset_signals, step_signals
 from llmguide.step_values import finite_reward, plain_action
@@ -127,6 +129,9 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
             signal = spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)
             self.observation_space = spaces.Dict({**parts, "subgoal": signal})
+        self._recall = Recall(self.abstraction if self._guide else None, chosen)
+        adds = self._guide is not None and chosen.shaping != "none"
+        vars(self).update(self._recall.methods() | goal_methods(env, adds))
 
     def hand_over(self, gamma: float | None) -> bool:
         """From now on the shaping has the learner's γ, or with None its own again."""
@@ -139,7 +144,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        with quiet():
+        with quiet(), self._recall.env_moving(self.potential):
             obs, info = self.env.reset(seed=seed, options=options)
         self.potential = self._bonus = None
         self._ended = False
@@ -150,6 +155,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             self.problem = problem = self.abstraction.ground(obs)
             self.last_plan = result = self._guide.plan(problem)
             self._guide.count(1, result.plan is None)
+            self._recall.start(obs, self.problem, result.plan)
             if result.plan is not None:
                 steps, source = result.plan.steps, result.origin
                 episode = self.abstraction, problem, result.plan
@@ -165,7 +171,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             obs, info = self.reset()
             return obs, 0.0, False, False, info
         action = plain_action(action, self.action_space)
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        with self._recall.env_moving(self.potential):
+            obs, reward, terminated, truncated, info = self.env.step(action)
         self._note_ending(terminated or truncated)
         reward, paid = self._rewards_inside(finite_reward(reward), info)
         outcome = self._success(obs, reward, terminated, truncated, info)
@@ -188,6 +195,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
 
     def _over_inner(self, info: dict[str, Any], own: dict[str, object]) -> dict[str, object]:
         """With no planner here, what an inner layer says of its plan stands."""
+        own |= self._recall.note(self.inner_obs)
         if (inner := info.get("llmguide")) is None:
             return own
         planned = {} if self._guide else {name: inner[name] for name in inner.keys() & OF_THE_PLAN}

@@ -1,17 +1,24 @@
 """PointMaze, and an abstraction of it in which a state is the ball's cell and the goal's."""
 
+import math
+
 import gymnasium as gym
 import gymnasium_robotics
-import numpy as np
 
 from llmguide.abstractions import FromFunctions
 
 gym.register_envs(gymnasium_robotics)
 WAYS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+REACH, STEPS_PER_CELL = 0.45, 20
 
 
 def u_maze():
     return gym.make("PointMaze_UMaze-v3", continuing_task=False)
+
+
+def u_maze_continuing():
+    """The env's default: the goal pays at each step, and ends no episode."""
+    return gym.make("PointMaze_UMaze-v3")
 
 
 def medium_maze():
@@ -20,13 +27,14 @@ def medium_maze():
 
 def cells_of(env):
     maze = env.unwrapped.maze
+    left, top = -maze.x_map_center, maze.y_map_center
 
     def cell(point):
-        return tuple(maze.cell_xy_to_rowcol(point).tolist())
+        return int(top - point[1]), int(point[0] - left)
 
     def state(obs):
-        near = np.linalg.norm(obs["achieved_goal"] - obs["desired_goal"]) <= 0.45
-        return "there" if near else (cell(obs["achieved_goal"]), cell(obs["desired_goal"]))
+        ball, goal = obs["achieved_goal"].tolist(), obs["desired_goal"].tolist()
+        return "there" if math.dist(ball, goal) <= REACH else (cell(ball), cell(goal))
 
     def moves(state):
         if state == "there":
@@ -37,12 +45,15 @@ def cells_of(env):
         return {"arrive": "there"} if (row, column) == goal else free
 
     def distance(obs, move):
-        ball, target = obs["achieved_goal"], obs["desired_goal"]
+        ball, target = obs["achieved_goal"].tolist(), obs["desired_goal"].tolist()
         if move != "arrive":
-            target = maze.cell_rowcol_to_xy(np.add(cell(ball), WAYS[move]))
-        return 20 * max(np.linalg.norm(ball - target) - 0.45, 0)
+            (row, column), (down, across) = cell(ball), WAYS[move]
+            target = left + column + across + 0.5, top - row - down - 0.5
+        return STEPS_PER_CELL * max(math.dist(ball, target) - REACH, 0)
 
-    return FromFunctions(state, moves, lambda state: state == "there", span=20, distance=distance)
+    return FromFunctions(
+        state, moves, lambda state: state == "there", span=STEPS_PER_CELL, distance=distance
+    )
 
 
 u_cells, medium_cells = cells_of(u_maze()), cells_of(medium_maze())

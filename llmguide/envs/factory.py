@@ -135,7 +135,7 @@ def _assemble(
         return encoded
     if (options.view, options.frames) != ("agent", 1):
         raise InputError("view and frames are for grid levels. Leave them out for this env.")
-    return flattened(env)
+    return flattened(env) if options.flat else env
 
 
 class TaskMonitor(Monitor, RecordConstructorArgs):

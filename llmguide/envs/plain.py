@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -37,14 +38,15 @@ class PlainVecEnv(DummyVecEnv):
         self, actions: np.ndarray, only: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         """`step`, always shaped, or for `only` some envs. It copies no observation or info."""
-        obs, infos = self.buf_obs[None], self.buf_infos.copy()  # type: ignore[index]
+        obs, infos = self.buf_obs.get(None, self.buf_obs), self.buf_infos.copy()  # type: ignore[call-overload]
         rewards, dones = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
         for index in range(self.num_envs) if only is None else only:
             env = self.envs[index]
-            obs[index], _, terminated, truncated, info = env.step(actions[index])
+            seen, _, terminated, truncated, info = env.step(actions[index])
             rewards[index] = info["llmguide"]["reward"]
             infos[index], info["TimeLimit.truncated"] = info, truncated and not terminated
             if terminated or truncated:
-                dones[index], info["terminal_observation"] = True, obs[index].copy()
-                obs[index], self.reset_infos[index] = env.reset()
+                dones[index], info["terminal_observation"] = True, deepcopy(seen)
+                seen, self.reset_infos[index] = env.reset()
+            self._save_obs(index, seen)
         return obs, rewards, dones, infos

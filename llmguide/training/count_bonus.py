@@ -22,15 +22,21 @@ class CountBonus(BaseCallback):
         self._scale = scale
         self._counts: dict[int, int] = {}
         # An observation's key is a weighted sum of its bits, which wraps at 2**64.
-        size = int(np.prod(space.shape or ()))
+        parts = space.values() if isinstance(space, spaces.Dict) else [space]
+        size = sum(int(np.prod(part.shape or ())) for part in parts)
         self._weights = np.random.default_rng(0).integers(2**63, size=size, dtype=np.uint64) * 2 + 1
 
     def _on_step(self) -> bool:
-        seen = np.array(self.locals["new_obs"], np.float32).reshape(-1, len(self._weights))
+        seen = _rows(self.locals["new_obs"], len(self.locals["dones"]))
         for env in self.locals["dones"].nonzero()[0].tolist():
-            seen[env] = np.ravel(self.locals["infos"][env]["terminal_observation"])
+            seen[env] = _rows(self.locals["infos"][env]["terminal_observation"], 1)
         rewards, counts = self.locals["rewards"], self._counts
         for env, key in enumerate((seen.view(np.uint32) @ self._weights).tolist()):
             counts[key] = count = counts.get(key, 0) + 1
             rewards[env] += self._scale / count**0.5
         return True
+
+
+def _rows(obs: object, count: int) -> np.ndarray:
+    parts = [obs[key] for key in sorted(obs)] if isinstance(obs, dict) else [obs]
+    return np.hstack([np.asarray(part, np.float32).reshape(count, -1) for part in parts])

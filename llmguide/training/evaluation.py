@@ -24,10 +24,13 @@ def play_evaluation(run: Run, venv: Any, deterministic: bool = False) -> Evaluat
     playing, rng = np.arange(venv.num_envs), np.random.default_rng(0)
     with own_draws(model.device, seed=0):
         for step in range(1, LONGEST_EPISODE + 1):
+            seen = (
+                {k: v[playing] for k, v in obs.items()} if isinstance(obs, dict) else obs[playing]
+            )
             if deterministic or not hasattr(model, "sample"):  # Ours is quicker than `predict`.
-                actions[playing] = model.predict(obs[playing], deterministic=deterministic)[0]
+                actions[playing] = model.predict(seen, deterministic=deterministic)[0]
             else:
-                actions[playing] = model.sample(obs[playing], rng)
+                actions[playing] = model.sample(seen, rng)
             obs, _, dones, infos = venv.step_arrays(actions, playing.tolist())
             over = dones[playing] | (step == LONGEST_EPISODE)
             for env in playing[over].tolist():

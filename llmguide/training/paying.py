@@ -11,7 +11,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import NormalizeReward
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import (
     VecEnv,
     VecEnvWrapper,
@@ -32,9 +31,12 @@ class LearnerRewards(VecEnvWrapper):
     It goes by the steps and endings that the learner sees, so the shaping cancels under a wrapper
     that repeats actions or ends episodes too. A `VecNormalize` is left to normalise observations
     only. Any other change to the reward is refused, since the learner would silently lose it.
+
+    Attributes:
+        parts: Of the last step, for replay: the task's reward, any bonus, and Φ of s and s′.
     """
 
-    def __init__(self, venv: VecEnv, model: OnPolicyAlgorithm) -> None:
+    def __init__(self, venv: VecEnv, model: Any) -> None:
         super().__init__(venv)
         self._model, self._normaliser = model, unwrap_vec_normalize(venv)
         self._bonus = venv.has_attr("policy_invariant")  # It is paid as the env reckons it.
@@ -62,6 +64,12 @@ class LearnerRewards(VecEnvWrapper):
         if self._owing:
             paid = task + self.venv.env_method("take_owed")
         rewards = paid if self._bonus else np.where(known, made, paid)
+        before = np.where(known, self._potentials, task + self._model.gamma * ahead - paid)
+        self.parts = (
+            task,
+            (paid - task) * self._bonus,
+            np.stack([before, ahead], 1) * (not self._bonus),
+        )
         self._returns, self._potentials = returns, potentials
         for env in dones.nonzero()[0]:
             start = self.unwrapped.reset_infos[env].get("llmguide", {})
@@ -72,7 +80,7 @@ class LearnerRewards(VecEnvWrapper):
 
 
 @contextmanager
-def taken_over(model: OnPolicyAlgorithm) -> Iterator[VecEnv | None]:
+def taken_over(model: Any) -> Iterator[VecEnv | None]:
     """The model's env to learn from, shaped with the model's γ. It is None if nothing is added."""
     if (venv := model.env) is None or not venv.has_attr("hand_over"):
         yield None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import cast
 
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.preprocessing import is_image_space
@@ -27,7 +28,9 @@ def sb3_model(
 ) -> BaseAlgorithm:
     check_spaces(venv.observation_space, venv.action_space)
     settings, kind = dict(settings), "MlpPolicy"
-    if policy == "cnn" and is_image_space(venv.observation_space):
+    if isinstance(venv.observation_space, spaces.Dict):
+        kind = "MultiInputPolicy"
+    elif policy == "cnn" and is_image_space(venv.observation_space):
         kind = "CnnPolicy"
     elif policy == "cnn":
         if not hasattr(venv, "layout"):

@@ -18,6 +18,7 @@ from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.options import PlannerOptions, StrategyKeywords
 from llmguide.training.algorithm import Algorithm, algorithm_named
+from llmguide.training.off_policy import ReplayKeywords
 from llmguide.training.on_policy import OnPolicyKeywords
 from llmguide.training.run import Run, holds_run
 from llmguide.training.spec import ALGO, STEPS, RunOptions
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
 
 
-class TrainKeywords(OnPolicyKeywords, StrategyKeywords, total=False):
+class TrainKeywords(OnPolicyKeywords, ReplayKeywords, StrategyKeywords, total=False):
     """For type checkers. A test holds it equal to the parts of `RunSpec`."""
 
 

@@ -112,7 +112,7 @@ def test_steps_to_a_threshold_needs_a_full_window():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"algo": "dqn"}, "ppo, a2c"),
+        ({"algo": "td3"}, "ppo, a2c"),
         ({"steps": 0}, "steps must be"),
         ({"policy": "lstm"}, "mlp, cnn"),
         ({"device": "gpu"}, "Unknown device"),
