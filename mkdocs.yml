@@ -34,6 +34,7 @@ nav:
   - How to:
       - Guide your SB3 script: sb3.md
       - Train: training.md
+      - Memory and action masks: memory-and-masks.md
       - Guide your own env: own-env.md
       - Wrappers and spaces: wrappers.md
       - Audit it: audit.md

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from llmguide.shaping.wrapper import wrap
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
+    from llmguide.training.contrib import MaskablePPO, RecurrentPPO
     from llmguide.training.discount import RisingDiscount
     from llmguide.training.drop_in import A2C, PPO
     from llmguide.training.replay_drop_in import DQN, SAC
@@ -30,8 +31,10 @@ __all__ = [
     "SAC",
     "InputError",
     "LLMGuideError",
+    "MaskablePPO",
     "ModelError",
     "NoPlanError",
+    "RecurrentPPO",
     "RisingDiscount",
     "Slip",
     "audit",
@@ -49,9 +52,11 @@ __all__ = [
 # Loaded on first use, as torch and numba take seconds to import.
 _HOMES = {
     "A2C": "training.drop_in",
+    "MaskablePPO": "training.contrib",
     "PPO": "training.drop_in",
     "DQN": "training.replay_drop_in",
     "SAC": "training.replay_drop_in",
+    "RecurrentPPO": "training.contrib",
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
     "audit": "shaping.audit",

@@ -50,6 +50,11 @@ class ShapingOptions(Options):
         description="What tells that an episode has succeeded: the name of an `info` key, or a "
         "function of `(obs, reward, terminated, info)`, or its name as `module:attribute`.",
     )
+    masks: Annotated[Literal["env", "abstraction"], AnyCase] = Field(
+        "env",
+        description="Where maskable PPO gets the legal actions: from the `env`, or from its "
+        "`abstraction`, which can change the optimal policy.",
+    )
 
 
 class EnvOptions(ShapingOptions):
@@ -97,6 +102,7 @@ class ShapingKeywords(TypedDict, total=False):
     abstraction: RouteSpec
     goal: str | None
     success: SuccessSpec
+    masks: str
 
 
 class EnvKeywords(ShapingKeywords, total=False):

@@ -10,6 +10,7 @@ import gymnasium as gym
 from llmguide import registry
 from llmguide.core import (
     Abstraction,
+    Action,
     Bonus,
     CountingPlanner,
     GoalTest,
@@ -17,19 +18,26 @@ from llmguide.core import (
     Plan,
     Potential,
     Problem,
+    State,
 )
 from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
+NO_LEGAL_ACTIONS = (
+    'masks="abstraction" needs an abstraction whose moves are the env\'s own actions, and these '
+    "are not. A grid level, a transition table, a PDDL env and FromFunctions(..., actions=...) "
+    "have such moves. Use one of those, or the env's own masks."
+)
+
 
 class Family:
     """A kind of env. A subclass sets `name`, defines `claims`, and overrides what else it has.
 
     An env can be given another family's abstraction. So an abstraction names its own `family`,
-    which then supplies `shapings`, `potential`, `bonus` and `hidden_state`. Problems and potentials
-    name theirs too, for their pictures.
+    which then supplies `shapings`, `potential`, `bonus`, `legal_actions` and `hidden_state`.
+    Problems and potentials name theirs too, for their pictures.
 
     Attributes:
         name: Its key in `registry.FAMILIES`.
@@ -67,6 +75,12 @@ class Family:
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         """MEDIC's bonus for one episode, if "medic" is among `shapings`."""
         raise NotImplementedError
+
+    def legal_actions(
+        self, abstraction: Abstraction, problem: Problem, state: State
+    ) -> Collection[Action]:
+        """The env's actions that the plan's critic allows in a state that `observe` gave."""
+        raise InputError(NO_LEGAL_ACTIONS)
 
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         """What the shaping reads that the agent does not see, for a report to name."""

@@ -24,6 +24,8 @@ ALGORITHMS: dict[str, object] = {
     "a2c": "llmguide.training.on_policy:A2CAlgorithm",
     "dqn": "llmguide.training.off_policy:DQNAlgorithm",
     "sac": "llmguide.training.off_policy:SACAlgorithm",
+    "recurrent_ppo": "llmguide.training.contrib_algorithms:RecurrentAlgorithm",
+    "maskable_ppo": "llmguide.training.contrib_algorithms:MaskableAlgorithm",
     "q": "llmguide.training.q_learning:QAlgorithm",
 }
 """`Algorithm` classes."""

@@ -24,8 +24,10 @@ def numbers_of(space: spaces.Discrete) -> range:
     return range(int(space.start), int(space.start + space.n))
 
 
-def bare_actions(env: gym.Env) -> dict[int, int] | None:
+def bare_actions(env: gym.Env, inner: gym.Env | None = None) -> dict[int, int] | None:
     """For each discrete action of `env`, the one that its wrappers pass to `env.unwrapped`.
+
+    With `inner`, it is the one that they pass to that layer.
 
     A wrapper that keeps the space, and is no fixed function of the action, is taken for noise. The
     result is None if such a wrapper changes the space.
@@ -34,8 +36,10 @@ def bare_actions(env: gym.Env) -> dict[int, int] | None:
         return None
     found = {action: action for action in numbers_of(env.action_space)}
     for layer in wrappers_of(env):
+        if layer is inner:
+            break
         if (mapping := _fixed_mapping(layer, [*found.values()])) is not None:
-            found = {action: mapping[inner] for action, inner in found.items()}
+            found = {action: mapping[own] for action, own in found.items()}
         elif layer.action_space != layer.env.action_space:
             return None
     return found

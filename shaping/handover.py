@@ -15,7 +15,7 @@ import gymnasium as gym
 
 from llmguide.core import InputError
 
-_EVALUATION = "stable_baselines3.common.evaluation"
+_EVALUATIONS = ("stable_baselines3.common.evaluation", "sb3_contrib.common.maskable.evaluation")
 
 
 class RewardLayer(gym.Wrapper):
@@ -62,7 +62,7 @@ class RewardLayer(gym.Wrapper):
 
 
 def under_evaluation() -> bool:
-    """Whether SB3's `evaluate_policy` is taking this step, for a user or for `EvalCallback`.
+    """Whether SB3's or sb3-contrib's `evaluate_policy` is taking this step, as for a callback.
 
     It adds up the rewards that it gets, unless it finds a `Monitor`, and tells the env nothing.
     A monitor inside every shaped env would not do: SB3 would then add none of its own, and would
@@ -70,7 +70,7 @@ def under_evaluation() -> bool:
     """
     frame = inspect.currentframe()
     while frame is not None:
-        if frame.f_globals.get("__name__") == _EVALUATION:
+        if frame.f_globals.get("__name__") in _EVALUATIONS:
             return True
         frame = frame.f_back
     return False

@@ -14,12 +14,14 @@ from llmguide.abstractions.quiet import quiet
 from llmguide.core import Bonus, InputError, Observation, PlanResult, Potential, Route, State
 from llmguide.env_options import GAMMA, POTENTIALS, ShapingKeywords, ShapingOptions
 from llmguide.family import family_named
+from llmguide.masks import KEY, METHOD
 from llmguide.models import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
 from llmguide.shaping.goal_envs import goal_methods
 from llmguide.shaping.handover import RewardLayer
+from llmguide.shaping.masking import AbstractionMasks, OwnMasks, check_route
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.recall import Recall
 from llmguide.shaping.restarts import autoresets, check_going_on
@@ -77,6 +79,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         **options: As in `wrap`.
 
     Attributes:
+        action_masks: The function that sb3-contrib calls for the legal actions. An env that turns
+            out at a reset to have no masks loses it.
         last_plan: This episode's `PlanResult`.
         potential: This episode's Φ, which a notebook shows as a heat map.
         planning: Counts of `episodes`, of `unplanned` ones, and of plans by `sources`, and the
@@ -112,6 +116,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self.potential: Potential | None = None
         self._bonus: Bonus | None = None
         self._credited = self._task_return = 0.0
+        if chosen.masks == "abstraction":
+            check_route(env, chosen.abstraction)
         if self._guide is not None:
             if env.has_wrapper_attr("shaping_gamma"):
                 raise InputError("This env is shaped already. Wrap it once, or use planner=None.")
@@ -124,6 +130,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
                 self.policy_invariant = False
         elif chosen.subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+        self.action_masks = self._masks = self._chosen_masks()
         if chosen.subgoal_obs:
             inner = env.observation_space
             parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
@@ -132,6 +139,14 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self._recall = Recall(self.abstraction if self._guide else None, chosen)
         adds = self._guide is not None and chosen.shaping != "none"
         vars(self).update(self._recall.methods() | goal_methods(env, adds))
+
+    def _chosen_masks(self) -> OwnMasks | AbstractionMasks:
+        if self._options.masks == "env":
+            return OwnMasks(self.env)
+        if self._guide is None:
+            self.abstraction = abstraction_of(self.env, self._options.abstraction)
+        self.masked_by_abstraction = True
+        return AbstractionMasks(self.action_space, self.abstraction)
 
     def hand_over(self, gamma: float | None) -> bool:
         """From now on the shaping has the learner's γ, or with None its own again."""
@@ -162,6 +177,9 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
                 self.potential = self._family.potential(*episode, self._options)
                 if self._options.shaping == "medic":
                     self._bonus = self._family.bonus(*episode)
+        self._masks.start(obs, info := dict(info), self.problem if self._guide else None)
+        if self._masks.relays_info and KEY not in info and vars(self).get(METHOD) is self._masks:
+            del self.action_masks
         obs, self._credited, subgoal = self._read(obs, False)
         own = self._over_inner(info, reset_signals(self._credited, subgoal, steps, source))
         return obs, {**info, "llmguide": own}
@@ -191,6 +209,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             reward, self._task_return, paid + shaping, outcome, shaping, potential, subgoal
         )
         info = InfoLoggingTaskReturn(info, llmguide=self._over_inner(info, own))
+        self._masks.step(self.inner_obs, info, terminated)
         return obs, self._returned(own), terminated, truncated, info
 
     def _over_inner(self, info: dict[str, Any], own: dict[str, object]) -> dict[str, object]:

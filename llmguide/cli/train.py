@@ -51,7 +51,9 @@ def train(
         if stats.rollout_steps:
             say(f"Of those steps, {stats.rollout_steps:,} were rollouts for the abstraction.")
     if not run.settings["policy_invariant"]:
-        say("A bonus was added to the reward, and it is not policy-invariant.")
+        masked = run.settings["masks"] == "abstraction"
+        cause = "The abstraction masked actions" if masked else "A bonus was added to the reward"
+        say(f"{cause}, and it is not policy-invariant.")
     say(f"Saved in {out}.")
 
 

@@ -18,7 +18,9 @@ from llmguide.arguments import MAX_SEED, whole
 from llmguide.core import Action, InputError, NotebookDisplay, Observation
 from llmguide.display.pictures import FRAME_SIDE, pictures_of
 from llmguide.family import family_of
+from llmguide.masks import MaskReader
 from llmguide.outputs import own_file, replacing
+from llmguide.training.acting import Actor, mask_source, takes_masks
 from llmguide.training.generators import own_draws
 
 _PANEL, _LIST, _MOST_LINES = 210, 264, 22
@@ -26,6 +28,8 @@ _STEP_MS, _LONG_STEP_MS, _END_MS = 220, 120, 1200
 
 Rows = Sequence[tuple[str, int]]
 """A plan's steps, each with how often it comes in a row."""
+Acting = Callable[[Observation, dict[str, Any], bool], Action]
+"""From an observation, its `info`, and whether they are a reset's."""
 _MARK = b"Recorded by llmguide"
 
 
@@ -60,7 +64,8 @@ def record(
         env: From `make` or `wrap`. Unless it is a grid or Crafter, it needs
             `render_mode="rgb_array"`.
         policy: A model with `predict`, or a function from an observation to an action. If the
-            model's env has a `VecNormalize`, that is applied.
+            model's env has a `VecNormalize`, that is applied. A recurrent model keeps its state,
+            and a maskable one gets the env's masks.
         episodes: How many to play, up to 20.
         seed: Of the first episode. The others count up from it.
         max_steps: After this many steps, up to 2,000, an episode is cut short.
@@ -70,14 +75,16 @@ def record(
             f"record takes one env, as from llmguide.make, not {env!r}. A model that was trained "
             "or loaded with a VecNormalize gets its observations normalised here too."
         )
-    act = _acting(policy) if hasattr(policy, "predict") else policy
-    if not callable(act):
-        raise InputError(f"policy must be a model, such as run.model, or a function, not {act!r}.")
+    if not (hasattr(policy, "predict") or callable(policy)):
+        raise InputError(
+            f"policy must be a model, such as run.model, or a function, not {policy!r}."
+        )
     seed, most = whole("seed", seed, 0, MAX_SEED), whole("max_steps", max_steps, 1, 2000)
     camera = pictures_of(family_of(env.unwrapped).name).camera(env)
     frames, delays, returns = list[Image.Image](), list[int](), []
     with own_draws(_device_of(policy), seed):
         for episode in range(whole("episodes", episodes, 1, 20)):
+            act = _acting(policy, env)
             shots, totals = zip(*_play(env, act, camera, seed + episode, most), strict=True)
             pace = _STEP_MS if len(shots) < 100 else _LONG_STEP_MS
             frames, delays = [*frames, *shots], [*delays, *[pace] * (len(shots) - 1), _END_MS]
@@ -104,14 +111,25 @@ def _device_of(policy: object) -> torch.device:
     return torch.device(getattr(policy, "device", guess))
 
 
-def _acting(model: Any) -> Callable[[Observation], Action]:
+def _acting(model: Any, env: gym.Env) -> Acting:
+    """For one episode, since a model may have a memory."""
+    if not hasattr(model, "predict"):
+        return lambda obs, info, at_reset: model(obs)
     scaler = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
-    return lambda obs: model.predict(scaler.normalize_obs(obs) if scaler else obs)[0]
+    actor, masks = Actor(model), MaskReader(env.action_space, env) if takes_masks(model) else None
+    if getattr(model, "mask_source", "") == "abstraction" and mask_source(env) == "env":
+        raise InputError(
+            'This model learned with masks="abstraction". Pass that to make or wrap here too. It '
+            "needs no planner."
+        )
+    return lambda obs, info, at_reset: actor(
+        scaler.normalize_obs(obs) if scaler else obs, masks and masks.now(info, at_reset)
+    )
 
 
 def _play(
     env: gym.Env,
-    act: Callable[[Observation], Action],
+    act: Acting,
     camera: Callable[[], np.ndarray],
     seed: int,
     most: int,
@@ -126,7 +144,7 @@ def _play(
         yield _frame(camera(), rows, now, heading, f"step {step}, task return {total:.2f}"), total
         if ended or step == most:
             return
-        action: Action = np.asarray(act(obs))
+        action: Action = np.asarray(act(obs, info, step == 0))
         action = action if action.ndim else action.item()
         obs, reward, terminated, truncated, info = env.step(action)
         own, ended = info.get("llmguide", {}), terminated or truncated

@@ -34,6 +34,7 @@ from llmguide.models import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
+from llmguide.shaping.masking import check_route
 from llmguide.shaping.wrapper import ShapedEnv
 
 
@@ -88,7 +89,10 @@ def vector_env(
     if reason or options.compiled is False:
         with closing(first):
             played = _task(first, options, skipped)
-            made = guide and abstraction_of(played, options.abstraction, seed, options.success)
+            if masked := options.masks == "abstraction":
+                check_route(played, options.abstraction)
+            needed = guide is not None or masked
+            made = needed and abstraction_of(played, options.abstraction, seed, options.success)
         # One that can be bound again is made once, and the envs share it.
         shared = made if isinstance(made, Route) else options.abstraction
         own = options.model_copy(update={"abstraction": shared})
@@ -107,6 +111,8 @@ def vector_env(
 def _why_not_compiled(env: gym.Env, options: VectorOptions, guide: Guide | None) -> str:
     if guide is not None and options.abstraction is not None:
         return "it has an abstraction of its own"
+    if options.masks == "abstraction":
+        return "it takes its masks from the abstraction"
     if options.success is not None:
         return "it has a success test of its own"
     if reason := family_of(env).why_not_compiled(env.unwrapped, options):

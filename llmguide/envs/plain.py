@@ -23,7 +23,7 @@ class PlainVecEnv(DummyVecEnv):
         for name in ("layout", "planning", "shaping_gamma", "policy_invariant"):
             if self.envs[0].has_wrapper_attr(name):
                 setattr(self, name, self.envs[0].get_wrapper_attr(name))
-        if hasattr(self, "planning"):
+        if hasattr(self, "planning") or self.has_attr("masked_by_abstraction"):
             self.abstraction = self.envs[0].get_wrapper_attr("abstraction")
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:

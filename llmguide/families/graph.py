@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import cast
 
 import gymnasium as gym
@@ -9,9 +10,19 @@ import gymnasium as gym
 from llmguide.abstractions.graph.goals import gymnasium_goal
 from llmguide.abstractions.graph.observed import ObservedAbstraction
 from llmguide.abstractions.graph.tables import from_table, has_table
-from llmguide.core import Abstraction, Bonus, GoalTest, Plan, Potential, Problem
+from llmguide.core import (
+    Abstraction,
+    Action,
+    Bonus,
+    GoalTest,
+    InputError,
+    Plan,
+    Potential,
+    Problem,
+    State,
+)
 from llmguide.env_options import ShapingOptions
-from llmguide.family import Family
+from llmguide.family import NO_LEGAL_ACTIONS, Family
 from llmguide.shaping.graph.flatness import flatness_of
 from llmguide.shaping.graph.paths import paths_for
 
@@ -41,6 +52,15 @@ class GraphFamily(Family):
 
         paths = paths_for(cast(ObservedAbstraction, abstraction), problem, plan)
         return SubgoalBonus(paths.on_plan.keys() - {problem.initial})
+
+    def legal_actions(
+        self, abstraction: Abstraction, problem: Problem, state: State
+    ) -> Collection[Action]:
+        moves = tuple(problem.actions(state.state))
+        actions = problem.refine(Plan(moves)) if hasattr(problem, "refine") else ()
+        if moves and not actions and state.state == problem.initial:
+            raise InputError(NO_LEGAL_ACTIONS)
+        return actions
 
     def goal_test(self, env: gym.Env) -> GoalTest | None:
         return gymnasium_goal(env)

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 
-from llmguide.core import Abstraction, Bonus, CountingPlanner, GoalTest, Plan, Potential, Problem
+from llmguide.core import (
+    Abstraction,
+    Bonus,
+    CountingPlanner,
+    GoalTest,
+    Plan,
+    Potential,
+    Problem,
+    State,
+)
 from llmguide.env_options import EnvOptions, ShapingOptions, VectorOptions
 from llmguide.family import Family
 
@@ -53,6 +62,16 @@ class GridFamily(Family):
         return ViewBonus(
             cast("GridProblem", problem), plan, cast("GridAbstraction", abstraction).actions
         )
+
+    def legal_actions(self, abstraction: Abstraction, problem: Problem, state: State) -> list[int]:
+        from llmguide.abstractions.grid.actions import PosedSituation, action_codes
+
+        steps = cast("GridProblem", problem).in_actions().actions(PosedSituation(state[0]))
+        legal, actions = (
+            action_codes(Plan(tuple(steps))),
+            cast("GridAbstraction", abstraction).actions,
+        )
+        return [action for action, own in actions.items() if own in legal]
 
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         if shaping == "medic":

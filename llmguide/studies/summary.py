@@ -19,6 +19,8 @@ _LABELS = {
     "filtered_bc": "Filtered BC",
     "online_filtered_bc": "Online filtered BC",
     "prompted": "Prompted",
+    "recurrent_ppo": "Recurrent PPO",
+    "maskable_ppo": "Maskable PPO",
     "mtpo_tau": "MTPO-tau",
     "single_turn_rlhf": "Single-turn RLHF",
 }
@@ -209,6 +211,12 @@ def _notes(groups: list[Group], things: str) -> Iterator[str]:
         yield (
             "An earlier release recorded these runs as policy-invariant. Those of MTPO and RLHF "
             "are not, since they learn from preferences."
+        )
+    runs = (run for group in groups for run in group.runs.values())
+    if any(run["settings"]["options"].get("masks") == "abstraction" for run in runs):
+        yield (
+            'With masks = "abstraction", an agent takes only the actions that the abstraction '
+            "allows, in evaluation too. That can cut the optimal policy off."
         )
     if all(group.held_out for group in groups):
         yield f"Evaluation is on {groups[0].view['eval_episodes']} held-out {things}."

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
@@ -22,6 +24,14 @@ def rollout_size(model: Any) -> int:
     """The steps, over all envs, from one round of updates to the next."""
     each = model.n_steps if isinstance(model, OnPolicyAlgorithm) else model.train_freq.frequency
     return each * model.n_envs
+
+
+def last_values(buffer: RolloutBuffer) -> torch.Tensor:
+    """V of the state after a whole rollout, or 0 past an ending, as its returns were made with.
+
+    A callback's `locals["values"]` will not do: sb3-contrib's learners leave the last step's there.
+    """
+    return torch.from_numpy((buffer.returns[-1] - buffer.rewards[-1]) / (buffer.gamma or 1))
 
 
 class RisingDiscount(BaseCallback):
@@ -89,11 +99,13 @@ class RisingDiscount(BaseCallback):
     def _on_rollout_end(self) -> None:
         """At a time-out the learner has added γ·V(s′) to the reward. That gets the discount too."""
         buffer = buffer_of(self.model)
+        if not self._time_outs:
+            return
+        ahead = last_values(buffer)
         for step, env, reward in self._time_outs:
             bootstrap = buffer.rewards[step, env] - reward
             buffer.rewards[step, env] = reward + bootstrap * buffer.gamma / self.model.gamma
-        if self._time_outs:
-            buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])
+        buffer.compute_returns_and_advantage(ahead, self.locals["dones"])
 
     def _on_training_end(self) -> None:
         buffer_of(self.model).gamma = self.model.gamma

@@ -82,8 +82,13 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
         from llmguide.training.fast import learn_together
 
         models = [run.model for run in runs]
-        if len(runs) < 2 or not all(
-            m.device.type == "cuda" and m.path == "torch" and not m.num_timesteps for m in models
+        if (
+            len(runs) < 2
+            or not self.trains_together
+            or not all(
+                m.device.type == "cuda" and m.path == "torch" and not m.num_timesteps
+                for m in models
+            )
         ):
             super().learn_under(runs, callbacks)
             return

@@ -73,6 +73,7 @@ class VectorAlgorithm(Algorithm):
     Attributes:
         recipe: The arguments of the model's class that have other defaults here.
         action_spaces: The kinds that it takes.
+        reads_masks: Whether its model keeps to the env's action masks.
     """
 
     options: ClassVar[type[LearnerOptions]] = LearnerOptions
@@ -80,6 +81,7 @@ class VectorAlgorithm(Algorithm):
     takes_role = True
     packages = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
     recipe: ClassVar[Mapping[str, object]] = {}
+    reads_masks: ClassVar[bool] = False
     action_spaces: ClassVar[tuple[type[gym.Space], ...]] = (
         spaces.Box,
         spaces.Discrete,
@@ -131,6 +133,11 @@ class VectorAlgorithm(Algorithm):
     def check(self, spec: RunSpec) -> None:
         if is_none(spec.planner) and _envs(spec).subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
+        if _envs(spec).masks == "abstraction" and not self.reads_masks:
+            raise InputError(
+                f'{self.name} reads no action masks. Leave out masks, or use "maskable_ppo". In '
+                'a study, maskable_ppo = { masks = "abstraction" } sets them for it alone.'
+            )
 
     def build(self, spec: RunSpec) -> Run:
         from llmguide.training.envs import training_envs
@@ -229,7 +236,8 @@ class VectorAlgorithm(Algorithm):
         options, route = spec.options, _envs(spec).abstraction
         if not isinstance(route, str | None):
             raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
-        options["abstraction"] = route = None if is_none(spec.planner) else route and route.strip()
+        unused = is_none(spec.planner) and options["masks"] == "env"
+        options["abstraction"] = route = None if unused else route and route.strip()
         options["policy"] = self.policy_for(_own(spec).policy, env.observation_space)
         learner, named = options.pop("settings"), references_in(options["success"])
         return Stored({"options": options, "learner": learner}, references=(route or "", *named))
