@@ -18,7 +18,14 @@ SOURCES = {
     for path in (ROOT / folder).rglob("*.py")
     if path.resolve() == ROOT.resolve() / path.relative_to(ROOT)
 }
-PASSED_ON_TO_SB3 = ("llmguide.PPO", "llmguide.A2C", "llmguide.DQN", "llmguide.SAC")
+PASSED_ON_TO_SB3 = (
+    "llmguide.RecurrentPPO",
+    "llmguide.MaskablePPO",
+    "llmguide.PPO",
+    "llmguide.A2C",
+    "llmguide.DQN",
+    "llmguide.SAC",
+)
 FAMILIES = {"grid", "crafter", "graph", "text"}
 
 
