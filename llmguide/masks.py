@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from typing import Any
 
 import gymnasium as gym
@@ -91,7 +92,7 @@ def mask_of(legal: Iterable[Action], space: Any) -> np.ndarray:
     sizes, first = _sizes(space), np.ravel(getattr(space, "start", 0))
     mask, offsets = np.zeros(sum(sizes), bool), np.cumsum(sizes) - sizes
     for action in legal:
-        values = np.ravel(getattr(action, "value", action))  # It may be of an enum.
+        values = np.ravel(action.value if isinstance(action, Enum) else action)
         fits = values.dtype.kind in "biu" and len(values) == len(sizes)
         if not (fits and ((first <= values) & (values < first + sizes)).all()):
             raise InputError(f"The abstraction's action {action!r} is not in {space}. Mend it.")

@@ -123,7 +123,7 @@ def _acting(model: Any, env: gym.Env) -> Acting:
             "needs no planner."
         )
     return lambda obs, info, at_reset: actor(
-        scaler.normalize_obs(obs) if scaler else obs, masks and masks.now(info, at_reset)
+        scaler.normalize_obs(obs) if scaler else obs, masks.now(info, at_reset) if masks else None
     )
 
 

@@ -13,11 +13,9 @@ from llmguide.env_options import VectorOptions
 from llmguide.masks import KEY, MaskReader
 from llmguide.models.stored import Stored
 from llmguide.training.on_policy import OnPolicyOptions, PPOAlgorithm
+from llmguide.training.recipes import MEMORY
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
-
-MEMORY: dict[str, object] = {"policy_kwargs": {"lstm_hidden_size": 64}}
-"""As wide as the other layers. sb3-contrib's 256 units take several times as long."""
 
 
 class _ContribAlgorithm(PPOAlgorithm):

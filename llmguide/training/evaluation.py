@@ -31,7 +31,7 @@ def play_evaluation(run: Run, venv: Any, deterministic: bool = False) -> Evaluat
                 {k: v[playing] for k, v in obs.items()} if isinstance(obs, dict) else obs[playing]
             )
             if deterministic or not hasattr(model, "sample"):  # Ours is quicker than `predict`.
-                actions[playing] = actor(seen, masks and masks.now(playing.tolist()))
+                actions[playing] = actor(seen, masks.now(playing.tolist()) if masks else None)
             else:
                 actions[playing] = model.sample(seen, rng)
             obs, _, dones, infos = venv.step_arrays(actions, playing.tolist())

@@ -79,7 +79,13 @@ class VectorAlgorithm(Algorithm):
     options: ClassVar[type[LearnerOptions]] = LearnerOptions
     env_options = TrainingEnvOptions
     takes_role = True
-    packages = ("llmguide", "minigrid", "gymnasium", "stable-baselines3", "torch")
+    packages: ClassVar[tuple[str, ...]] = (
+        "llmguide",
+        "minigrid",
+        "gymnasium",
+        "stable-baselines3",
+        "torch",
+    )
     recipe: ClassVar[Mapping[str, object]] = {}
     reads_masks: ClassVar[bool] = False
     action_spaces: ClassVar[tuple[type[gym.Space], ...]] = (
