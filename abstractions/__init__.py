@@ -6,5 +6,15 @@ from llmguide.abstractions.graph.functions import FromFunctions
 from llmguide.abstractions.graph.learned import FromRollouts
 from llmguide.abstractions.graph.pddl.problem import read_pddl
 from llmguide.abstractions.graph.pddl.route import FromPddl
+from llmguide.abstractions.grid.declared import Switch, declare_rules
 
-__all__ = ["FromFunctions", "FromModel", "FromPddl", "FromRollouts", "abstraction_of", "read_pddl"]
+__all__ = [
+    "FromFunctions",
+    "FromModel",
+    "FromPddl",
+    "FromRollouts",
+    "Switch",
+    "abstraction_of",
+    "declare_rules",
+    "read_pddl",
+]

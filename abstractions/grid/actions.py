@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 
 from llmguide.abstractions.grid import dynamics
-from llmguide.abstractions.grid.names import ObjectNames
+from llmguide.abstractions.grid.mechanics import STOCK, Mechanics
+from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.reading import negated
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.world import (
@@ -20,6 +21,7 @@ from llmguide.abstractions.grid.world import (
     PICKUP,
     WALL,
     World,
+    members,
 )
 from llmguide.abstractions.wording import load_wording
 from llmguide.core import Level, Plan, Violation, Wording
@@ -39,8 +41,8 @@ def action_codes(plan: Plan) -> list[int]:
 class PosedSituation(Situation):
     """A situation in which the pose and every door count too."""
 
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, world: World, mechanics: Mechanics = STOCK) -> None:
+        super().__init__(world, mechanics)
         self._key = (*self._key, int(world["pose"]), *self.states)
 
 
@@ -51,9 +53,13 @@ class ActionProblem:
     family = "grid"
 
     def __init__(
-        self, world: World, fingerprint: str, names: ObjectNames, task: Callable[[Situation], str]
+        self,
+        start: Situation,
+        fingerprint: str,
+        names: ObjectNames,
+        task: Callable[[Situation], str],
     ) -> None:
-        self.initial = PosedSituation(world)
+        self.initial, self.mechanics = PosedSituation(start.world, start.mechanics), start.mechanics
         self.fingerprint = f"{fingerprint}:actions"
         self._names, self._task = names, task
 
@@ -76,13 +82,13 @@ class ActionProblem:
             return Violation("the mission is already done")
         world, code = state.world.copy(), ACTIONS.index(action)
         front = self._look(state, dynamics.ahead(world, int(world["pose"])))
-        outcome = dynamics.step(world, code)
+        outcome = self.mechanics.step(world, code)
         if outcome == FAILURE:
             deadly = code == FORWARD and front == "lava"
             return Violation("there is lava ahead" if deadly else "that fails the mission")
         if outcome == GOING and world["steps"] >= world["max_steps"]:
             return Violation(f"the limit of {world['max_steps']} steps runs out")
-        following = PosedSituation(world)
+        following = PosedSituation(world, self.mechanics)
         return following if following != state else Violation(self._futile(state, code, front))
 
     def _futile(self, state: PosedSituation, code: int, front: str) -> str:
@@ -105,6 +111,8 @@ class ActionProblem:
         if code <= 0:
             return {WALL: "wall", LAVA: "lava"}.get(-code >> 3, "empty")
         name = self._names.of[1 << code - 1].removeprefix("the ")
+        if self.mechanics.fixtures >> code - 1 & 1:
+            return "empty" if (self.mechanics.gates & ~state.locked) >> code - 1 & 1 else name
         if self._names.kinds[code - 1] == DOOR:
             return f"{('open', 'closed', 'locked')[state.states[code - 1]]} {name}"
         return name
@@ -119,8 +127,14 @@ class ActionProblem:
             )
             for y in range(1, world["height"] + 1)
         )
+        wiring = "".join(
+            f" {self._names.of[1 << gate].capitalize()} opens after you "
+            f"{self._names.phrase(Subgoal(switch.verb, switch.mask))}."
+            for switch in self.mechanics.switches
+            for gate in members(switch.gates & state.locked)
+        )
         return (
-            f"Mission: {self._task(state)}.\n" + "\n".join(rows) + "\n"
+            f"Mission: {self._task(state)}.{wiring}\n" + "\n".join(rows) + "\n"
             f"Facing: {_HEADINGS[pose & 3]}. "
             f"Ahead: {self._look(state, dynamics.ahead(world, pose))}. "
             f"Holding: {self._names.of[state.hand]}."

@@ -6,6 +6,7 @@ from minigrid.core.grid import Grid
 from minigrid.envs import PlaygroundEnv
 from minigrid.minigrid_env import MiniGridEnv
 
+from llmguide.abstractions.grid.progress import rules_of
 from llmguide.core import GoalTest, Observation
 
 FROM_MISSION = "the level's mission"
@@ -30,7 +31,10 @@ class MissionGoal(GoalTest):
 
     So that call is watched, whatever it pays and whatever is added later. BabyAI's verifier cannot
     be asked instead, since asking changes it. A user's own level that has neither one of minigrid's
-    missions nor a goal square may end in any way, so its success is unknown.
+    missions, nor a goal square, nor a declared goal may end in any way, so its success is unknown.
+
+    A level with a declared goal need not call `_reward`, and on a goal square that call is
+    minigrid's, which knows nothing of that goal.
     """
 
     source = FROM_MISSION
@@ -50,4 +54,7 @@ class MissionGoal(GoalTest):
         level = self._level
         noted = level._reward
         paid = terminated and noted.grid is level.grid and noted.step == level.step_count
+        if (rules := rules_of(level)) and rules.steps:
+            on_square = paid and getattr(level.grid.get(*level.agent_pos), "type", "") == "goal"
+            return (terminated and rules.met_at == level.step_count) or (paid and not on_square)
         return paid if self._knows else None

@@ -27,6 +27,8 @@ from llmguide.abstractions.grid.world import (
 )
 from llmguide.core import InputError
 
+HOW_TO_DECLARE = "Call llmguide.abstractions.declare_rules(self) at the end of its _gen_grid."
+
 _REFUSED = {
     envs.DynamicObstaclesEnv: "its obstacles move at random, so no deterministic model fits it",
     envs.MemoryEnv: "it tests memory, and a plan read from the grid would give the answer away",
@@ -109,7 +111,8 @@ def check_generator(env: MiniGridEnv) -> None:
 def check_supported(env: MiniGridEnv) -> None:
     check_generator(env)
     for family, reason in _REFUSED.items():
-        if isinstance(env, family):
+        # A subclass of the playground can have a goal.
+        if type(env) is family if family is envs.PlaygroundEnv else isinstance(env, family):
             raise InputError(
                 f"llmguide has no abstraction for {name_of(env)}: {reason}. Use a level with a "
                 "static world, or planner=None to train with no shaping."
@@ -149,8 +152,8 @@ def read_mission(env: MiniGridEnv, objects: Sequence[WorldObj]) -> Mission:
     goals = [each for each in objects if each.type == "goal"]
     if not goals:
         raise InputError(
-            f"llmguide cannot tell what {name_of(env)} rewards. Give the level a Goal square, or "
-            "derive it from BabyAI's RoomGridLevel and set its `instrs`."
+            f"llmguide cannot tell what {name_of(env)} rewards. {HOW_TO_DECLARE} Pass it the goal, "
+            'as in goal=("pick up", ball). Or give the level a Goal square.'
         )
     return Mission(GOAL_RULES, [Clause(GO_TO, ObjectSet(goals, "a goal"))])
 
@@ -183,7 +186,8 @@ def _clause(instruction: verifier.Instr) -> Clause:
     if verb is None:
         raise InputError(
             f"llmguide cannot read a {type(instruction).__name__}. Build the mission from "
-            "BabyAI's go-to, pick-up, open and put-next instructions."
+            "BabyAI's go-to, pick-up, open and put-next instructions, or give its steps to "
+            "llmguide.abstractions.declare_rules(self, goal=...) at the end of gen_mission."
         )
     descriptions = ("desc_move", "desc_fixed") if verb == PUT else ("desc",)
     matches = [_match(getattr(instruction, name)) for name in descriptions]

@@ -11,13 +11,17 @@ from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
+from llmguide.abstractions.grid.mechanics import STOCK
 from llmguide.abstractions.grid.missions import (
+    HOW_TO_DECLARE,
     Mission,
     ObjectSet,
     check_supported,
     name_of,
     read_mission,
 )
+from llmguide.abstractions.grid.progress import Thing, rules_of
+from llmguide.abstractions.grid.stand_ins import StandIns
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import (
     CLOSED,
@@ -62,6 +66,7 @@ class GridAbstraction(Abstraction):
         self._objects: list[WorldObj] = []
         self._doors: list[WorldObj] = []
         self._mission = Mission(0, ())
+        self._own: StandIns | None = None
         self._seen: _Snapshot = [], None, [], 0
 
     @cached_property
@@ -93,12 +98,24 @@ class GridAbstraction(Abstraction):
         world["width"], world["height"], world["max_steps"] = width, height, env.max_steps
         world["stride"], world["size"] = width + 1, (width + 1) * (height + 2)
         self._objects, self._grid = [], env.grid
+        rules = rules_of(env)
+        self._own = own = StandIns(rules) if rules else None
         self._read_grid(world)
         world["noted"] = world["at"]
-        self._mission = mission = read_mission(env, self._objects)
-        phrases = self._write_mission(world, mission)
+        if own and own.rules.steps:
+            self._mission = own.mission()
+        else:
+            self._mission = read_mission(env, own.objects() if own else self._objects)
+        phrases, mechanics = self._write_mission(world, self._mission), STOCK
+        if own:
+            phrases |= own.phrases(self._number_of)
+            mechanics = own.mechanics(self._number_of)
         self._seen = self._snapshot()
-        return GridProblem(self.observe()[0].copy(), phrases)
+        world["done"] = self._seen[-1]
+        problem = GridProblem(self.observe()[0].copy(), phrases, mechanics)
+        if not (own or type(env).__module__.startswith("minigrid.")):
+            problem.caveat = f"Has {name_of(env)} a switch or a goal of its own? {HOW_TO_DECLARE}"
+        return problem
 
     def observe(self, obs: object = None) -> np.ndarray:
         """The present state, as an array of one `World`, which the next call overwrites.
@@ -115,6 +132,7 @@ class GridAbstraction(Abstraction):
         if seen != self._seen:
             if seen[:-1] != self._seen[:-1]:
                 self._read_grid(world)
+                seen = self._snapshot() if self._own else seen
             self._seen = seen
             world["done"] = seen[-1]
             world["edits"] += 1
@@ -125,17 +143,27 @@ class GridAbstraction(Abstraction):
 
     def _snapshot(self) -> _Snapshot:
         """Everything but the pose and the time, in a form that is quick to compare."""
-        doors = [(door.is_open, door.is_locked) for door in self._doors]
-        return self._env.grid.grid.copy(), self._env.carrying, doors, self._mission.progress()
+        own, done = self._own, self._mission.progress()
+        if own:
+            doors, done = own.states(), done | own.rules.done
+        else:
+            doors = [(door.is_open, door.is_locked) for door in self._doors]
+        return self._env.grid.grid.copy(), self._env.carrying, doors, done
 
-    def _number(self, thing: WorldObj | None) -> int:
+    def _number_of(self, thing: Thing) -> int:
+        """For what the level itself holds, and not its stand-in."""
         if thing is None:
             return NOTHING
+        return self._number(self._own.of(thing) if self._own else thing)
+
+    def _number(self, thing: WorldObj) -> int:
         if thing not in self._objects:
             if thing.type not in _NUMBERED or COLOR_TO_IDX.get(thing.color, 128) > 127:
                 raise InputError(
                     f"llmguide has no rules for the {thing.color} {thing.type} of "
-                    f"{name_of(self._env)}. Build the level from minigrid's own objects, {_ELSE}."
+                    f"{name_of(self._env)}. {HOW_TO_DECLARE} It then blocks, is walked over or is "
+                    "carried, as its own methods say. Add switches=Switch(it, opens=door) if it "
+                    f"opens something. Or {_ELSE}."
                 )
             if len(self._objects) == MAX_OBJECTS:
                 raise InputError(
@@ -150,7 +178,7 @@ class GridAbstraction(Abstraction):
         width, stride = grid.width, grid.width + 1
         codes = [0] * len(grid.grid)
         at = [NOTHING] * (MAX_OBJECTS + 1)
-        for index, thing in enumerate(grid.grid):
+        for index, thing in enumerate(self._own.cells() if self._own else grid.grid):
             if thing is None:
                 continue
             if thing.type in _TERRAIN:
@@ -161,9 +189,9 @@ class GridAbstraction(Abstraction):
         cells = world["cells"][: world["size"]].reshape(-1, stride)
         cells[:] = GREY_WALL
         cells[1:-1, :width] = np.array(codes, np.int8).reshape(-1, width)
-        world["at"], world["held"] = at, self._number(self._env.carrying)
+        world["at"], world["held"] = at, self._number_of(self._env.carrying)
         # Numbering what a box holds lengthens the list, so nested boxes are read too.
-        rows = [(*_codes(each), self._number(each.contains)) for each in self._objects]
+        rows = [(*_codes(each), self._number_of(each.contains)) for each in self._objects]
         world["objects"] = len(rows)
         for column, field in enumerate(("kind", "colour", "state", "content")):
             world[field][: len(rows)] = [row[column] for row in rows]
@@ -174,21 +202,21 @@ class GridAbstraction(Abstraction):
         phrases: dict[int, str] = {}
 
         def mask(match: ObjectSet) -> int:
-            found = sum(1 << self._objects.index(o) for o in match.objects if o in self._objects)
+            named = map(self._own.known, match.objects) if self._own else match.objects
+            found = sum(1 << self._objects.index(o) for o in named if o in self._objects)
             if found.bit_count() > 1:
                 phrases.setdefault(found, match.phrase)
             return found
 
         world["rules"], world["clauses"] = mission.rules, len(mission.clauses)
         world["first"], world["strict_order"] = mission.first, mission.strict_order
-        world["done"] = mission.progress()
         if mission.spot is not None:
             world["spot"] = (mission.spot[1] + 1) * world["stride"] + mission.spot[0]
         for index, clause in enumerate(mission.clauses):
             world["verb"][index], world["strict"][index] = clause.verb, clause.strict
             world["targets"][index] = mask(clause.targets)
             world["others"][index] = mask(clause.others)
-            world["held_before"][index] = self._number(clause.held_before)
+            world["held_before"][index] = self._number_of(clause.held_before)
         return phrases
 
 

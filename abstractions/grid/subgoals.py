@@ -8,12 +8,13 @@ from functools import cached_property
 
 from llmguide.abstractions.grid.actions import ActionProblem, action_codes
 from llmguide.abstractions.grid.colours import colour_name
+from llmguide.abstractions.grid.mechanics import STOCK, Mechanics
 from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.reading import readings
 from llmguide.abstractions.grid.roles import roles
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.survey import ObstacleSurvey
-from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME, walk
+from llmguide.abstractions.grid.walks import NO_WAY, OUT_OF_TIME
 from llmguide.abstractions.grid.world import (
     BALL,
     BOX,
@@ -47,18 +48,26 @@ class GridProblem:
     level: Level = "subgoals"
     family = "grid"
     most_subgoals = 62 - MAX_CLAUSES  # A potential has a bit for each, and for each clause.
+    caveat = ""
 
-    def __init__(self, world: World, phrases: Mapping[int, str]) -> None:
-        self.initial = Situation(world)
-        self.names = ObjectNames(world, phrases)
+    def __init__(
+        self, world: World, phrases: Mapping[int, str], mechanics: Mechanics = STOCK
+    ) -> None:
+        self.initial, self.mechanics = Situation(world, mechanics), mechanics
+        self.names = ObjectNames(world, phrases, mechanics)
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(used_bytes(self.initial.world)).hexdigest()[:16]
+        own = b"" if self.mechanics is STOCK else repr(self.mechanics).encode()
+        return hashlib.sha256(used_bytes(self.initial.world) + own).hexdigest()[:16]
 
     @property
     def wording(self) -> Wording:
-        return load_wording("grid", self.level)
+        plain = load_wording("grid", self.level)
+        if not any(self.names.own.values()):
+            return plain
+        more = load_wording("grid", "switches")
+        return Wording(f"{plain.rules} {more.rules}", plain.examples + more.examples)
 
     def is_goal(self, state: Situation) -> bool:
         return state.done == (1 << len(self.initial.clauses)) - 1
@@ -83,12 +92,14 @@ class GridProblem:
             kind, mask = self.names.kinds[thing], 1 << thing
             if kind in (KEY, BALL, BOX):
                 yield Subgoal(PICK_UP, mask)
-            if kind == BOX or mask & state.locked or (kind == DOOR and OPEN in wanted):
+            door = kind == DOOR and not mask & self.mechanics.fixtures
+            if kind == BOX or (door and (mask & state.locked or OPEN in wanted)):
                 yield Subgoal(OPEN, mask)
             if GO_TO in wanted:
                 yield Subgoal(GO_TO, mask)
             if PUT in wanted and state.hand:
                 yield Subgoal(PUT, state.hand, mask)
+        yield from (Subgoal(switch.verb, switch.mask) for switch in self.mechanics.switches)
         if state.hand:
             yield Subgoal(LET_GO, state.hand)
         for clause in clauses:
@@ -114,7 +125,7 @@ class GridProblem:
         if isinstance(targets, str):
             return Violation(targets)
         world = state.world.copy()
-        outcome, actions, whole = walk(world, goal.verb, targets, goal.others)
+        outcome, actions, whole = self.mechanics.walk(world, goal.verb, targets, goal.others)
         if outcome == NO_WAY:
             blocked = (
                 "" if goal.verb == LET_GO else ObstacleSurvey(state, self.names).obstruction(goal)
@@ -128,7 +139,9 @@ class GridProblem:
             return Violation("the mission would end on the way there, so name its last step")
         unlocked_door = goal.verb == OPEN and not targets & state.locked
         only_walked = (goal.verb == GO_TO or unlocked_door) and world["done"] == state.done
-        after = Situation(world, targets if only_walked else 0, tuple(actions.tolist()))
+        after = Situation(
+            world, self.mechanics, targets * bool(only_walked), tuple(actions.tolist())
+        )
         if goal.verb == OPEN and self._lacks_objects(after):
             return Violation("opening a box destroys it, and the mission needs this one")
         return after
@@ -162,17 +175,34 @@ class GridProblem:
             if state.hand:
                 return f"you hold {names.of[state.hand]}, and must drop it first"
             return sum(1 << t for t in members(targets) if names.kinds[t] not in (DOOR, GOAL))
+        if targets & names.own.get(verb, 0):
+            return self._workable(state, goal._replace(targets=targets))
+        if verb == OPEN and targets & self.mechanics.fixtures & ~state.locked:
+            return f"{name} cannot be opened"
         if verb == OPEN and kinds != {BOX}:
             return self._openable(state, goal) if kinds == {DOOR} else f"{name} cannot be opened"
         return targets
+
+    def _workable(self, state: Situation, goal: Subgoal) -> int | str:
+        """The rules do not say what a switch does a second time, so a plan may not count on it."""
+        own = (s for s in self.mechanics.switches if s.verb == goal.verb and s.mask & goal.targets)
+        wanted = any(goal.serves(clause) for clause in state.to_do[0])
+        if wanted or any(switch.gates & state.locked for switch in own):
+            return goal.targets
+        return f"it would do nothing now to {self.names.phrase(goal)}"
 
     def _openable(self, state: Situation, goal: Subgoal) -> int | str:
         names, doors = self.names, goal.targets
         held_key = state.hand and names.kinds[state.held] == KEY
         for door in members(doors & state.locked):
-            if not (held_key and names.colours[state.held] == names.colours[door]):
+            fits = held_key and names.colours[state.held] == names.colours[door]
+            if not fits or self.mechanics.keyless >> door & 1:
                 doors ^= 1 << door
-                colour = colour_name(names.colours[door])
+                last, colour = door, colour_name(names.colours[door])
+        if not doors and self.mechanics.gates >> last & 1:
+            survey = ObstacleSurvey(state, names)
+            if switch := survey.switch(last):
+                return survey.wiring(last, switch)
         if not doors:
             return f"{names.of[goal.targets]} is locked, and you do not hold the {colour} key"
         if not any(goal.serves(clause) for clause in state.to_do[0]):
@@ -182,11 +212,18 @@ class GridProblem:
     def task(self, state: Situation) -> str:
         """What is left of the mission, with its references resolved."""
         groups = (" and ".join(map(self.names.phrase, group)) for group in state.to_do)
-        return ", then ".join(groups) or "do nothing more"
+        kept = [
+            c.targets
+            for c in state.clauses
+            if c.verb == PICK_UP and c.targets & self.mechanics.kept
+        ]
+        keep = f", and keep {self.names.of[kept[0]]} in hand" if kept and state.to_do else ""
+        return ", then ".join(groups) + keep or "do nothing more"
 
     def describe(self, state: Situation) -> str:
         names = self.names
-        objects = (names.of[1 << thing].removeprefix("the ") for thing in members(state.lying))
+        seen = state.lying & ~(self.mechanics.fixtures & self.mechanics.gates & ~state.locked)
+        objects = (names.of[1 << thing].removeprefix("the ") for thing in members(seen))
         facts = [f"{fact[0].upper()}{fact[1:]}." for fact in ObstacleSurvey(state, names).facts()]
         facts.append(f"You have {names.of[state.hand]}." if state.hand else "Your hands are empty.")
         facts.append(f"You must {self.task(state)}.")
@@ -235,7 +272,7 @@ class GridProblem:
         ]
 
     def in_actions(self) -> ActionProblem:
-        return ActionProblem(self.initial.world, self.fingerprint, self.names, self.task)
+        return ActionProblem(self.initial, self.fingerprint, self.names, self.task)
 
     def refine(self, plan: Plan) -> list[int]:
         if plan.level == "actions":

@@ -26,12 +26,44 @@ class ObstacleSurvey:
     def __init__(self, state: Situation, names: ObjectNames) -> None:
         self._state, self._names = state, names
         self._unlockable = sum(1 << door for door in members(state.locked) if self.keys(door))
+        self._unlockable |= state.locked & state.mechanics.gates
 
     def keys(self, door: int) -> int:
         """The keys that fit `door`, wherever they are."""
+        if self._state.mechanics.keyless >> door & 1:
+            return 0
         kinds, colours = self._names.kinds, self._names.colours
         alike = (thing for thing, colour in enumerate(colours) if colour == colours[door])
         return sum(1 << thing for thing in alike if kinds[thing] == KEY)
+
+    def switch(self, door: int) -> Subgoal | None:
+        """What works the nearest switch of a locked `door`, unless a key is nearer."""
+        state = self._state
+        switches = [
+            Subgoal(each.verb, each.mask)
+            for each in state.mechanics.switches
+            if (each.gates & state.locked) >> door & 1
+        ]
+        if not switches:
+            return None
+        best, key = min(switches, key=self._effort), self._best_key(door)
+        place = (
+            1 << state.boxes[key.bit_length() - 1] if key.bit_length() - 1 in state.boxes else key
+        )
+        return None if key and self._effort(Subgoal(PICK_UP, place)) < self._effort(best) else best
+
+    def wiring(self, door: int, switch: Subgoal) -> str:
+        return f"{self._names.of[1 << door]} opens after you {self._names.phrase(switch)}"
+
+    def _gate(self, goal: Subgoal) -> tuple[int, Subgoal] | None:
+        """The door and its switch, if only locked doors would do and a switch opens one."""
+        if (
+            goal.verb != OPEN
+            or not self._state.mechanics.gates
+            or goal.targets & ~self._state.locked
+        ):
+            return None
+        return next(((door, s) for door in members(goal.targets) if (s := self.switch(door))), None)
 
     def way(self, goal: Subgoal) -> Approach:
         if goal.verb == OPEN and goal.targets & ~self._state.locked:
@@ -59,6 +91,10 @@ class ObstacleSurvey:
         if goal in told:
             return
         told.add(goal)
+        if gate := self._gate(goal):
+            yield self.wiring(*gate)
+            yield from self._facts(gate[1], told)
+            return
         if goal.verb == PUT:
             yield from self._facts(Subgoal(PICK_UP, goal.targets), told)
         elif goal.targets & state.hand:
@@ -73,7 +109,9 @@ class ObstacleSurvey:
             yield obstruction
         way = self.way(goal)
         for door in [*way.obstacles, *([way.end] if goal.verb == OPEN and way.end >= 0 else [])]:
-            if state.locked >> door & 1:
+            if self.switch(door):
+                yield from self._facts(Subgoal(OPEN, 1 << door), told)
+            elif state.locked >> door & 1:
                 key = self._best_key(door)
                 yield f"{name[1 << door]} is locked and needs {name[key] if key else 'a lost key'}"
                 yield from self._facts(Subgoal(PICK_UP, key), told)
@@ -81,6 +119,15 @@ class ObstacleSurvey:
     def advice(self) -> list[Subgoal]:
         """For each clause that may be done next, nearest first, the first step towards it."""
         clauses = next(iter(self._state.to_do), [])
+        if any(clause.targets & self._state.mechanics.kept for clause in clauses):
+            # The hand is about to be full for good, so what needs it comes first.
+            for later in (clause for group in self._state.to_do[1:] for clause in group):
+                if (
+                    (step := self._towards(later, frozenset()))
+                    and step.verb != GO_TO
+                    and step != later
+                ):
+                    return [step]
         if len(clauses) > 1:
             clauses = sorted(clauses, key=self._effort)
         steps = (self._towards(clause, frozenset()) for clause in clauses)
@@ -96,6 +143,8 @@ class ObstacleSurvey:
         if goal in waiting:
             return None
         waiting |= {goal}
+        if gate := self._gate(goal):
+            return self._towards(gate[1], waiting)
         drop = Subgoal(LET_GO, state.hand)
         if goal.verb != PUT and not goal.targets & state.lying:
             if goal.targets & state.hand:

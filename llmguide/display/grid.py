@@ -9,13 +9,13 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 from minigrid.core.grid import Grid
-from minigrid.core.world_object import WorldObj
+from minigrid.core.world_object import Ball, Floor, Wall, WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
-from llmguide.abstractions.grid import dynamics
 from llmguide.abstractions.grid.actions import ActionProblem, action_codes
+from llmguide.abstractions.grid.mechanics import STOCK, Mechanics, bit
 from llmguide.abstractions.grid.subgoals import GridProblem
-from llmguide.abstractions.grid.world import World
+from llmguide.abstractions.grid.world import OPENED, World
 from llmguide.core import Level, Plan, Potential, Problem
 from llmguide.display.pictures import Pictures, figure_of, heat_on_map, map_axes
 from llmguide.shaping.grid.potential import GridPotential
@@ -45,7 +45,8 @@ class GridPictures(Pictures):
     def heat_figure(self, potential: Potential) -> Figure:
         own = cast(GridPotential, potential)
         world = own.state[0]
-        return heat_on_map(own.landscape(), level_picture(world), place(world, world["pose"] // 4))
+        picture = level_picture(world, getattr(own, "mechanics", STOCK))
+        return heat_on_map(own.landscape(), picture, place(world, world["pose"] // 4))
 
 
 def place(world: World, cell: int) -> tuple[int, int]:
@@ -53,14 +54,27 @@ def place(world: World, cell: int) -> tuple[int, int]:
     return x, row - 1
 
 
-def level_picture(world: World) -> np.ndarray:
+def level_picture(world: World, mechanics: Mechanics = STOCK) -> np.ndarray:
     grid = Grid(int(world["width"]), int(world["height"]))
     for cell in np.flatnonzero(world["cells"][: world["size"]]).tolist():
         (x, y), code = place(world, cell), int(world["cells"][cell])
         if x < grid.width and 0 <= y < grid.height:
             own = (int(world[part][code - 1]) for part in ("kind", "colour", "state"))
-            grid.set(x, y, WorldObj.decode(*(own if code > 0 else (*divmod(-code, 8), 0))))
+            thing = WorldObj.decode(*(own if code > 0 else (*divmod(-code, 8), 0)))
+            if bit(code - 1) & mechanics.fixtures:
+                gone = bit(code - 1) & mechanics.gates and world["state"][code - 1] == OPENED
+                thing = None if gone else mechanics.sprites.get((x, y), Floor("grey"))
+            else:
+                thing = mechanics.sprites.get(code - 1 if code > 0 else (x, y), thing)
+            grid.set(x, y, _drawable(thing))
     return grid.render(_TILE, place(world, world["pose"] // 4), int(world["pose"]) % 4)
+
+
+def _drawable(thing: WorldObj | None) -> WorldObj | None:
+    """A user's object need not have a picture."""
+    if thing is None or type(thing).render is not WorldObj.render:
+        return thing
+    return (Ball if thing.can_pickup() else Floor if thing.can_overlap() else Wall)(thing.color)
 
 
 def _way_figure(
@@ -68,7 +82,9 @@ def _way_figure(
 ) -> Figure:
     """Each step's number is where it ends. A cross is where the next one `failed`."""
     world = problem.initial.world
-    axes = map_axes(level_picture(world), int(world["width"]), int(world["height"]))
+    axes = map_axes(
+        level_picture(world, problem.mechanics), int(world["width"]), int(world["height"])
+    )
     way, ends = [place(world, world["pose"] // 4)], dict[tuple[int, int], list[str]]()
     for number, stretch in enumerate(_stretches(problem, steps, level), 1):
         way += stretch
@@ -92,7 +108,7 @@ def _stretches(
         start, stretch = Plan(tuple(steps[:count]), level), []
         actions = problem.refine(start) if isinstance(problem, GridProblem) else action_codes(start)
         for action in actions[taken:]:
-            dynamics.step(world, int(action))
+            problem.mechanics.step(world, int(action))
             stretch.append(place(world, world["pose"] // 4))
         taken = len(actions)
         yield stretch

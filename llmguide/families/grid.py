@@ -51,10 +51,10 @@ class GridFamily(Family):
     def potential(
         self, abstraction: Abstraction, problem: Problem, plan: Plan, options: ShapingOptions
     ) -> Potential:
-        from llmguide.shaping.grid.potential import GridPotential
+        from llmguide.shaping.grid.own_potential import potential_of
 
         dense = options.shaping == "dense"
-        return GridPotential(cast("GridProblem", problem), plan, options.gamma, dense)
+        return potential_of(cast("GridProblem", problem), plan, options.gamma, dense)
 
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         from llmguide.shaping.grid.bonus import ViewBonus

@@ -72,7 +72,8 @@ class Guide:
         if len(self.stats.examples) < EXAMPLES and result.source != "library":
             self.stats.examples.append(_example(problem, result))
         if result.plan is None:
-            self.stats.last_failure = result.failure
+            caveat = getattr(problem, "caveat", "")  # What the abstraction may have missed.
+            self.stats.last_failure = ". ".join(filter(None, (result.failure, caveat)))
         else:
             self.stats.sources[result.origin] += 1
         return result

@@ -60,10 +60,11 @@ class GridSkills(AbstractSkills):
         if not (isinstance(expected, Situation) and outer.keys() >= {*expected.actions}):
             return False
         self._take([outer[action] for action in expected.actions])
-        before, self.state = self.state, Situation(self._reader.observe()[0].copy())
+        before, own = self.state, expected.mechanics
+        self.state = Situation(self._reader.observe()[0].copy(), own)
         # Where the agent ends up matters only to a skill that moves nothing.
-        form = PosedSituation if Situation(expected.world) == before else Situation
-        return self.success or form(self.state.world) == form(expected.world)
+        form = PosedSituation if Situation(expected.world, own) == before else Situation
+        return self.success or form(self.state.world, own) == form(expected.world, own)
 
 
 def words_of(level: object) -> object:

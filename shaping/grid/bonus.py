@@ -30,7 +30,7 @@ class PlanBonus:
         for action in problem.refine(plan):
             if outcome == GOING:
                 pairs.append((views_of(worlds)[0], action))
-                outcome = dynamics.step(world, action)
+                outcome = problem.mechanics.step(world, action)
         count = len(pairs)
         total = dynamics.goal_reward(count, int(world["max_steps"])) if outcome == SUCCESS else 1.0
         self._weights: dict[tuple[bytes, int], float] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llmguide.abstractions.grid import dynamics
+from llmguide.abstractions.grid.mechanics import bit, thing_at
 from llmguide.abstractions.grid.names import Subgoal
 from llmguide.abstractions.grid.situation import Situation
 from llmguide.abstractions.grid.subgoals import GridProblem
@@ -48,11 +48,14 @@ SUBGOAL = np.dtype(
 
 @dataclass
 class _PlannedSubgoal:
+    """If it works a `switch`, `thing` is a gate, and it is wanted while that is locked."""
+
     goal: Subgoal
     thing: int
     cell: int
     locked: bool
     clause: int = NOTHING
+    switch: bool = False
 
 
 def compile_subgoals(problem: GridProblem, plan: Plan) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -66,14 +69,19 @@ def compile_subgoals(problem: GridProblem, plan: Plan) -> tuple[np.ndarray, tupl
         subgoals = [subgoal for move in _moves(problem, plan) for subgoal in _observed(*move)]
     else:
         subgoals = list(_supposed(problem, plan))
-    if len(subgoals) > TABLE_SIZE:
-        raise NoPlanError(
-            f"the plan has {len(subgoals)} sub-goals, and at most {TABLE_SIZE} are shaped"
-        )
+    check_size(len(subgoals))
+    for index, early in enumerate(subgoals if problem.mechanics.kept else ()):
+        if any(later.clause == early.clause for later in subgoals[index + 1 :]):
+            early.clause = NOTHING  # What must be held at the end was put down again.
     rows = [_row(problem, subgoals, index) for index in range(len(subgoals))]
     return np.array(rows, SUBGOAL), tuple(
         problem.names.phrase(subgoal.goal) for subgoal in subgoals
     )
+
+
+def check_size(rows: int) -> None:
+    if rows > TABLE_SIZE:
+        raise NoPlanError(f"the plan has {rows} sub-goals, and at most {TABLE_SIZE} are shaped")
 
 
 Move = tuple[Subgoal | None, Situation, Situation]
@@ -94,11 +102,12 @@ def _events(problem: GridProblem, plan: Plan) -> Iterator[Move]:
     before = problem.initial
     for action in problem.refine(plan):
         world = before.world.copy()
-        outcome = dynamics.step(world, action)
-        after, goal = Situation(world), None
+        outcome = problem.mechanics.step(world, action)
+        after, goal = Situation(world, problem.mechanics), None
+        unlocked = before.locked & ~after.locked & bit(thing_at(before.world))
         if after.hand != before.hand:
             goal = Subgoal(PICK_UP, after.hand) if after.hand else Subgoal(LET_GO, before.hand)
-        elif opened := before.locked & ~after.locked or before.lying & ~after.lying:
+        elif opened := unlocked or before.lying & ~after.lying:
             goal = Subgoal(OPEN, opened)
         yield goal, before, after
         if outcome != GOING:
@@ -110,24 +119,43 @@ def _observed(
     goal: Subgoal | None, before: Situation, after: Situation
 ) -> Iterator[_PlannedSubgoal]:
     def subgoal(done: Subgoal, clause: int = NOTHING) -> _PlannedSubgoal:
-        world = after.world
-        faced = int(world["cells"][dynamics.ahead(world, int(world["pose"]))]) - 1
-        likely = (after.hand, before.hand, 1 << faced if faced >= 0 else 0, done.targets)
+        likely = (after.hand, before.hand, bit(thing_at(after.world)), done.targets)
         thing = next(members(next(filter(None, (done.targets & mask for mask in likely)))))
         cell = (before if done.verb == PICK_UP else after).at[thing]
         return _PlannedSubgoal(done, thing, cell, bool(before.locked >> thing & 1), clause)
 
+    switched = list(_switched(goal, before, after)) if before.mechanics.switches else []
+    yield from (_for_gates(own, gates) for own, gates in switched)
     for index in members(after.done & ~before.done):
         clause = before.clauses[index]
+        openers = [own for own, gates in switched if clause.verb == OPEN and gates & clause.targets]
         if goal is not None and goal.serves(clause):
             yield subgoal(goal, index)
             goal = None
+        elif openers:
+            yield subgoal(openers[0], index)
         else:
             yield subgoal(clause, index)
             if goal is not None and (goal.verb, clause.verb) == (LET_GO, PUT):
                 goal = None
-    if goal is not None and after.to_do:
+    if goal is not None and after.to_do and all(goal != own for own, _ in switched):
         yield subgoal(goal)
+
+
+def _switched(
+    goal: Subgoal | None, before: Situation, after: Situation
+) -> Iterator[tuple[Subgoal, int]]:
+    """The switches that a move worked, if only by crossing a plate, each with what it opened."""
+    opened = before.locked & ~after.locked & ~(goal.targets if goal and goal.verb == OPEN else 0)
+    near = bit(thing_at(after.world)) | bit(thing_at(after.world, None))
+    for switch in sorted(before.mechanics.switches, key=lambda s: (not s.mask & near, s.verb)):
+        if gates := switch.gates & opened:
+            opened ^= gates
+            yield Subgoal(switch.verb, switch.mask), gates
+
+
+def _for_gates(goal: Subgoal, gates: int) -> _PlannedSubgoal:
+    return _PlannedSubgoal(goal, next(members(gates)), NOTHING, False, switch=True)
 
 
 def _supposed(problem: GridProblem, plan: Plan) -> Iterator[_PlannedSubgoal]:
@@ -139,6 +167,11 @@ def _supposed(problem: GridProblem, plan: Plan) -> Iterator[_PlannedSubgoal]:
         if not isinstance(goal, Violation):
             clause = next((k for k, wanted in unclaimed.items() if goal.serves(wanted)), NOTHING)
             unclaimed.pop(clause, None)
+            switches = (s for s in start.mechanics.switches if (s.verb, s.mask) == goal[:2])
+            worked = [_for_gates(goal, s.gates & start.locked or s.gates) for s in switches]
+            yield from worked
+            if worked and clause == NOTHING:
+                continue
             thing = next(members(goal.targets))
             yield _PlannedSubgoal(
                 goal, thing, start.at[thing], bool(start.locked >> thing & 1), clause
@@ -163,6 +196,8 @@ def _row(problem: GridProblem, subgoals: list[_PlannedSubgoal], index: int) -> t
 
     if subgoal.clause != NOTHING:
         until = CLAUSE_DONE
+    elif subgoal.switch:
+        until = UNLOCKED
     elif verb in (PUT, LET_GO):
         until = HAND_FREE
     elif verb == PICK_UP:
