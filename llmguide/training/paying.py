@@ -24,6 +24,8 @@ from llmguide.core import InputError
 from llmguide.shaping.handover import changed_reward, wrappers_outside
 from llmguide.shaping.potentials import shaping_reward
 
+_OURS = "llmguide's class for this learner, such as llmguide.PPO"
+
 
 class LearnerRewards(VecEnvWrapper):
     """Outermost, it makes the learner's rewards from the task's and Φ, with the learner's γ.
@@ -113,13 +115,13 @@ def check_stock_set_up(venv: VecEnv, gamma: float) -> None:
         if isinstance(layer, VecNormalize) and layer.norm_reward:
             raise InputError(
                 "VecNormalize rescales and clips the shaped rewards, which could change the "
-                "optimal policy. Pass norm_reward=False, or use llmguide.PPO or llmguide.A2C."
+                f"optimal policy. Pass norm_reward=False, or use {_OURS}."
             )
         if isinstance(layer, Monitor | VecMonitor) and layer.results_writer is not None:
             raise InputError(
                 f"This {type(layer).__name__} lies outside the shaping, so its file would hold "
                 "shaped returns. Put it inside, as in llmguide.wrap(Monitor(env, filename)), or "
-                "use llmguide.PPO or llmguide.A2C."
+                f"use {_OURS}."
             )
 
 
@@ -130,7 +132,7 @@ def check_stock_step(
     if dones.any() and signal(infos, "potential")[true_endings(dones, infos)].any():
         raise InputError(
             "A wrapper outside the shaping terminates episodes, so the agent would keep the "
-            "shaping that it had earned. Put that wrapper inside, or use llmguide.PPO."
+            f"shaping that it had earned. Put that wrapper inside, or use {_OURS}."
         )
 
 

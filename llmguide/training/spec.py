@@ -34,7 +34,11 @@ class Role(Protocol):
 
 
 class RunOptions(Options):
-    algo: str = Field(ALGO, description="The learner, such as `ppo`, `a2c` or tabular `q`.")
+    algo: str = Field(
+        ALGO,
+        description="The learner: `ppo`, `a2c`, `dqn`, `sac`, `recurrent_ppo`, `maskable_ppo` or "
+        "tabular `q`.",
+    )
     steps: Whole = Field(
         STEPS,
         ge=1,
