@@ -33,6 +33,7 @@ nav:
   - concepts.md
   - How to:
       - Guide your SB3 script: sb3.md
+      - Guide your own training loop: other-loops.md
       - Train: training.md
       - Memory and action masks: memory-and-masks.md
       - Guide your own env: own-env.md

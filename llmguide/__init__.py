@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from llmguide.envs.slip import Slip
     from llmguide.planners import make_planner
     from llmguide.shaping.audit import audit
-    from llmguide.shaping.wrapper import wrap
+    from llmguide.shaping.wrap import wrap
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
     from llmguide.training.contrib import MaskablePPO, RecurrentPPO
@@ -68,7 +68,7 @@ _HOMES = {
     "study": "studies.runner",
     "train": "training.trainer",
     "train_seeds": "training.trainer",
-    "wrap": "shaping.wrapper",
+    "wrap": "shaping.wrap",
 }
 
 for _name, (_entry, _limit, _arguments) in registry.ENVS.items():

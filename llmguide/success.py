@@ -65,10 +65,17 @@ class SuccessTest:
         elif not (self._key or self._function or self._goal):
             raise InputError(f"success cannot be {given!r}. {HOW_TO_GIVE}.")
         self._chosen = given is not None
+        self._early: list[bool | None] = []
 
     def reset(self, obs: Observation) -> None:
+        self._early = []
         if self._goal is not None:
             self._goal.reset(obs)
+
+    def read_early(self, obs: Observation, terminated: bool) -> None:
+        """The simulator is about to be reset, and its last step has yet to be judged."""
+        if self._goal is not None and self._goal.source != FROM_ABSTRACTION:
+            self._early = [self._goal.reached(obs, terminated)]
 
     def __call__(
         self,
@@ -85,9 +92,10 @@ class SuccessTest:
             return self._by_key(self._key, over, info)
         if not self._chosen and (found := _reported(info)).source:
             return found
-        if self._goal is None or (reached := self._goal.reached(obs, terminated)) is None:
+        if self._goal is None:
             return UNKNOWN
-        return Outcome(bool(reached), self._goal.source)
+        reached = self._early[0] if self._early else self._goal.reached(obs, terminated)
+        return UNKNOWN if reached is None else Outcome(bool(reached), self._goal.source)
 
     def _by_function(self, function: Callable[..., object], over: bool, *step: object) -> Outcome:
         try:

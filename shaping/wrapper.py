@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsFloat, Unpack
+from typing import Any, NamedTuple, SupportsFloat, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -11,11 +11,20 @@ from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.abstractions.binding import abstraction_of, route_for
 from llmguide.abstractions.quiet import quiet
-from llmguide.core import Bonus, InputError, Observation, PlanResult, Potential, Route, State
+from llmguide.core import (
+    Action,
+    Bonus,
+    InputError,
+    Observation,
+    PlanResult,
+    Potential,
+    Problem,
+    Route,
+    State,
+)
 from llmguide.env_options import GAMMA, POTENTIALS, ShapingKeywords, ShapingOptions
 from llmguide.family import family_named
 from llmguide.masks import KEY, METHOD
-from llmguide.models import DEFAULT_MODEL
 from llmguide.options import takes
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.guide import Guide, as_guide
@@ -30,23 +39,22 @@ from llmguide.step_values import finite_reward, plain_action
 from llmguide.success import SuccessTest
 
 
-@takes(ShapingOptions)
-def wrap(
-    env: gym.Env,
-    planner: PlannerSpec = DEFAULT_MODEL,
-    gamma: float = GAMMA,
-    **options: Unpack[ShapingKeywords],
-) -> ShapedEnv:
-    """`env`, with a plan made at each reset and γΦ(s′) − Φ(s) added to each reward.
+class Reading(NamedTuple):
+    """What a potential says of one state. The defaults stand for an ending, or for no plan."""
 
-    Args:
-        env: One gymnasium env.
-        planner: `hf:<model or folder>`, `openai:<model>`, `replay:<file>`, `search`, `uniform`,
-            an object from `make_planner`, or None for no shaping.
-        gamma: The learner's final discount.
-        **options: The shaping options in the manual, which `help()` lists too.
-    """
-    return ShapedEnv(env, planner, gamma, **options)
+    state: State = None
+    value: float = 0.0
+    subgoal: str | None = None
+    signal: np.ndarray | None = None
+
+
+def space_with_subgoal(inner: gym.Space) -> spaces.Dict:
+    parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
+    return spaces.Dict({**parts, "subgoal": spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)})
+
+
+def with_subgoal(inner: gym.Space, obs: Observation, signal: np.ndarray) -> Observation:
+    return {**(obs if isinstance(inner, spaces.Dict) else {"observation": obs}), "subgoal": signal}
 
 
 def check_places(*arguments: object) -> None:
@@ -71,7 +79,7 @@ def shaped_layer(env: gym.Env) -> ShapedEnv | None:
 
 @takes(ShapingOptions)
 class ShapedEnv(RewardLayer, RecordConstructorArgs):
-    """What `wrap` returns.
+    """What `wrap` returns for one env.
 
     Args:
         env: As in `wrap`.
@@ -99,9 +107,9 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         )
         if not isinstance(env, gym.Env):
             raise InputError(
-                f"wrap takes one gymnasium env, as from gym.make(id), not {env!r}. For an id use "
-                "llmguide.make. For a vector env wrap each of its envs, as SB3's "
-                "make_vec_env(..., wrapper_class=llmguide.wrap, wrapper_kwargs=...) does."
+                f"wrap takes one gymnasium env, as from gym.make(id), or a gymnasium vector env, "
+                f"not {env!r}. For an id use llmguide.make. For one of SB3's vector envs, wrap "
+                "each env, as make_vec_env(..., wrapper_class=llmguide.wrap) does."
             )
         check_places(planner, gamma)
         gym.Wrapper.__init__(self, env)
@@ -132,10 +140,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
         self.action_masks = self._masks = self._chosen_masks()
         if chosen.subgoal_obs:
-            inner = env.observation_space
-            parts = dict(inner) if isinstance(inner, spaces.Dict) else {"observation": inner}
-            signal = spaces.Box(0, 1, (SIGNAL_SIZE,), np.float32)
-            self.observation_space = spaces.Dict({**parts, "subgoal": signal})
+            self.observation_space = space_with_subgoal(env.observation_space)
         self._recall = Recall(self.abstraction if self._guide else None, chosen)
         adds = self._guide is not None and chosen.shaping != "none"
         vars(self).update(self._recall.methods() | goal_methods(env, adds))
@@ -161,28 +166,9 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         with quiet(), self._recall.env_moving(self.potential):
             obs, info = self.env.reset(seed=seed, options=options)
-        self.potential = self._bonus = None
-        self._ended = False
-        self._task_return = 0.0
-        self._success.reset(obs)
-        steps, source = None, None
-        if self._guide is not None:
-            self.problem = problem = self.abstraction.ground(obs)
-            self.last_plan = result = self._guide.plan(problem)
-            self._guide.count(1, result.plan is None)
-            self._recall.start(obs, self.problem, result.plan)
-            if result.plan is not None:
-                steps, source = result.plan.steps, result.origin
-                episode = self.abstraction, problem, result.plan
-                self.potential = self._family.potential(*episode, self._options)
-                if self._options.shaping == "medic":
-                    self._bonus = self._family.bonus(*episode)
-        self._masks.start(obs, info := dict(info), self.problem if self._guide else None)
-        if self._masks.relays_info and KEY not in info and vars(self).get(METHOD) is self._masks:
-            del self.action_masks
-        obs, self._credited, subgoal = self._read(obs, False)
-        own = self._over_inner(info, reset_signals(self._credited, subgoal, steps, source))
-        return obs, {**info, "llmguide": own}
+        problem = self._ground(obs)
+        result = self._guide.plan_episode(problem) if self._guide and problem is not None else None
+        return self._begin(obs, info, result)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._ended and self._autoresets:
@@ -191,6 +177,50 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         action = plain_action(action, self.action_space)
         with self._recall.env_moving(self.potential):
             obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, info = self._advance(action, obs, reward, terminated, truncated, info)
+        return obs, self._returned(info["llmguide"]), terminated, truncated, info
+
+    def _ground(self, obs: Observation) -> Problem | None:
+        """Forget the last episode, and read the new one's problem, if there is a planner."""
+        self.potential = self._bonus = None
+        self._ended = False
+        self._task_return = 0.0
+        self._success.reset(obs)
+        if self._guide is None:
+            return None
+        self.problem = self.abstraction.ground(obs)
+        return self.problem
+
+    def _begin(
+        self, obs: Observation, info: dict[str, Any], result: PlanResult | None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Take up that problem's plan. Gives the observation and the `info` to hand on."""
+        self.last_plan, steps, source = result, None, None
+        if result is not None:
+            self._recall.start(obs, self.problem, result.plan)
+        if result is not None and result.plan is not None:
+            steps, source = result.plan.steps, result.origin
+            episode = self.abstraction, self.problem, result.plan
+            self.potential = self._family.potential(*episode, self._options)
+            if self._options.shaping == "medic":
+                self._bonus = self._family.bonus(*episode)
+        self._masks.start(obs, info := dict(info), self.problem if self._guide else None)
+        if self._masks.relays_info and KEY not in info and vars(self).get(METHOD) is self._masks:
+            del self.action_masks
+        obs, self._credited, subgoal = self._read(obs, False)
+        own = self._over_inner(info, reset_signals(self._credited, subgoal, steps, source))
+        return obs, {**info, "llmguide": own}
+
+    def _advance(
+        self,
+        action: Action,
+        obs: Observation,
+        reward: SupportsFloat,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any],
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Shape a step that the env has taken. Gives the same as `_begin`."""
         self._note_ending(terminated or truncated)
         reward, paid = self._rewards_inside(finite_reward(reward), info)
         outcome = self._success(obs, reward, terminated, truncated, info)
@@ -209,8 +239,11 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             reward, self._task_return, paid + shaping, outcome, shaping, potential, subgoal
         )
         info = InfoLoggingTaskReturn(info, llmguide=self._over_inner(info, own))
-        self._masks.step(self.inner_obs, info, terminated)
-        return obs, self._returned(own), terminated, truncated, info
+        self._mask(self.inner_obs, info, terminated)
+        return obs, info
+
+    def _mask(self, obs: Observation, info: dict[str, Any], terminated: bool) -> None:
+        self._masks.step(obs, info, terminated)
 
     def _over_inner(self, info: dict[str, Any], own: dict[str, object]) -> dict[str, object]:
         """With no planner here, what an inner layer says of its plan stands."""
@@ -229,17 +262,18 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
 
     def _read(self, obs: Observation, terminated: bool) -> tuple[Observation, float, str | None]:
         """The observation to hand on, Φ and the sub-goal. Φ is zero after a true ending only."""
-        value, subgoal, signal = 0.0, None, None
-        self.state, self.inner_obs = None, obs
-        if self.potential is not None and not terminated:
-            self.state = self.abstraction.observe(obs)
-            value, subgoal = self.potential.measure(self.state)
-            if self._options.shaping not in POTENTIALS:
-                value = 0.0
-            if self._options.subgoal_obs:
-                signal = self.potential.signal(self.state)
+        self.inner_obs = obs
+        self.state, value, subgoal, signal = Reading() if terminated else self._measure(obs)
         if self._options.subgoal_obs:
-            merged = isinstance(self.env.observation_space, spaces.Dict)
             signal = np.zeros(SIGNAL_SIZE, np.float32) if signal is None else signal
-            obs = {**(obs if merged else {"observation": obs}), "subgoal": signal}
+            obs = with_subgoal(self.env.observation_space, obs, signal)
         return obs, value, subgoal
+
+    def _measure(self, obs: Observation) -> Reading:
+        if self.potential is None:
+            return Reading()
+        state = self.abstraction.observe(obs)
+        value, subgoal = self.potential.measure(state)
+        signal = self.potential.signal(state) if self._options.subgoal_obs else None
+        pays = self._options.shaping in POTENTIALS
+        return Reading(state, value if pays else 0.0, subgoal, signal)

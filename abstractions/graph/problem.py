@@ -39,6 +39,9 @@ class Graph:
     identity: str = ""
     _known: dict[State, Mapping[str, Move | Violation]] = field(default_factory=dict, repr=False)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_known": {}}
+
     def moves_from(self, state: State) -> Mapping[str, Move | Violation]:
         if (found := self._known.get(state)) is None:
             found = self.moves(state)

@@ -55,20 +55,23 @@ def _offset_text(rows: int, columns: int, ways: tuple[str, str, str, str]) -> st
 def _taxi_wording(env: TaxiEnv) -> TableWording:
     moves = [f"drive {way}" for way in ("south", "north", "east", "west")]
     names = dict(enumerate([*moves, "pick up the passenger", "drop off the passenger"]))
-    return TableWording(
-        "It drives a taxi, and delivers a passenger.", names, partial(_describe_taxi, env)
-    )
+    # A problem may be sent to another process, and must not take the env and its window along.
+    parts = {state: tuple(map(int, env.decode(state))) for state in env.P}
+    describe = partial(_describe_taxi, parts, list(env.locs))
+    return TableWording("It drives a taxi, and delivers a passenger.", names, describe)
 
 
-def _describe_taxi(env: TaxiEnv, state: int) -> str:
-    row, column, passenger, destination = map(int, env.decode(state))
+def _describe_taxi(
+    parts: dict[int, tuple[int, ...]], stands: list[tuple[int, int]], state: int
+) -> str:
+    row, column, passenger, destination = parts[state]
 
     def stand(number: int) -> str:
-        down, across = env.locs[number]
+        down, across = stands[number]
         way = _offset_text(down - row, across - column, ("north", "south", "west", "east"))
         return f"the {_STANDS[number]} stand, which is {way}"
 
-    where = "is in the taxi" if passenger == len(env.locs) else f"waits at {stand(passenger)}"
+    where = "is in the taxi" if passenger == len(stands) else f"waits at {stand(passenger)}"
     return (
         f"The taxi is in row {row}, column {column}. The passenger {where}, and must go to "
         f"{stand(destination)}."

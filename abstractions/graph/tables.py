@@ -91,6 +91,10 @@ class _TableModel:
             identity=identity,
         )
 
+    def __getstate__(self) -> dict[str, object]:
+        """A problem that is sent to a planner in another process takes no others along."""
+        return {**vars(self), "problems": {}, "paths": {}}
+
     def _describe(self, state: State) -> str:
         return "The goal is reached." if state == GOAL else self._words.describe(state)
 

@@ -78,6 +78,12 @@ class Guide:
             self.stats.sources[result.origin] += 1
         return result
 
+    def plan_episode(self, problem: Problem) -> PlanResult:
+        """`plan`, for an episode that starts now, and so is counted."""
+        result = self.plan(problem)
+        self.count(1, result.plan is None)
+        return result
+
     def charge(self, abstraction: Abstraction) -> None:
         """Note what went into an abstraction. The envs of a run share one, so that counts once."""
         if not self.stats.rollout_steps:

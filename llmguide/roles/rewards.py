@@ -14,7 +14,8 @@ from llmguide.roles.captions import Caption, Event, Narrator, check_env
 from llmguide.shaping.handover import RewardLayer
 from llmguide.shaping.restarts import was_reset
 from llmguide.shaping.signals import InfoLoggingTaskReturn
-from llmguide.shaping.wrapper import shaped_layer, wrap
+from llmguide.shaping.wrap import wrap
+from llmguide.shaping.wrapper import shaped_layer
 
 
 class RewardRole(ABC):

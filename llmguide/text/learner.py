@@ -28,7 +28,7 @@ from llmguide.planners.factory import NamedPlanner, PlannerSpec, as_planner
 from llmguide.planners.guide import Guide
 from llmguide.planners.options import PlannerOptions
 from llmguide.roles.asking import Account, ModelSpec
-from llmguide.shaping.wrapper import wrap
+from llmguide.shaping.wrap import wrap
 from llmguide.text import checkpoints
 from llmguide.text.data import checked_episodes, read_data
 from llmguide.text.episodes import Episode, play, text_env

@@ -16,7 +16,8 @@ from llmguide.shaping.audit.findings import Audit, gathered
 from llmguide.shaping.audit.model_checks import Attempt, ModelChecks, plan_faults
 from llmguide.shaping.audit.play import Player
 from llmguide.shaping.audit.reward_checks import reward_faults
-from llmguide.shaping.wrapper import ShapedEnv, check_places, wrap
+from llmguide.shaping.wrap import wrap
+from llmguide.shaping.wrapper import ShapedEnv, check_places
 
 __all__ = ["Audit", "audit"]
 

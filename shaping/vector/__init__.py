@@ -1,0 +1,1 @@
+"""Shapes a gymnasium vector env, with one `ShapedEnv` for each of its envs."""
