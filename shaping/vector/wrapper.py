@@ -189,16 +189,13 @@ class ShapedVectorEnv(VectorWrapper):
 
 
 def _mode_of(env: VectorEnv) -> AutoresetMode:
-    """In older releases of gymnasium, the vector envs of one class of env share their metadata."""
-    base, mode = env.unwrapped, env.metadata.get("autoreset_mode")
     try:
-        own = getattr(base, "autoreset_mode", mode) if env.metadata is base.metadata else mode
-        return AutoresetMode(own)
+        return AutoresetMode(env.metadata.get("autoreset_mode"))
     except ValueError:
         raise InputError(
-            f"{type(base).__name__} does not say when it resets its envs, so llmguide cannot tell "
-            'where an episode begins. Set its metadata["autoreset_mode"] to one of gymnasium\'s '
-            "AutoresetMode values."
+            f"{type(env.unwrapped).__name__} does not say when it resets its envs, so llmguide "
+            'cannot tell where an episode begins. Set its metadata["autoreset_mode"] to one of '
+            "gymnasium's AutoresetMode values."
         ) from None
 
 
