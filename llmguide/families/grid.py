@@ -66,12 +66,10 @@ class GridFamily(Family):
     def legal_actions(self, abstraction: Abstraction, problem: Problem, state: State) -> list[int]:
         from llmguide.abstractions.grid.actions import PosedSituation, action_codes
 
-        steps = cast("GridProblem", problem).in_actions().actions(PosedSituation(state[0]))
-        legal, actions = (
-            action_codes(Plan(tuple(steps))),
-            cast("GridAbstraction", abstraction).actions,
-        )
-        return [action for action, own in actions.items() if own in legal]
+        exact = cast("GridProblem", problem).in_actions()
+        steps = exact.actions(PosedSituation(state[0], exact.mechanics))
+        legal, level = action_codes(Plan(tuple(steps))), cast("GridAbstraction", abstraction)
+        return [action for action, own in level.actions.items() if own in legal]
 
     def hidden_state(self, abstraction: Abstraction, shaping: str) -> list[str]:
         if shaping == "medic":

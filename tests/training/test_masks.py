@@ -17,6 +17,7 @@ import llmguide
 from llmguide import InputError
 from llmguide.abstractions import FromFunctions, FromRollouts
 from llmguide.cli import app
+from tests.support.switches import Works
 from tests.support.workers import in_this_process
 
 SMALL = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
@@ -180,7 +181,7 @@ def test_without_masking_it_needs_no_masks():
 
 
 def test_it_learns_taxi_and_logs_the_tasks_own_returns(tmp_path):
-    run = llmguide.train("Taxi-v4", "maskable_ppo", 25_000, planner="search", out=tmp_path)
+    run = llmguide.train("Taxi-v4", "maskable_ppo", 16_000, planner="search", out=tmp_path)
     assert run.evaluate(20)["success"] >= 0.9
     logged = run.model.ep_info_buffer
     assert [each["r"] for each in logged] == run.episodes.returns[-len(logged) :]
@@ -190,7 +191,7 @@ def test_it_learns_taxi_and_logs_the_tasks_own_returns(tmp_path):
         sb3_contrib.MaskablePPO.load(tmp_path / "model.zip"),
         llmguide.make("Taxi-v4", planner=None),
     )
-    assert evaluate_policy(model, env, 5, deterministic=False)[0] > -100
+    assert evaluate_policy(model, env, 5, deterministic=False)[0] > -50
 
 
 def test_sb3_contribs_evaluation_sees_no_shaping():
@@ -240,6 +241,12 @@ def test_a_grid_forbids_what_changes_nothing_and_lava():
         env.reset(seed=seed)
         free = env.unwrapped.grid.get(*env.unwrapped.front_pos) is None
         assert env.get_wrapper_attr("action_masks")().tolist() == [1, 1, free, 0, 0, 0, 0]
+
+
+def test_a_levels_own_switch_may_be_toggled_and_its_gate_passed_only_then():
+    env = llmguide.wrap(Works(">W+ S##", {"S": "W"}, [("go to", "+")]), None, masks="abstraction")
+    at_the_gate, at_the_switch, *_, back = masks_along(env, [1, 5, 0])
+    assert (at_the_gate, at_the_switch, back) == ("1100000", "1100010", "1110000")
 
 
 def test_a_pddl_envs_critic_agrees_with_its_preconditions():
