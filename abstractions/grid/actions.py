@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from llmguide.abstractions.grid import dynamics
-from llmguide.abstractions.grid.mechanics import STOCK, Mechanics
+from llmguide.abstractions.grid.mechanics import Mechanics
 from llmguide.abstractions.grid.names import ObjectNames, Subgoal
 from llmguide.abstractions.grid.reading import negated
 from llmguide.abstractions.grid.situation import Situation
@@ -41,7 +41,7 @@ def action_codes(plan: Plan) -> list[int]:
 class PosedSituation(Situation):
     """A situation in which the pose and every door count too."""
 
-    def __init__(self, world: World, mechanics: Mechanics = STOCK) -> None:
+    def __init__(self, world: World, mechanics: Mechanics) -> None:
         super().__init__(world, mechanics)
         self._key = (*self._key, int(world["pose"]), *self.states)
 

@@ -72,8 +72,9 @@ def declare_rules(
         raise InputError(f"declare_rules takes a MiniGrid level first, not {level!r:.100}.")
     listed = switches if isinstance(switches, list | tuple) else [switches]
     finder = _Finder(bare)
-    steps = () if goal is None else tuple(finder.steps(goal))
     wirings = tuple(wiring for switch in listed for wiring in finder.wirings(switch))
+    finder.gates = {gate for wiring in wirings for gate in wiring.opens}
+    steps = () if goal is None else tuple(finder.steps(goal))
     needed = {thing for step in steps for thing in step.targets | step.others}
     avoided = frozenset(finder.find(avoid)) - needed - {wiring.switch for wiring in wirings}
     follow(bare, DeclaredRules(bare.grid, steps, wirings, avoided))
@@ -84,9 +85,10 @@ class _Finder:
 
     def __init__(self, level: MiniGridEnv) -> None:
         self._grid, self._name = level.grid, type(level).__name__
+        self.gates: set[Thing] = set()
         self._places: list[tuple[object, Thing]] = []
         for index, each in enumerate([*level.grid.grid, level.carrying]):
-            on_grid = index < len(level.grid.grid)
+            on_grid, self._placed = index < len(level.grid.grid), len(self._places)
             while each is not None:
                 fixed = on_grid and not each.can_pickup()
                 self._places.append(
@@ -106,7 +108,9 @@ class _Finder:
 
     def find(self, given: object) -> list[Thing]:
         if isinstance(given, type):
-            return [thing for each, thing in self._places if isinstance(each, given)]
+            # During `_gen_grid`, the agent still carries what it had in the last episode.
+            placed = self._places[: self._placed]
+            return [thing for each, thing in placed if isinstance(each, given)]
         if isinstance(given, list | tuple | set | frozenset | np.ndarray):
             parts = list(given)
             if len(parts) == 2 and all(isinstance(part, Integral) for part in parts):
@@ -160,7 +164,7 @@ class _Finder:
         for thing, each, opens in zip(targets, objects, opening, strict=True):
             if verb in ("pick up", "hold", "put") and not (each and each.can_pickup()):
                 raise self._refusal(f"{self._words(thing)} cannot be picked up")
-            if verb == "open" and not opens:
+            if verb == "open" and not (opens or thing in self.gates):
                 raise self._refusal(f'{self._words(thing)} is no door or plain box. Use "toggle"')
             if verb == "toggle" and (opens or each is None):
                 raise self._refusal(f'"toggle" cannot take {self._words(thing)} here')

@@ -183,6 +183,8 @@ class OwnMechanics(Mechanics):
         faced = thing_at(world)
         gates = (gate for each in self._worked(faced, action) for gate in members(each.gates))
         again = any(world["state"][gate] != LOCKED for gate in gates)
+        if action == TOGGLE and bit(faced) & self.gates:  # The switch may hold it open.
+            again |= bool(world["state"][faced] == OPENED)
         return again or bool(bit(faced) & self.untold.get(action, 0))
 
     def walk(

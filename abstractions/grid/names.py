@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from llmguide.abstractions.grid.colours import colour_name
-from llmguide.abstractions.grid.mechanics import STOCK, Mechanics
+from llmguide.abstractions.grid.mechanics import Mechanics
 from llmguide.abstractions.grid.world import (
     GO_TO,
     GOAL,
@@ -45,9 +45,7 @@ class ObjectNames:
     Objects that look alike are numbered in reading order: "red ball 1", "red ball 2".
     """
 
-    def __init__(
-        self, world: World, phrases: Mapping[int, str], mechanics: Mechanics = STOCK
-    ) -> None:
+    def __init__(self, world: World, phrases: Mapping[int, str], mechanics: Mechanics) -> None:
         count = int(world["objects"])
         self.kinds: list[int] = world["kind"][:count].tolist()
         self.colours: list[int] = world["colour"][:count].tolist()

@@ -110,6 +110,11 @@ class GridAbstraction(Abstraction):
         if own:
             phrases |= own.phrases(self._number_of)
             mechanics = own.mechanics(self._number_of)
+            if len(self._objects) > world["objects"]:
+                raise InputError(
+                    f"{name_of(env)} has removed or covered something that its rules name. Call "
+                    "declare_rules once every object is in its place."
+                )
         self._seen = self._snapshot()
         world["done"] = self._seen[-1]
         problem = GridProblem(self.observe()[0].copy(), phrases, mechanics)

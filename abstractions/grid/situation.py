@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import groupby
 
-from llmguide.abstractions.grid.mechanics import STEP_VERBS, STOCK, Mechanics
+from llmguide.abstractions.grid.mechanics import STEP_VERBS, Mechanics
 from llmguide.abstractions.grid.names import Subgoal
 from llmguide.abstractions.grid.world import LOCKED, NOTHING, World
 from llmguide.core import Violation
@@ -21,7 +21,7 @@ class Situation:
     def __init__(
         self,
         world: World,
-        mechanics: Mechanics = STOCK,
+        mechanics: Mechanics,
         beside: int = 0,
         actions: tuple[int, ...] = (),
     ) -> None:

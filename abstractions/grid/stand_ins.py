@@ -41,7 +41,8 @@ def noun_of(thing: WorldObj | None) -> str:
         return "spot"
     borrows = thing.type in _STOCK_TYPES and not _is_stock(thing)
     name = type(thing).__name__ if borrows else thing.type
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return " ".join(words).removeprefix(f"{thing.color} ")
 
 
 def _is_stock(thing: WorldObj) -> bool:
@@ -174,6 +175,9 @@ class StandIns:
         def mask(things: Iterable[Thing]) -> int:
             return sum({1 << number(thing) for thing in things})
 
+        def numbers(things: Iterable[Thing]) -> frozenset[int]:
+            return frozenset(sorted(map(number, things)))  # Sorted, for a lasting fingerprint.
+
         def targets(verb: str) -> set[Thing]:
             return {thing for step in rules.steps if step.verb == verb for thing in step.targets}
 
@@ -184,8 +188,8 @@ class StandIns:
         keyless = {cell for cell in self._gates & self._doors if not has_stock_toggle(first[cell])}
         keyless |= self._sealed
         steps = tuple(
-            GoalStep(verb, *(frozenset(sorted(map(number, each))) for each in things), after)
-            for verb, *things, after in rules.steps
+            GoalStep(step.verb, numbers(step.targets), numbers(step.others), step.after)
+            for step in rules.steps
         )
         sprites: dict[int | Cell, WorldObj] = {number(each): copy.copy(each) for each in balls}
         for cell, each in self._places():
@@ -205,7 +209,11 @@ class StandIns:
             fixtures=mask(fixtures),
             gates=mask(self._gates),
             keyless=mask(keyless | (fixtures & self._gates)),
-            deadly=mask(c for c in self._gates if c in rules.avoided or first[c].type == "lava"),
+            deadly=mask(
+                c
+                for c in self._gates
+                if c in rules.avoided or getattr(first[c], "type", "") == "lava"
+            ),
             toggled=mask(targets("toggle") | {w.switch for w in rules.wirings if not w.stepped}),
             trodden=mask(cell for cell in fixtures - self._gates if is_passable(first[cell])),
             kept=mask(targets("hold")),

@@ -50,9 +50,7 @@ class GridProblem:
     most_subgoals = 62 - MAX_CLAUSES  # A potential has a bit for each, and for each clause.
     caveat = ""
 
-    def __init__(
-        self, world: World, phrases: Mapping[int, str], mechanics: Mechanics = STOCK
-    ) -> None:
+    def __init__(self, world: World, phrases: Mapping[int, str], mechanics: Mechanics) -> None:
         self.initial, self.mechanics = Situation(world, mechanics), mechanics
         self.names = ObjectNames(world, phrases, mechanics)
 

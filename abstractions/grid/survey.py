@@ -143,7 +143,7 @@ class ObstacleSurvey:
         if goal in waiting:
             return None
         waiting |= {goal}
-        if gate := self._gate(goal):
+        if (gate := self._gate(goal)) and gate[1] != goal:
             return self._towards(gate[1], waiting)
         drop = Subgoal(LET_GO, state.hand)
         if goal.verb != PUT and not goal.targets & state.lying:
@@ -163,7 +163,7 @@ class ObstacleSurvey:
             return self._towards(Subgoal(verb, 1 << first), waiting)
         if goal.verb == PUT and not goal.targets & state.hand:
             return self._towards(Subgoal(PICK_UP, goal.targets), waiting)
-        if goal.verb == OPEN and state.locked >> way.end & 1:
+        if goal.verb == OPEN and state.locked >> way.end & 1 and not gate:
             key = self._best_key(way.end)
             if not key & state.hand:
                 return self._towards(Subgoal(PICK_UP, key), waiting)

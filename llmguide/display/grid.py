@@ -54,7 +54,7 @@ def place(world: World, cell: int) -> tuple[int, int]:
     return x, row - 1
 
 
-def level_picture(world: World, mechanics: Mechanics = STOCK) -> np.ndarray:
+def level_picture(world: World, mechanics: Mechanics) -> np.ndarray:
     grid = Grid(int(world["width"]), int(world["height"]))
     for cell in np.flatnonzero(world["cells"][: world["size"]]).tolist():
         (x, y), code = place(world, cell), int(world["cells"][cell])

@@ -7,7 +7,7 @@ from minigrid.envs import EmptyEnv, UnlockPickupEnv
 
 import llmguide
 from llmguide import InputError, NoPlanError
-from llmguide.abstractions import Switch, declare_rules
+from llmguide.abstractions import Switch, abstraction_of, declare_rules
 from llmguide.abstractions.grid.actions import ACTIONS
 from llmguide.abstractions.grid.world import GOING, SUCCESS
 from llmguide.core import Plan, PlanResult
@@ -31,6 +31,8 @@ LEVELS = {
     "carriable": ((">..#. M..D* ...#.", {"M": "D"}), ["toggle the green remote", GOAL]),
     "unlocks": ((ROOM, {"S": "D"}, None, True), [SWITCH, GOAL]),
     "wall": ((">..W.. ...W.. S..W.*", {"S": "W"}), [SWITCH, GOAL]),
+    "hatch": ((">.#. ..W*", {"W": "W"}), ["toggle the blue wall", GOAL]),
+    "open a wall": ((">..W S..#", {"S": "W"}, [("open", "W")]), [SWITCH]),
     "bridge": ((">..~.. S..~.*", {"S": "~"}), [SWITCH, GOAL]),
     "plate": (("..>#. ...D* P###.", {"P": "D"}), [PLATE, GOAL]),
     "plate unlocks": (("..>#. ...D* P###.", {"P": "D"}, None, True), [PLATE, GOAL]),
@@ -292,6 +294,26 @@ def test_the_goal_is_read_anew_at_each_reset_and_in_a_copy():
     twin = copy.deepcopy(env.unwrapped)
     twin.step(1)
     assert (twin.step_count, env.unwrapped.step_count) == (1, 0)
+
+
+def test_a_class_does_not_name_what_the_last_episode_left_in_hand():
+    class AnyBall(Works):
+        def declare(self):
+            declare_rules(self, goal=("pick up", Ball))
+
+    env, first = started(AnyBall(">o", None, [("pick up", "o")]))
+    assert played(env, [3])[0]["success"]
+    assert env.reset()[1]["llmguide"]["plan"] == first["plan"] == ("pick up the blue ball",)
+    env.unwrapped.grid.set(2, 1, None)
+    with pytest.raises(InputError, match="has removed or covered something that its rules name"):
+        abstraction_of(env.unwrapped).ground()
+
+
+def test_masks_allow_a_switch_and_no_other_toggle():
+    env, _ = started(Works("@>S# ...D ###*", {"S": "D"}), masks="abstraction")
+    assert env.get_wrapper_attr("action_masks")()[5]
+    played(env, [0, 0])
+    assert not env.get_wrapper_attr("action_masks")()[5]
 
 
 def test_a_parents_mission_is_kept():
