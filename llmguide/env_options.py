@@ -37,6 +37,11 @@ class ShapingOptions(Options):
         description="Add the current sub-goal to the observation. The policy then needs a planner.",
     )
     max_unplanned: UnplannedShare = 0.0
+    repair: Flag = Field(
+        True,
+        description="While one of llmguide's SB3 learners trains, lead the shaping around steps "
+        "of your abstraction that keep failing in the real env.",
+    )
     abstraction: SkipValidation[RouteSpec] = Field(
         None,
         description="For an env that llmguide cannot read by itself: an object from "
@@ -99,6 +104,7 @@ class ShapingKeywords(TypedDict, total=False):
     shaping: str
     subgoal_obs: bool
     max_unplanned: float
+    repair: bool
     abstraction: RouteSpec
     goal: str | None
     success: SuccessSpec

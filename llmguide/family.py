@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 
@@ -106,6 +106,9 @@ class Family:
     def algorithms(self) -> Mapping[str, object]:
         """The registry's entries for those that can learn in its envs."""
         return registry.ALGORITHMS
+
+    def start_repairs(self, abstraction: Abstraction, guide: Any) -> None:
+        """From now on, let experience correct this env's potentials, if the family can."""
 
     def goal_test(self, env: gym.Env) -> GoalTest | None:
         """What tells a success in `env`, if the family can. The env's own flag comes before it."""

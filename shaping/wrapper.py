@@ -159,6 +159,13 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             update={"gamma": self._gamma if gamma is None else gamma}
         )
         adds = self._guide is not None and self._options.shaping != "none"
+        if (
+            gamma is not None
+            and self._guide is not None
+            and self._options.repair
+            and self._options.shaping in POTENTIALS
+        ):
+            self._family.start_repairs(self.abstraction, self._guide)
         return super().hand_over(gamma) or adds
 
     def reset(

@@ -96,6 +96,7 @@ class ObservedAbstraction(Abstraction):
     listed = False
     reads_observations = True
     hidden_state: tuple[str, ...] = ()
+    repairs: object = None
     env_steps = 0
     cost = Cost()
 

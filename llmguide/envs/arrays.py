@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -110,10 +110,18 @@ class LazyInfos(Sequence[dict[str, Any]]):
     `finals` takes the last observation of each episode that has ended.
     """
 
+    fields: ClassVar[Mapping[str, str]]
+    """The slots' names for keys of `info["llmguide"]`."""
+
     def __init__(self, slots: np.ndarray) -> None:
         self._slots = slots.view(np.uint8).copy().view(slots.dtype)  # Faster than field by field.
         self.finals: dict[int, np.ndarray] = {}
         self._built: dict[int, dict[str, Any]] = {}
+
+    def column(self, name: str) -> np.ndarray | None:
+        """Each env's `info["llmguide"][name]` with no dicts built, if the slots have it."""
+        field = self.fields.get(name)
+        return None if field is None else self._slots[field].astype(float)
 
     def __len__(self) -> int:
         return len(self._slots)

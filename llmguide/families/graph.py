@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import cast
+from typing import Any, cast
 
 import gymnasium as gym
 
@@ -14,6 +14,7 @@ from llmguide.core import (
     Abstraction,
     Action,
     Bonus,
+    CheckedPlan,
     GoalTest,
     InputError,
     Plan,
@@ -25,6 +26,7 @@ from llmguide.env_options import ShapingOptions
 from llmguide.family import NO_LEGAL_ACTIONS, Family
 from llmguide.shaping.graph.flatness import flatness_of
 from llmguide.shaping.graph.paths import paths_for
+from llmguide.shaping.graph.repairs import Repairs
 
 
 class GraphFamily(Family):
@@ -45,7 +47,14 @@ class GraphFamily(Family):
         own = cast(ObservedAbstraction, abstraction)
         paths, dense = paths_for(own, problem, plan), options.shaping == "dense"
         flatness = flatness_of(own) if dense else None
-        return GraphPotential(paths, problem.initial, own.scale, options.gamma, dense, flatness)
+        repairs = cast(Repairs | None, own.repairs) if isinstance(plan, CheckedPlan) else None
+        start = problem.initial
+        return GraphPotential(paths, start, own.scale, options.gamma, dense, flatness, repairs)
+
+    def start_repairs(self, abstraction: Abstraction, guide: Any) -> None:
+        own = cast(ObservedAbstraction, abstraction)
+        if not own.listed:  # A table, or what play has seen, has no steps that never work.
+            guide.repairs = own.repairs = guide.repairs or Repairs(guide.stats.refuted)
 
     def bonus(self, abstraction: Abstraction, problem: Problem, plan: Plan) -> Bonus:
         from llmguide.shaping.graph.bonus import SubgoalBonus

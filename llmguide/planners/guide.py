@@ -32,6 +32,7 @@ class PlanningStats:
 
     `examples` are the first few attempts that were not reuses, each with its exchange.
     `rollout_steps` are the env steps that went into making the abstraction.
+    `refuted` has the steps that failed in the real env, which the shaping now leads around.
     """
 
     episodes: int = 0
@@ -40,11 +41,15 @@ class PlanningStats:
     cost: Cost = field(default_factory=Cost)
     last_failure: str = ""
     rollout_steps: int = 0
+    refuted: list[str] = field(default_factory=list)
     examples: list[dict[str, object]] = field(default_factory=list, repr=False)
 
 
 class Guide:
     """One planner, and so one plan library, for all the envs of a run."""
+
+    repairs: object = None
+    """What their family has learnt from them of the abstraction."""
 
     def __init__(self, planner: Planner, max_unplanned: float = 0.0) -> None:
         self.stats, self._planner, self._max_unplanned = PlanningStats(), planner, max_unplanned

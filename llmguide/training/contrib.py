@@ -18,8 +18,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from llmguide.masks import METHOD, check_maskable
 from llmguide.training.acting import VectorMasks, mask_source
-from llmguide.training.drop_in import OnPolicyRecipe
 from llmguide.training.recipes import MEMORY
+from llmguide.training.rollout_learner import OnPolicyRecipe
 
 
 class RecurrentPPO(OnPolicyRecipe, sb3_contrib.RecurrentPPO):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -35,32 +36,36 @@ def last_values(buffer: RolloutBuffer) -> torch.Tensor:
 
 
 class RisingDiscount(BaseCallback):
-    """Raises the discount of a learner's targets from `start` to γ, in a straight line.
+    """Raises the discount of a learner's targets from `start` to γ.
 
     Until it gets there, the shaping adds a real reward of (γ − discount)·Φ(s′). From then on the
     objective is the task's again. This follows Heuristic-Guided RL (Cheng, Kolobov and
     Swaminathan, 2021). `model.gamma` stays at γ, and so does every checkpoint.
 
-    With SB3's own classes, it also refuses a set-up in which the shaping would not cancel.
+    It rises in a straight line. For llmguide's learners with rollouts it also follows their
+    success, which may take it ahead of that line. With SB3's own classes, it refuses a set-up in
+    which the shaping would not cancel.
 
     Args:
-        start: The discount at the first step, from 0 to 1.
-        steps: The steps that the rise takes. In a short run it takes 80% of the run instead.
+        start: The discount at the first step, from 0 to 1. Left out, it is 0.5, or the recipe's.
+        steps: The most steps that the rise takes. It never takes more than 80% of the run. Left
+            out, it is 200,000, but the recipe holds the last part back until there is success.
     """
 
     model: OnPolicyAlgorithm
 
-    def __init__(self, start: float = START_DISCOUNT, steps: int = RISE_STEPS) -> None:
+    def __init__(self, start: float | None = None, steps: int | None = None) -> None:
         super().__init__()
-        self._start = number("start", start, 0, 1)
-        self._steps = whole("steps", steps, 1, 10**15)
+        self._start = None if start is None else number("start", start, 0, 1)
+        self._steps = None if steps is None else whole("steps", steps, 1, 10**15)
+        self._latest = math.inf
         self._learner: OnPolicyAlgorithm | None = None
         self._risen, self._checks = 0.0, False
         self._time_outs: list[tuple[int, int, float]] = []
 
     def _end_by(self, step: int) -> None:
         """Let the rise be over by `step` at the latest."""
-        self._steps = min(self._steps, max(step, 1))
+        self._latest = max(step, 1)
 
     def _on_training_start(self) -> None:
         if not (isinstance(self.model, OnPolicyAlgorithm) or self._is_ours()):
@@ -76,10 +81,20 @@ class RisingDiscount(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         model, self._time_outs = self.model, []
-        rise = min(self._steps, LATEST_SHARE * model._total_timesteps)
-        reached = model.num_timesteps + rollout_size(model)
-        self._risen = min(max(self._risen, reached / rise), 1)
-        discount = model.gamma - (1 - self._risen) * max(model.gamma - self._start, 0)
+        adaptation, gamma = getattr(model, "_adaptation", None), model.gamma
+        latest = min(self._latest, LATEST_SHARE * model._total_timesteps)
+        rise, reached = (
+            min(self._steps or RISE_STEPS, latest),
+            model.num_timesteps + rollout_size(model),
+        )
+        waits = adaptation is not None and self._steps is None
+        self._risen = min(max(self._risen, reached / (latest if waits else rise)), 1)
+        usual = adaptation.start_discount() if adaptation else START_DISCOUNT
+        start = min(usual if self._start is None else self._start, gamma)
+        discount = gamma - (1 - self._risen) * (gamma - start)
+        if adaptation is not None:
+            paced = min(start + reached / rise * (gamma - start), adaptation.unearned_discount())
+            discount = min(max(discount, paced, adaptation.earned_discount(start)), gamma)
         buffer_of(model).gamma = discount
         if self._is_ours():  # Its checkpoints keep the place in the rise.
             vars(model)["discount_risen"] = self._risen

@@ -3,47 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
 
 import numpy as np
 import stable_baselines3 as sb3
-import torch
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.type_aliases import GymEnv
 
-from llmguide.env_options import N_ENVS
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
-from llmguide.training.guided import GuidedLearner
-from llmguide.training.recipes import RECIPES
-
-_MINIBATCHES = 4
-
-
-class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
-    """What the learners with rollouts share: their defaults, and a value head of zero."""
-
-    _algo: ClassVar[str]
-
-    def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
-        recipe, envs = dict(RECIPES[self._algo]), getattr(env, "num_envs", 1)
-        recipe["n_steps"] = _MINIBATCHES * max(
-            recipe["n_steps"] * N_ENVS // envs // _MINIBATCHES, 1
-        )
-        if "batch_size" in recipe and "n_steps" not in given:
-            recipe["batch_size"] = recipe["n_steps"] * envs // _MINIBATCHES
-        return recipe
-
-    def _prepare_new_policy(self) -> None:
-        torch.nn.init.zeros_(self.policy.value_net.weight)  # Random values would drown the shaping.
-
-    def _setup_model(self) -> None:
-        # A checkpoint of method 1 holds the discount of its moment as `gamma`, and γ beside it.
-        if rise := vars(self).pop("discount_rise", None):
-            final, self.discount_risen, last = rise
-            self.gamma = final if self.gamma == last else self.gamma
-        super()._setup_model()
+from llmguide.training.rollout_learner import OnPolicyRecipe
 
 
 class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
@@ -61,14 +27,17 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
             These defaults differ from SB3's:
 
             - `gamma`, the final discount, is the one that `wrap` was given.
-            - `n_steps`, each env's steps in a rollout, gives about 512 steps over all envs.
-            - `batch_size`, the steps in a minibatch, is a quarter of that rollout. It is 128 if
+            - `n_steps`, each env's steps in a rollout, gives about 256 steps over all envs.
+            - `batch_size`, the steps in a minibatch, is half of that rollout. It is 128 if
               you pass `n_steps`.
-            - `n_epochs`, the passes over each rollout, is 4.
-            - `learning_rate` is 0.001.
+            - `clip_range` is 0.3.
+            - `n_epochs`, the passes over each rollout, is "auto": 8 at first, and then 4.
+            - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
             - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
               network has absorbed it.
-            - `ent_coef`, the weight of the entropy bonus, is 0.05.
+            - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
+            - `adapt`, which SB3 lacks, is True. With False, or with no potential, each update is
+              SB3's own, and "auto" means a fixed number.
     """
 
     _algo = "ppo"
@@ -76,7 +45,8 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
     def _update_form(self) -> UpdateForm:
         size = self.rollout_buffer.values.size
         batch_size = min(int(self.batch_size or size), size)
-        return UpdateForm(True, bool(self.normalize_advantage), batch_size, int(self.n_epochs))
+        normalize, epochs = bool(self.normalize_advantage), int(self.n_epochs)
+        return UpdateForm(True, normalize, batch_size, epochs, self._barrier)
 
     def _limits(self) -> tuple[float, float, float]:
         clip_range, clip_range_vf = (
@@ -126,16 +96,19 @@ class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):
             - `gamma`, the final discount, is the one that `wrap` was given.
             - `n_steps`, each env's steps in a rollout, gives about 128 steps over all envs.
             - `normalize_advantage` is True.
-            - `learning_rate` is 0.001.
+            - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
             - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
               network has absorbed it.
-            - `ent_coef`, the weight of the entropy bonus, is 0.05.
+            - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
+            - `adapt`, which SB3 lacks, is True. With False, or with no potential, each update is
+              SB3's own, and "auto" means a fixed number.
     """
 
     _algo = "a2c"
 
     def _update_form(self) -> UpdateForm:
-        return UpdateForm(False, bool(self.normalize_advantage), self.rollout_buffer.values.size, 1)
+        size = self.rollout_buffer.values.size
+        return UpdateForm(False, bool(self.normalize_advantage), size, 1, self._barrier)
 
     def _limits(self) -> tuple[float, float, float]:
         return math.inf, math.inf, math.inf

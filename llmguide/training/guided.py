@@ -35,7 +35,7 @@ class GuidedLearner(CheckedLearner):
             raise InputError(f"Pass {misplaced.pop()} to llmguide.wrap, around the env.")
         sb3_init: Callable[..., None] = super().__init__
         given = inspect.signature(sb3_init).bind(policy, env, *args, **kwargs).arguments
-        sb3_init(**{**self._recipe(env, given), **_shaping_gamma(env), **given})
+        sb3_init(**self._resolved({**self._recipe(env, given), **_shaping_gamma(env), **given}))
         if hasattr(self, "policy"):  # `load` builds it later, with the saved weights.
             self._prepare_new_policy()
             self.discount_risen = 0.0
@@ -43,6 +43,10 @@ class GuidedLearner(CheckedLearner):
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of SB3's class that have other defaults here."""
         raise NotImplementedError
+
+    def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """`arguments`, in a form that SB3's class takes."""
+        return arguments
 
     def _prepare_new_policy(self) -> None:
         """Change the first weights. A policy that is loaded never comes here."""
@@ -59,8 +63,7 @@ class GuidedLearner(CheckedLearner):
             *args: SB3's other arguments, in SB3's order.
             **kwargs: SB3's other arguments, by name, such as `reset_num_timesteps`.
         """
-        given = callback if isinstance(callback, list) else [callback] if callback else []
-        callbacks = [c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given]
+        callbacks = as_callbacks(callback)
         own_schedule = _has_discount(callbacks)
         if not own_schedule:
             callbacks.insert(0, ResumedDiscount())
@@ -87,6 +90,11 @@ class GuidedLearner(CheckedLearner):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_shaped_env"]
+
+
+def as_callbacks(callback: MaybeCallback) -> list[BaseCallback]:
+    given = callback if isinstance(callback, list) else [callback] if callback else []
+    return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in given]
 
 
 def _with_task_return(info: dict[str, Any]) -> dict[str, Any]:

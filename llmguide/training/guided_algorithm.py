@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, Annotated, ClassVar, cast
 
 from pydantic import Field
 
 from llmguide.arguments import Number, Whole
 from llmguide.training.curve import Curve
-from llmguide.training.recipes import RISE_STEPS, START_DISCOUNT
 from llmguide.training.run import Run
 from llmguide.training.vector_algorithm import LearnerKeywords, LearnerOptions, VectorAlgorithm
 
@@ -19,17 +18,14 @@ if TYPE_CHECKING:
 
 
 class GuidedOptions(LearnerOptions):
-    start_discount: Number = Field(
-        START_DISCOUNT,
-        ge=0,
-        le=1,
-        description="The learner's first discount, which rises to `gamma`.",
+    start_discount: Annotated[Number, Field(ge=0, le=1)] | None = Field(
+        None,
+        description="The learner's first discount, which rises to `gamma`. Left out, the recipe "
+        "chooses it.",
     )
-    rise_steps: Whole = Field(
-        RISE_STEPS,
-        ge=1,
-        le=10**15,
-        description="The steps that the rise takes, or 80% of the run if that is less.",
+    rise_steps: Annotated[Whole, Field(ge=1, le=10**15)] | None = Field(
+        None,
+        description="The most steps that the rise takes. It never takes more than 80% of the run.",
     )
 
 

@@ -13,7 +13,7 @@ from llmguide.arguments import Number, flag, number, whole
 from llmguide.core import InputError
 from llmguide.planners.factory import is_none
 from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
-from llmguide.training.recipes import LATEST_SHARE, RECIPES
+from llmguide.training.recipes import AUTO, LATEST_SHARE, RECIPES, RESTING, RISE_STEPS
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
 
@@ -21,14 +21,13 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
 
 _OTHER_NUMBERS = {
-    "clip_range",
     "clip_range_vf",
     "max_grad_norm",
     "rms_prop_eps",
     "target_kl",
     "vf_coef",
 }
-_FLAGS = {"normalize_advantage", "use_rms_prop", "use_sde"}
+_FLAGS = {"adapt", "normalize_advantage", "use_rms_prop", "use_sde"}
 
 
 class OnPolicyOptions(GuidedOptions):
@@ -48,10 +47,14 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
     options = OnPolicyOptions
     trains_together = True
 
+    def setting_names(self) -> list[str]:
+        return [*super().setting_names(), "adapt"]
+
     def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
         settings = super().checked_settings(given)
         for name, value in given.items():
-            kind = None if callable(value) else type(self.recipe.get(name))  # A schedule.
+            unchecked = callable(value) or (name in RESTING and value == AUTO)  # Or a schedule.
+            kind = None if unchecked else type(RESTING.get(name, self.recipe.get(name)))
             if kind is int:
                 settings[name] = whole(f"{self.name}.{name}", value, 1, 10**9)
             elif kind is float:
@@ -74,7 +77,7 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
         own = cast(OnPolicyOptions, run.spec.own)
         callbacks = super().callbacks(run)
         if own.imitation:
-            fading = min(own.rise_steps, LATEST_SHARE * run.spec.steps)
+            fading = min(own.rise_steps or RISE_STEPS, LATEST_SHARE * run.spec.steps)
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
         return callbacks
 

@@ -21,6 +21,7 @@ from stable_baselines3.common.vec_env import (
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from llmguide.core import InputError
+from llmguide.envs.arrays import LazyInfos
 from llmguide.shaping.handover import changed_reward, wrappers_outside
 from llmguide.shaping.potentials import shaping_reward
 
@@ -101,6 +102,12 @@ def adds_shaping(venv: VecEnv) -> bool:
     return venv.has_attr("shaping_gamma") and any(venv.env_method("hand_over", None))
 
 
+def adds_potential(venv: VecEnv, gamma: float) -> bool:
+    """For a learner that has taken the shaping over: whether it is a Φ, and not a bonus."""
+    shaped = venv.has_attr("shaping_gamma") and not venv.has_attr("policy_invariant")
+    return shaped and any(venv.env_method("hand_over", gamma))
+
+
 def check_stock_set_up(venv: VecEnv, gamma: float) -> None:
     """For one of SB3's own learners, which gets the shaped reward through every wrapper."""
     shaped_with = venv.get_attr("shaping_gamma", 0)[0]
@@ -141,6 +148,8 @@ def true_endings(dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> np.ndarr
 
 
 def signal(infos: Sequence[dict[str, Any]], name: str) -> np.ndarray:
+    if isinstance(infos, LazyInfos) and (column := infos.column(name)) is not None:
+        return column
     try:
         return np.array([info["llmguide"][name] for info in infos], float)
     except KeyError:

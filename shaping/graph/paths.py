@@ -56,6 +56,7 @@ class PathsToGoal:
 
     def __init__(self, problem: Problem, plan: Plan, listed: bool = False) -> None:
         self.problem, self._cost, self._listed = problem, cost_function(problem), listed
+        self.plan, self.original = plan, problem  # A repair changes `problem` alone.
         self._checked, self._estimates = (
             isinstance(plan, CheckedPlan),
             isinstance(problem, Estimating),

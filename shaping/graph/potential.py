@@ -12,6 +12,7 @@ from llmguide.abstractions.graph.observed import ObservedState, Scale, call
 from llmguide.core import Action, InputError, Observation, Potential, State
 from llmguide.shaping.graph.flatness import EpisodeWatch, Flatness, Visit
 from llmguide.shaping.graph.paths import PathsToGoal, PathToGoal
+from llmguide.shaping.graph.repairs import Repairs
 from llmguide.shaping.observation_keys import observation_key
 from llmguide.shaping.potentials import SIGNAL_SIZE, base_for
 
@@ -31,11 +32,15 @@ class GraphPotential(Potential):
         gamma: float,
         dense: bool,
         flatness: Flatness | None = None,
+        repairs: Repairs | None = None,
     ) -> None:
         self._paths, self._scale, self._gamma, self._dense = paths, scale, gamma, dense
         self._watch = flatness and EpisodeWatch(flatness, paths)
         self._length = paths[start].total
         self._base = base_for(max(self._length * scale.span, 1.0), gamma)
+        self._repairs, self._planned, self._changes = repairs, paths, 0
+        self._last: ObservedState | None = None
+        self._repair()
         if scale.step_reward and gamma == 1:
             raise InputError("With a cost for each step, Φ needs a gamma below 1.")
 
@@ -51,18 +56,32 @@ class GraphPotential(Potential):
             visit = state and Visit(state.state, observation_key(state.obs), value)
             self._watch.step(visit, action, won)
             self._watch.flatness.warn_if_flat()
+        if self._repairs and (last := self._last):
+            left = self._first(self._paths[last.state], last.obs)
+            self._repairs.note(self._paths, last.state, left, state and state.state, won)
+            self._repair()
+        self._last = state
+
+    def _repair(self) -> None:
+        """The shaping still cancels if Φ changes here, as each step pays back what was credited."""
+        if self._repairs and self._repairs.changes != self._changes:
+            self._paths, self._changes = self._repairs.around(self._planned), self._repairs.changes
 
     def landscape(self) -> dict[State, tuple[float, str | None]]:
         """Φ and the next step, on entering each of the abstract states around the plan."""
         paths = {state: self._paths[state] for state in self._paths.nearby(MOST_DRAWN)}
         return {state: (self._value(way, None), way.step) for state, way in paths.items()}
 
+    def _first(self, way: PathToGoal, obs: Observation) -> float:
+        """The env steps that the way's first step still takes."""
+        scale = self._scale
+        if self._dense and scale.distance and way.step and obs is not None:
+            return min(way.first * scale.span, _steps(scale.distance, obs, way.step))
+        return way.first * scale.span
+
     def _value(self, way: PathToGoal, obs: Observation) -> float:
         scale, gamma = self._scale, self._gamma
-        first = way.first * scale.span
-        if self._dense and scale.distance and way.step and obs is not None:
-            first = min(first, _steps(scale.distance, obs, way.step))
-        left = max(first + way.rest * scale.span, 1)
+        left = max(self._first(way, obs) + way.rest * scale.span, 1)
         value = scale.goal_reward * self._base**left if left < math.inf else 0.0
         if scale.step_reward:
             value += scale.step_reward * (1 - gamma**left) / (1 - gamma)

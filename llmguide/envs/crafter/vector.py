@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -154,6 +154,8 @@ def _game_info(slot: tuple[Any, ...], goal: str | None) -> dict[str, Any]:
 
 
 class _Infos(LazyInfos):
+    fields: ClassVar = {"task_reward": "reward", "potential": "potential"}
+
     def __init__(self, slots: np.ndarray, goal: str | None, started: float) -> None:
         super().__init__(slots)
         self._goal, self._started = goal, started

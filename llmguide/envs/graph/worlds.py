@@ -21,8 +21,6 @@ from llmguide.step_values import checked_action
 Cell = tuple[int, int]
 MOVES = UP, DOWN, LEFT, RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
 BLOCKED, MOVED, LOST, WON = range(4)
-SPAN = 25
-"""No step of a plan takes more moves than this."""
 
 
 class World(gym.Env):
@@ -92,6 +90,7 @@ class _Reader:
     def __init__(self, world: type[World]) -> None:
         self._world = world
         self._distances = {step: _distances(world, marks) for step, marks in world.WAYS.items()}
+        self.span = max(max(moves.values()) for moves in self._distances.values())
         self._facts: dict[bytes, list[str]] = {}
 
     def facts(self, obs: np.ndarray) -> list[str]:
@@ -116,7 +115,7 @@ class _WorldRoute(FromPddl):
 @cache
 def _model(world: type[World]) -> FromPddl:
     reader, domain = _Reader(world), Path(__file__).with_name(f"{world.__name__.lower()}.pddl")
-    return _WorldRoute(domain, world.GOAL, reader.facts, span=SPAN, distance=reader.distance)
+    return _WorldRoute(domain, world.GOAL, reader.facts, span=reader.span, distance=reader.distance)
 
 
 def _distances(world: type[World], marks: str) -> dict[Cell, int]:

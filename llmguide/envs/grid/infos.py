@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ _OUTCOMES = (Outcome(False, FROM_MISSION), Outcome(True, FROM_MISSION))
 
 
 class GridInfos(LazyInfos):
+    fields: ClassVar = {"task_reward": "task_reward", "potential": "potential"}
+
     def __init__(self, slots: np.ndarray, pool: LevelPool, slips: bool, started: float) -> None:
         super().__init__(slots)
         self._pool, self._slips, self._started = pool, slips, started

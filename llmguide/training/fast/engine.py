@@ -40,12 +40,14 @@ class UpdateForm(NamedTuple):
         normalize_advantage: Whether each minibatch's advantages get mean 0 and deviation 1.
         batch_size: The samples in a minibatch.
         epochs: The passes over a rollout.
+        barrier: Whether `ent_coef` weighs the mean log-probability of the actions, or the entropy.
     """
 
     clipped: bool
     normalize_advantage: bool
     batch_size: int
     epochs: int
+    barrier: bool = False
 
 
 class Losses(NamedTuple, Generic[Number]):

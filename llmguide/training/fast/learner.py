@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +39,10 @@ class FastLearner(OnPolicyAlgorithm):
     _rng: np.random.Generator
     _shaped_env: VecEnv | None
     _graph_use: GraphUse
+    _updating: Callable[[], AbstractContextManager[None]]
+    _picks: np.ndarray | None = None
+    _barrier = False
+    """Within `_updating`, these two may have the rows to learn from, and change the loss."""
 
     @property
     def path(self) -> str:
@@ -175,9 +181,10 @@ class FastLearner(OnPolicyAlgorithm):
     def _orders(self, form: UpdateForm) -> np.ndarray:
         """The order of the samples in each epoch."""
         size = self.rollout_buffer.values.size
+        rows = np.arange(size) if self._picks is None else self._picks
         if not form.clipped:
-            return np.arange(size)[None]
-        return np.stack([self._rng.permutation(size) for _ in range(form.epochs)])
+            return rows[None]
+        return np.stack([rows[self._rng.permutation(size)] for _ in range(form.epochs)])
 
     def _hyperparameters(self) -> Hyperparameters[float]:
         """Advance the schedules, and gather the numbers of the next update."""

@@ -120,8 +120,10 @@ def differentiate(
             clip_fraction += (bounded != ratio) * share
         policy_loss -= gain * share
         for a in range(len(chances)):
-            flatten = settings.ent_coef * (logits[n, a] - shift + entropy)
+            flatten = 0.0 if form.barrier else settings.ent_coef * (logits[n, a] - shift + entropy)
             delta[n, a] = (chances[a] * (pull + flatten) - pull * (a == actions[row])) * share
+            if form.barrier:
+                delta[n, a] += settings.ent_coef * (chances[a] - 1 / len(chances)) * share
     backward(net.weights, net.actor, net.relu, rows, batch, outputs, delta, gradient)
 
     outputs = forward(net.weights, net.critic, net.relu, rows, batch)

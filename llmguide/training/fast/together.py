@@ -130,6 +130,13 @@ def _collect(stack: PolicyStack, runs: Sequence[_Training]) -> None:
 
 def _update(stack: PolicyStack, runs: Sequence[_Training]) -> None:
     going = {i: run.model for i, run in enumerate(runs) if not run.stopped}
+    with ExitStack() as updates:
+        for model in going.values():
+            updates.enter_context(model._updating())
+        _train(stack, runs, going)
+
+
+def _train(stack: PolicyStack, runs: Sequence[_Training], going: dict[int, FastLearner]) -> None:
     forms = {model._update_form() for model in going.values()}
     if len(forms) != 1 or not all(
         model.rollout_buffer.untouched and stack.shared[i].intact() for i, model in going.items()
@@ -137,7 +144,7 @@ def _update(stack: PolicyStack, runs: Sequence[_Training]) -> None:
         for tensors in stack.shared:
             tensors.end()
         for model in going.values():
-            model.train()
+            FastLearner.train(model)
         return
 
     (form,) = forms

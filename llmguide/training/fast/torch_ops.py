@@ -55,7 +55,11 @@ def losses(
         gains = advantages * log_probs
         kl = clipped = torch.zeros_like(gains)
 
-    terms = [-gains, (values - returns).square(), (log_chances.exp() * log_chances).sum(-1)]
+    entropy = (log_chances.exp() * log_chances).sum(-1)
+    if form.barrier:  # The entropy is still what is reported.
+        barrier = -log_chances.mean(-1)
+        entropy = entropy.detach() + barrier - barrier.detach()
+    terms = [-gains, (values - returns).square(), entropy]
     policy, value, entropy, kl, clipped = torch.stack([*terms, kl, clipped]).mean(2, keepdim=True)
     total = policy + settings.ent_coef.float() * entropy + settings.vf_coef.float() * value
     return Losses(policy, value, entropy, total, kl, clipped)

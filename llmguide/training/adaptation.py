@@ -1,0 +1,165 @@
+"""The part of the recipe that follows what a learner with rollouts sees."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+
+from llmguide.training.best_policy import BestPolicy
+from llmguide.training.paying import signal
+from llmguide.training.stalls import Stalls
+
+GREEDY_DISCOUNT = 0.1
+"""Where Φ is dense, the first lesson is to climb it, and that needs next to no horizon."""
+EARNING_STEPS = 40_000
+"""The steps at full success that take the discount to γ."""
+BARRIER = 0.02
+EXTRA_RATE, RATE_STEPS, EXTRA_EPOCH_STEPS = 3.0, 4000, 40_000
+WIDEST_SMALL_LAYER = 128
+LEAST_RATE = 0.02
+BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
+GIVEN_UP = 10
+"""An episode that has stalled for this many times the patience counts as a failure at once."""
+
+
+class Update(NamedTuple):
+    """How the next update differs from SB3's.
+
+    Attributes:
+        weights: Of the rollout's steps, in the shape (steps, envs).
+        rate: A factor for the learning rate.
+        epochs: A factor for the number of epochs.
+        exploration: The weight of the term that keeps every action in use.
+        value_scale: The unit in which the value network is trained.
+        softening: From 0 to 1, how far the largest advantages are drawn in.
+    """
+
+    weights: np.ndarray
+    rate: float
+    epochs: int
+    exploration: float
+    value_scale: float
+    softening: float
+
+
+class Adaptation(BaseCallback):
+    """Watches Φ, the task's reward and success. One serves one call of `learn`.
+
+    Args:
+        model: The learner. Its `adapted` has the few numbers that outlast a call, and a checkpoint.
+    """
+
+    model: Any
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self._state = model.adapted = {
+            **{"steps": 0.0, "earned": 0.0, "mean_square": 0.0, "falls": 0},
+            **model.adapted,
+        }
+        self._stalls, self._best = Stalls(model.n_envs), BestPolicy(model.policy)
+        self._successes: deque[bool] = deque(maxlen=32)
+        self._returns, self._discounts = np.zeros(model.n_envs), np.ones(model.n_envs)
+        self._given_up, self._success_known = np.zeros(model.n_envs, bool), False
+        self._small = _is_small(model.policy)
+        self._seen: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._weights: np.ndarray | None = None
+
+    def _on_training_start(self) -> None:
+        self._first_step = self.model.num_timesteps
+
+    def _on_rollout_start(self) -> None:
+        self._seen, self._weights = [], None
+
+    def _on_step(self) -> bool:
+        infos, dones = self.locals["infos"], self.locals["dones"]
+        rewards = signal(infos, "task_reward")
+        self._seen.append((signal(infos, "potential"), rewards, dones.copy()))
+        self._returns += self._discounts * rewards
+        self._discounts *= self.model.gamma
+        for env in dones.nonzero()[0].tolist():
+            own = infos[env]["llmguide"]
+            self._successes.append(bool(own["success"]))
+            self._success_known |= own["success"] is not None
+            if not self._given_up[env]:
+                score = own["success"] if self._success_known else own["task_return"]
+                self._best.add(float(score or 0), self._returns[env])
+            self._returns[env], self._discounts[env], self._given_up[env] = 0, 1, False
+        return True
+
+    def _on_rollout_end(self) -> None:
+        potentials, rewards, dones = map(np.array, zip(*self._seen, strict=True))
+        self._weights = weights = self._stalls.weigh(potentials, rewards, dones)
+        state, success = self._state, sum(self._successes) / 32
+        state["steps"] += float(weights.sum())
+        state["earned"] = min(state["earned"] + success * weights.size / EARNING_STEPS, 1.0)
+        stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
+        for env in (stuck & ~self._given_up).nonzero()[0].tolist() if self._success_known else ():
+            self._given_up[env] = True
+            self._best.add(0.0, self._returns[env])
+
+    def start_discount(self) -> float:
+        """A sparse Φ pays seldom, so the horizon must be long enough to reach a payment."""
+        return max(GREEDY_DISCOUNT, (1 - self._stalls.density) * self.unearned_discount())
+
+    def unearned_discount(self) -> float:
+        """Where the discount waits for success. Its horizon is the square root of γ's."""
+        return 1 - math.sqrt(_gap(self.model.gamma))
+
+    def earned_discount(self, start: float) -> float:
+        """The horizon, 1/(1 − discount), grows by a constant factor for each step of success."""
+        earned, gamma = self._state["earned"], self.model.gamma
+        return gamma if earned == 1 else 1 - (1 - start) ** (1 - earned) * _gap(gamma) ** earned
+
+    def update(self) -> Update | None:
+        """None if the buffer holds no rollout that this has watched."""
+        if (weights := self._weights) is None:
+            return None
+        model, state, buffer = self.model, self._state, self.model.rollout_buffer
+        returns = buffer.returns.astype(float).reshape(weights.shape)
+        square = float(np.average(returns**2, weights=weights))
+        state["mean_square"] = 0.95 * (state["mean_square"] or square) + 0.05 * square
+        total = model._total_timesteps
+        fading = min(max(2 * (total - model.num_timesteps) / (total - self._first_step), 0), 1)
+        early = 1 + self._small * EXTRA_RATE / (1 + state["steps"] / RATE_STEPS)
+        caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
+        horizon = math.log(_gap(buffer.gamma)) / math.log(_gap(model.gamma))
+        return Update(
+            weights,
+            rate=early * caution * math.sqrt(weights.mean()),
+            epochs=1 + (self._small and state["steps"] < EXTRA_EPOCH_STEPS),
+            exploration=0 if isinstance(model.action_space, spaces.Box) else BARRIER * caution**2,
+            value_scale=math.sqrt(state["mean_square"]) or 1.0,
+            softening=self._stalls.density * max(1 - horizon, 0) ** 2,
+        )
+
+    def after_update(self) -> None:
+        """After a fall, the discount steps back if it still can, and else the updates shrink."""
+        model, state, self._weights = self.model, self._state, None
+        last = model._total_timesteps - model.num_timesteps < model.n_steps * model.n_envs
+        block = min(BLOCK_SHARE * (model._total_timesteps - self._first_step), LONGEST_BLOCK)
+        if self._best.review(model.num_timesteps, block, last):
+            state["falls"] += model.discount_risen == 1 or state["earned"] == 0
+            state["earned"] /= 2
+            state["restored"] = state.get("restored", 0) + 1
+        self.logger.record("train/restored", state.get("restored", 0))
+
+
+def _gap(discount: float) -> float:
+    return max(1 - discount, 1e-4)
+
+
+def _is_small(policy: torch.nn.Module) -> bool:
+    """Only a narrow MLP bears the first, hasty updates."""
+    layers = [each for each in policy.modules() if list(each.parameters(recurse=False))]
+    return all(
+        each is policy
+        or (isinstance(each, torch.nn.Linear) and each.out_features <= WIDEST_SMALL_LAYER)
+        for each in layers
+    )

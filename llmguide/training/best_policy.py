@@ -1,0 +1,75 @@
+"""Remembers a learner's best policy so far, and tells when training has lost it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+LEAST_EPISODES = 20
+LEAST_FALL = 0.08
+"""As a share of the range of the scores."""
+SURE, LIKELY = 4.0, 2.5
+"""Standard errors. The test is made often during a run, and only once at its end."""
+
+Weights = dict[str, torch.Tensor]
+
+
+@dataclass
+class _Best:
+    weights: Weights
+    episodes: np.ndarray
+    bound: float
+
+
+class BestPolicy:
+    """It goes by training episodes, so it takes no env steps of its own.
+
+    Episodes come in blocks. The weights between two blocks are judged by both, since a policy
+    changes while it is measured. An episode is a pair: its score, and its discounted return.
+    """
+
+    def __init__(self, policy: torch.nn.Module) -> None:
+        self._policy = policy
+        self._episodes: list[tuple[float, float]] = []
+        self._in_block = self._block_start = 0
+        self._between: Weights | None = None
+        self._best: _Best | None = None
+        self._lowest, self._highest = np.inf, -np.inf
+
+    def add(self, score: float, discounted_return: float) -> None:
+        self._episodes.append((score, discounted_return))
+        self._in_block += 1
+        self._lowest, self._highest = min(self._lowest, score), max(self._highest, score)
+
+    def review(self, step: int, block_steps: float, last: bool) -> bool:
+        """Put the best weights back if the latest episodes are worse. Returns whether it did."""
+        whole = self._in_block >= LEAST_EPISODES and step - self._block_start >= block_steps
+        if not (whole or last):
+            return False
+        best, episodes = self._best, np.array(self._episodes).reshape(-1, 2)
+        if best is not None and self._fell(episodes, best.episodes, LIKELY if last else SURE):
+            self._policy.load_state_dict(best.weights)
+            self._episodes, self._between, self._in_block, self._block_start = [], None, 0, step
+            return True
+        if whole:
+            bound = episodes[:, 0].mean() - (self._highest - self._lowest) / np.sqrt(len(episodes))
+            if self._between is not None and (best is None or bound >= best.bound):
+                self._best = _Best(self._between, episodes, bound)
+            self._between = {name: w.clone() for name, w in self._policy.state_dict().items()}
+            del self._episodes[: -self._in_block]
+            self._in_block, self._block_start = 0, step
+        return False
+
+    def _fell(self, recent: np.ndarray, best: np.ndarray, errors: float) -> bool:
+        """A policy that earns more of the discounted return has not fallen, whatever its score."""
+        count = len(recent)
+        while count >= LEAST_EPISODES // 2:
+            last, count = recent[-count:], count // 2
+            fall = best.mean(0) - last.mean(0)
+            error = np.vstack([best, last]).std(0) * np.sqrt(1 / len(best) + 1 / len(last))
+            least = max(errors * error[0], LEAST_FALL * (self._highest - self._lowest))
+            if fall[0] > least and fall[1] >= -2 * error[1]:
+                return True
+        return False

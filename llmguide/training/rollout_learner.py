@@ -1,0 +1,88 @@
+"""What the drop-in classes that learn from rollouts share: their defaults, and how they adapt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import GymEnv
+
+from llmguide.arguments import flag
+from llmguide.env_options import N_ENVS
+from llmguide.training.adaptation import Adaptation
+from llmguide.training.adapted_update import applied
+from llmguide.training.guided import GuidedLearner, as_callbacks
+from llmguide.training.paying import adds_potential
+from llmguide.training.recipes import AUTO, RECIPES, RESTING
+
+_MINIBATCHES, _LEAST_STEPS = 2, 4
+
+
+class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
+    """It comes before one of SB3's or sb3-contrib's classes among the bases."""
+
+    _algo: ClassVar[str]
+    adapt = False
+    auto_settings: tuple[str, ...] = ()
+    adapted: Mapping[str, float] = {}
+    """These three are plain values, so SB3 saves them. A model that lacks them adapts nothing."""
+    _adaptation: Adaptation | None = None
+
+    def __init__(self, *args: Any, adapt: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if hasattr(self, "policy"):
+            self.adapt = flag("adapt", adapt)
+
+    def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
+        recipe, envs = dict(RECIPES[self._algo]), getattr(env, "num_envs", 1)
+        recipe["n_steps"] = _LEAST_STEPS * max(
+            recipe["n_steps"] * N_ENVS // envs // _LEAST_STEPS, 1
+        )
+        if "batch_size" in recipe and "n_steps" not in given:
+            recipe["batch_size"] = recipe["n_steps"] * envs // _MINIBATCHES
+        return recipe
+
+    def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        auto = tuple(name for name in RESTING if arguments.get(name) == AUTO)
+        if arguments.get("_init_setup_model", True):
+            self.auto_settings = auto
+        return arguments | {name: RESTING[name] for name in auto}
+
+    def _prepare_new_policy(self) -> None:
+        torch.nn.init.zeros_(self.policy.value_net.weight)  # Random values would drown the shaping.
+
+    def _setup_model(self) -> None:
+        # A checkpoint of method 1 holds the discount of its moment as `gamma`, and γ beside it.
+        if rise := vars(self).pop("discount_rise", None):
+            final, self.discount_risen, last = rise
+            self.gamma = final if self.gamma == last else self.gamma
+        super()._setup_model()
+
+    def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
+        self._adaptation = None
+        if self.adapt and self.env is not None and adds_potential(self.env, self.gamma):
+            self._adaptation = Adaptation(self)
+            callback = [self._adaptation, *as_callbacks(callback)]
+        return super()._init_callback(callback, progress_bar)
+
+    def train(self) -> None:
+        with self._updating():
+            super().train()
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        if self._adaptation is None or (update := self._adaptation.update()) is None:
+            yield
+            return
+        # One that was changed later, as by `load` or a callback, is the user's.
+        auto = [name for name in self.auto_settings if getattr(self, name) == RESTING[name]]
+        with applied(update, self, auto):
+            yield
+        self._adaptation.after_update()
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_adaptation"]

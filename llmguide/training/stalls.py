@@ -1,0 +1,81 @@
+"""Tells how long each episode has gone with no progress, and how often Φ gives any signal."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from llmguide.abstractions.jit import kernel
+
+LEAST_PATIENCE = 30
+DENSE_SHARE = 0.03
+"""A potential that rises on this share of the steps is dense. Random play gives about 0.15."""
+_RISE = 1e-9
+
+
+class Stalls:
+    """*Progress* is a new highest Φ of the episode, or a positive reward of the task's.
+
+    An agent in a dead end stays there until the time limit, so such steps can be most of a
+    rollout. They teach nothing, and a network carries what it fits to them over to other states.
+
+    Attributes:
+        ages: Each env's steps since its last progress.
+        patience: The age up to which a step has full weight. It is twice the age by which nine
+            stalls in ten have ended in progress, and at least `LEAST_PATIENCE`.
+        density: 1 if Φ rises on `DENSE_SHARE` of the steps or more, and 0 if it never does.
+    """
+
+    def __init__(self, n_envs: int) -> None:
+        self.ages, self.patience, self.density = np.zeros(n_envs), float(LEAST_PATIENCE), 1.0
+        self._highest, self._last = np.full(n_envs, -np.inf), np.full(n_envs, np.inf)
+        self._ended: deque[float] = deque(maxlen=200)
+        self._rises = self._weight = 0.0
+
+    def weigh(self, potentials: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        """Each step's weight, min(1, (patience / age)²). All have the shape (steps, envs)."""
+        ages, ended, rose = np.zeros((3, *dones.shape))
+        _follow(potentials, rewards, dones, self._highest, self._last, self.ages, ages, ended, rose)
+        self._ended.extend(ended[ended > 0].tolist())
+        if self._ended:
+            usual = sorted(self._ended)[int(0.9 * len(self._ended))]
+            self.patience = max(LEAST_PATIENCE, 2 * usual)
+        weights = np.minimum(self.patience / (ages + 1), 1) ** 2
+        kept = np.exp(-weights.sum() / 5000)
+        self._rises = kept * self._rises + (weights * rose).sum()
+        self._weight = kept * self._weight + weights.sum()
+        self.density = min(self._rises / self._weight / DENSE_SHARE, 1.0)
+        return weights
+
+
+def in_proportion(weights: np.ndarray) -> np.ndarray:
+    """As many indices as there are weights, each as often as its share. Equal ones give 0, 1, …"""
+    return np.searchsorted(np.cumsum(weights) / weights.mean(), np.arange(weights.size) + 0.5)
+
+
+@kernel
+def _follow(
+    potentials: np.ndarray,
+    rewards: np.ndarray,
+    dones: np.ndarray,
+    highest: np.ndarray,
+    last: np.ndarray,
+    age: np.ndarray,
+    ages: np.ndarray,
+    ended: np.ndarray,
+    rose: np.ndarray,
+) -> None:
+    """Fill `ages`, the length of each stall that `ended` in progress, and where Φ `rose`."""
+    for step in range(dones.shape[0]):
+        for env in range(dones.shape[1]):
+            value, ages[step, env] = potentials[step, env], age[env]
+            margin = _RISE * abs(value)
+            if dones[step, env]:
+                highest[env], last[env], age[env] = -np.inf, np.inf, 0
+                continue
+            rose[step, env] = value > last[env] + margin
+            age[env] += 1
+            if value > highest[env] + margin or rewards[step, env] > 0:
+                ended[step, env], age[env] = age[env] * (highest[env] > -np.inf), 0
+            highest[env], last[env] = max(highest[env], value), value
