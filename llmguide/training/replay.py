@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from llmguide.core import InputError
@@ -148,6 +149,39 @@ class ShapedReplay(ReplayBuffer):
         if batch.discounts is not None:  # It sums several steps, under `gamma`.
             return batch
         return batch._replace(discounts=torch.full_like(batch.rewards, self.gamma))
+
+    def sample_returns(self, batch_size: int, env: VecNormalize | None, most: int) -> Any:
+        """A batch in which each row spans `most` steps, or those left of its episode.
+
+        SB3's n-step buffer does the same, but for no Dict observation.
+        """
+        rows, envs = (np.random.randint(n, size=batch_size) for n in (self.size(), self.n_envs))
+        ahead = (rows[:, None] + np.arange(most)) % self.buffer_size
+        slots = self._numbers[ahead, envs[:, None]]
+        stops = (self.dones.ravel()[slots] > 0) | (ahead == (self.pos - 1) % self.buffer_size)
+        counted = stops.cumsum(1) - stops == 0
+        steps, rewards = counted.sum(1), np.zeros(slots.shape)
+        task = self._normalize_reward(self.rewards.ravel()[slots[counted]], env)
+        rewards[counted] = task + self._added(slots[counted])
+        last = ahead[np.arange(batch_size), steps - 1]
+
+        def seen(stored: Any, at: np.ndarray) -> Any:
+            if not isinstance(stored, dict):
+                return self.to_torch(self._normalize_obs(stored[at, envs], env))  # type: ignore[arg-type]
+            parts: Any = self._normalize_obs({k: part[at, envs] for k, part in stored.items()}, env)
+            return {key: self.to_torch(part) for key, part in parts.items()}
+
+        columns = (
+            self._terminated(self._numbers[last, envs]),
+            rewards @ self.gamma ** np.arange(most),
+            self.gamma**steps,
+        )
+        return ReplayBufferSamples(
+            seen(self.observations, rows),
+            self.to_torch(self.actions[rows, envs]),
+            seen(self.next_observations, last),
+            *(self.to_torch(each[:, None].astype(np.float32)) for each in columns),
+        )
 
     def _normalize_reward(self, reward: np.ndarray, env: VecNormalize | None = None) -> np.ndarray:  # type: ignore[override]
         """Clipping would keep the shaping from cancelling."""

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self, cast
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 from stable_baselines3.her.her_replay_buffer import HerReplayBuffer
 
@@ -39,11 +39,12 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
     Attributes:
         reward_scale: The value networks learn the rewards times this, which keeps their root mean
             square near 1. One factor for all rewards changes no optimal policy.
+        return_steps: The rewards that each target sums before it takes the value of a state.
         hindsight: The class and the arguments of its hindsight buffer, if it has one.
     """
 
     _algo: ClassVar[str]
-    reward_scale = 1.0
+    reward_scale, return_steps = 1.0, 1
     hindsight: tuple[type[HerReplayBuffer], dict[str, Any]] | None = None
     replay_buffer: ShapedReplay
     _mean_square, _batches = 0.0, 0
@@ -204,7 +205,7 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
 
 def _end_episodes(buffer: ShapedReplay) -> None:
     """The envs are about to be reset, and no return or goal may reach past that."""
-    if isinstance(buffer, HerReplayBuffer | NStepReplayBuffer):
+    if buffer.handle_timeout_termination:
         for env in (buffer.dones[buffer.pos - 1] == 0).nonzero()[0].tolist():
             buffer.dones[buffer.pos - 1, env] = buffer.timeouts[buffer.pos - 1, env] = 1
             if isinstance(buffer, HerReplayBuffer):
@@ -217,8 +218,12 @@ class _ScaledDraws:
     def __init__(self, buffer: ShapedReplay, model: ReplayLearner) -> None:
         self._buffer, self._model = buffer, model
 
-    def sample(self, *args: Any, **kwargs: Any) -> Any:
-        batch = self._buffer.sample(*args, **kwargs)
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
+        buffer, steps = self._buffer, self._model.return_steps
+        if steps > 1 and buffer._stock in (ReplayBuffer, DictReplayBuffer):
+            batch = buffer.sample_returns(batch_size, env, steps)
+        else:
+            batch = buffer.sample(batch_size, env)
         self._model._fit_scale(batch.rewards)
         return batch._replace(rewards=batch.rewards * self._model.reward_scale)
 

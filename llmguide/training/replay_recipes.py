@@ -12,6 +12,10 @@ RECIPES: dict[str, dict[str, object]] = {
     "sac": {**_SHARED, "tau": 0.02, "ent_coef": "auto_0.1"},
 }
 
+# One continuous action moves a body too little to be told from the noise in a value network. So
+# SAC's targets sum several steps, and its horizon is never short.
+SAC_RETURN_STEPS, SAC_START_DISCOUNT = 10, 0.95
+
 ROLLOUT_STEPS, STEPS_PER_UPDATE = 32, 4
 """Both count the steps of all envs, so that the number of envs changes no ratio."""
 
