@@ -82,10 +82,11 @@ class ShapedHindsight(ShapedReplay):
         achieved = her.next_observations["achieved_goal"][rows, envs]
         old, infos = her.observations["desired_goal"][rows, envs], her.infos[rows, envs]
         ended, won = self._terminated(slots), self._slots["won"][slots]
-        if (by_new := self._ending(achieved, goals, infos)) is not None:
+        if not self._goal_ends and (by_new := self._ending(achieved, goals, infos)) is not None:
             by_old = ended.copy()
             by_old[ended] = self._ending(achieved[ended], old[ended], infos[ended])
-            return by_new | (ended & ~by_old & ~won)
+            if not (ended & won & ~by_old).any():  # Else a wrapper ends episodes at the goal.
+                return by_new | (ended & ~by_old)
 
         def rewards(desired: np.ndarray) -> np.ndarray:
             return her.env.env_method("compute_reward", achieved, desired, infos, indices=0)[0]
