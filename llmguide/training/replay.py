@@ -29,6 +29,9 @@ _SLOT = np.dtype(
     ]
 )
 
+Greedy = Callable[[Any], np.ndarray]
+"""From a batch of observations to the best discrete action for each."""
+
 
 class RewardParts(NamedTuple):
     """Of one step of each env. `potentials` and `inputs` have a column for s and one for s′."""
@@ -150,38 +153,42 @@ class ShapedReplay(ReplayBuffer):
             return batch
         return batch._replace(discounts=torch.full_like(batch.rewards, self.gamma))
 
-    def sample_returns(self, batch_size: int, env: VecNormalize | None, most: int) -> Any:
+    def sample_returns(
+        self, batch_size: int, env: VecNormalize | None, most: int, policy: Greedy | None = None
+    ) -> Any:
         """A batch in which each row spans `most` steps, or those left of its episode.
 
-        SB3's n-step buffer does the same, but for no Dict observation.
+        SB3's n-step buffer does the same, but for no Dict observation. With a `policy`, a row also
+        ends before an action that it would not take, so that old exploration biases no value
+        (Watkins, 1989).
         """
         rows, envs = (np.random.randint(n, size=batch_size) for n in (self.size(), self.n_envs))
         ahead = (rows[:, None] + np.arange(most)) % self.buffer_size
         slots = self._numbers[ahead, envs[:, None]]
         stops = (self.dones.ravel()[slots] > 0) | (ahead == (self.pos - 1) % self.buffer_size)
+        if policy is not None:
+            later = slots[:, 1:].ravel()
+            other = policy(self._seen(self.observations, later, env)) != self.actions.ravel()[later]
+            stops[:, :-1] |= other.reshape(batch_size, -1)
         counted = stops.cumsum(1) - stops == 0
         steps, rewards = counted.sum(1), np.zeros(slots.shape)
         task = self._normalize_reward(self.rewards.ravel()[slots[counted]], env)
         rewards[counted] = task + self._added(slots[counted])
-        last = ahead[np.arange(batch_size), steps - 1]
-
-        def seen(stored: Any, at: np.ndarray) -> Any:
-            if not isinstance(stored, dict):
-                return self.to_torch(self._normalize_obs(stored[at, envs], env))  # type: ignore[arg-type]
-            parts: Any = self._normalize_obs({k: part[at, envs] for k, part in stored.items()}, env)
-            return {key: self.to_torch(part) for key, part in parts.items()}
-
-        columns = (
-            self._terminated(self._numbers[last, envs]),
-            rewards @ self.gamma ** np.arange(most),
-            self.gamma**steps,
-        )
+        last = slots[np.arange(batch_size), steps - 1]
+        columns = self._terminated(last), rewards @ self.gamma ** np.arange(most), self.gamma**steps
         return ReplayBufferSamples(
-            seen(self.observations, rows),
+            self._seen(self.observations, slots[:, 0], env),
             self.to_torch(self.actions[rows, envs]),
-            seen(self.next_observations, last),
+            self._seen(self.next_observations, last, env),
             *(self.to_torch(each[:, None].astype(np.float32)) for each in columns),
         )
+
+    def _seen(self, stored: Any, slots: np.ndarray, env: VecNormalize | None) -> Any:
+        at = np.divmod(slots, self.n_envs)
+        if not isinstance(stored, dict):
+            return self.to_torch(np.asarray(self._normalize_obs(stored[at], env)), copy=False)
+        parts: Any = self._normalize_obs({key: part[at] for key, part in stored.items()}, env)
+        return {key: self.to_torch(part, copy=False) for key, part in parts.items()}
 
     def _normalize_reward(self, reward: np.ndarray, env: VecNormalize | None = None) -> np.ndarray:  # type: ignore[override]
         """Clipping would keep the shaping from cancelling."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, cast
 
+import numpy as np
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
@@ -14,7 +16,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 from llmguide.core import InputError
 from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.replay_learner import ReplayLearner
-from llmguide.training.replay_recipes import SAC_RETURN_STEPS, SAC_START_DISCOUNT
+from llmguide.training.replay_recipes import SAC_START_DISCOUNT
 
 
 class DQN(ReplayLearner, sb3.DQN):
@@ -42,6 +44,44 @@ class DQN(ReplayLearner, sb3.DQN):
     def _value_networks(self) -> Iterable[torch.nn.Module]:
         return self.q_net, self.q_net_target
 
+    def _update(self, count: int, draw: Callable[..., Any]) -> None:
+        """Double DQN (van Hasselt, Guez and Silver, 2016), with a squared error.
+
+        Shaped values lie near 0, so the upward bias of SB3's maximum soon makes going on look
+        better than winning. Its Huber loss would play down rare outcomes, once rewards are scaled.
+        """
+        self._update_learning_rate(optimiser := self.policy.optimizer)
+        losses = []
+        for _ in range(count):
+            self.policy.set_training_mode(False)
+            with torch.no_grad():
+                batch = draw(lambda obs: self.q_net(obs).argmax(1).cpu().numpy())
+                best = self.q_net(batch.next_observations).argmax(1, keepdim=True)
+                ahead = self.q_net_target(batch.next_observations).gather(1, best)
+                target = batch.rewards + (1 - batch.dones) * batch.discounts * ahead
+            self.policy.set_training_mode(True)
+            values = self.q_net(batch.observations).gather(1, batch.actions.long())
+            loss = 0.5 * torch.nn.functional.mse_loss(values, target.to(values.dtype))
+            optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.q_net.parameters(), self.max_grad_norm)
+            optimiser.step()
+            losses.append(loss.item())
+        self._n_updates += count
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", np.mean(losses))
+
+    def sample(self, obs: Any, rng: np.random.Generator) -> np.ndarray:
+        """Actions for an evaluation: the best, but for the exploration that training ends with.
+
+        Args:
+            obs: A batch of observations.
+            rng: The source of the draws.
+        """
+        best = self.predict(obs, deterministic=True)[0]
+        random = rng.integers(cast(spaces.Discrete, self.action_space).n, size=len(best))
+        return np.where(rng.random(len(best)) < self.exploration_final_eps, random, best)
+
 
 class SAC(ReplayLearner, sb3.SAC):
     """SB3's SAC, with the recipe of `train` as its defaults, and replay that is shaped when drawn.
@@ -63,9 +103,6 @@ class SAC(ReplayLearner, sb3.SAC):
 
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
         _check_actions(env, spaces.Box, "SAC", "llmguide.DQN")
-        own_draws = "n_steps" in given or given.get("optimize_memory_usage")
-        if not own_draws and given.get("_init_setup_model", True):  # A saved one has its own.
-            self.return_steps = SAC_RETURN_STEPS
         return super()._recipe(env, given)
 
     def _default_schedule(self) -> RisingDiscount:
@@ -73,6 +110,14 @@ class SAC(ReplayLearner, sb3.SAC):
 
     def _value_networks(self) -> Iterable[torch.nn.Module]:
         return (*self.critic.q_networks, *self.critic_target.q_networks)
+
+    def _update(self, count: int, draw: Callable[..., Any]) -> None:
+        buffer = self.replay_buffer
+        self.replay_buffer = cast(Any, SimpleNamespace(sample=lambda *_, env: draw()))
+        try:
+            sb3.SAC.train(self, count)
+        finally:
+            self.replay_buffer = buffer
 
     def _fit_scale(self, rewards: torch.Tensor) -> None:
         if self.log_ent_coef is not None:  # A fixed `ent_coef` is in the task's own units.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 from stable_baselines3.her.her_replay_buffer import HerReplayBuffer
 
@@ -21,11 +22,12 @@ from llmguide.shaping.goal_envs import check_goal_env
 from llmguide.training.guided import GuidedLearner
 from llmguide.training.hindsight import ShapedHindsight
 from llmguide.training.paying import LearnerRewards, adds_shaping
-from llmguide.training.replay import RewardParts, ShapedReplay, measures_again
+from llmguide.training.replay import Greedy, RewardParts, ShapedReplay, measures_again
 from llmguide.training.replay_recipes import (
     BUFFER_BYTES,
     BUFFER_STEPS,
     RECIPES,
+    RETURN_STEPS,
     ROLLOUT_STEPS,
     STEPS_PER_UPDATE,
 )
@@ -34,7 +36,7 @@ _BATCHES_AVERAGED, _SCALE_SLACK = 500, 2
 
 
 class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
-    """A subclass gives `_algo` and `_value_networks`.
+    """A subclass gives `_algo`, `_value_networks` and `_update`.
 
     Attributes:
         reward_scale: The value networks learn the rewards times this, which keeps their root mean
@@ -64,6 +66,9 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
         )
         recipe["buffer_size"] = min(BUFFER_STEPS, BUFFER_BYTES // max(2 * size, 1))
         recipe["policy_kwargs"] = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
+        own_draws = "n_steps" in given or given.get("optimize_memory_usage")
+        if not own_draws and given.get("_init_setup_model", True):  # A saved one has its own.
+            self.return_steps = RETURN_STEPS[self._algo]
         return recipe
 
     def _value_networks(self) -> Iterable[torch.nn.Module]:
@@ -175,16 +180,25 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
             self.replay_buffer.coming = self._steps.parts(reward, raw)
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, *args)
 
-    def train(self, *args: Any, **kwargs: Any) -> None:
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         buffer = self.replay_buffer
         if isinstance(buffer, HerReplayBuffer) and not buffer.ep_length.any():
             return  # It draws from whole episodes only.
-        self.replay_buffer = _ScaledDraws(buffer, self)  # type: ignore[assignment]
-        try:
-            super().train(*args, **kwargs)
-        finally:
-            self.replay_buffer = buffer
+        self._update(gradient_steps, partial(self._draw, buffer, batch_size))
         self.logger.record("train/reward_scale", self.reward_scale)
+
+    def _update(self, count: int, draw: Callable[..., Any]) -> None:
+        """Take `count` gradient steps, each on a batch from `draw`."""
+        raise NotImplementedError
+
+    def _draw(self, buffer: ShapedReplay, size: int, policy: Greedy | None = None) -> Any:
+        """A batch with scaled rewards. A buffer of the user's own class draws in its own way."""
+        if self.return_steps > 1 and buffer._stock in (ReplayBuffer, DictReplayBuffer):
+            batch = buffer.sample_returns(size, self._vec_normalize_env, self.return_steps, policy)
+        else:
+            batch = buffer.sample(size, self._vec_normalize_env)
+        self._fit_scale(batch.rewards)
+        return batch._replace(rewards=batch.rewards * self.reward_scale)
 
     def _fit_scale(self, rewards: torch.Tensor) -> None:
         """The values keep their meaning as the scale moves (van Hasselt et al., 2016, PopArt)."""
@@ -210,25 +224,6 @@ def _end_episodes(buffer: ShapedReplay) -> None:
             buffer.dones[buffer.pos - 1, env] = buffer.timeouts[buffer.pos - 1, env] = 1
             if isinstance(buffer, HerReplayBuffer):
                 buffer._compute_episode_length(env)
-
-
-class _ScaledDraws:
-    """The buffer as the updates see it."""
-
-    def __init__(self, buffer: ShapedReplay, model: ReplayLearner) -> None:
-        self._buffer, self._model = buffer, model
-
-    def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
-        buffer, steps = self._buffer, self._model.return_steps
-        if steps > 1 and buffer._stock in (ReplayBuffer, DictReplayBuffer):
-            batch = buffer.sample_returns(batch_size, env, steps)
-        else:
-            batch = buffer.sample(batch_size, env)
-        self._model._fit_scale(batch.rewards)
-        return batch._replace(rewards=batch.rewards * self._model.reward_scale)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._buffer, name)
 
 
 class _Steps(VecEnvWrapper):

@@ -5,16 +5,16 @@ RECIPES: dict[str, dict[str, object]] = {
     "dqn": {
         **_SHARED,
         "target_update_interval": 128,
-        "exploration_initial_eps": 0.3,
+        "exploration_initial_eps": 0.5,
         "exploration_final_eps": 0.01,
-        "exploration_fraction": 0.5,
+        "exploration_fraction": 0.8,
     },
     "sac": {**_SHARED, "tau": 0.02, "ent_coef": "auto_0.1"},
 }
 
 # One continuous action moves a body too little to be told from the noise in a value network. So
-# SAC's targets sum several steps, and its horizon is never short.
-SAC_RETURN_STEPS, SAC_START_DISCOUNT = 10, 0.95
+# SAC's targets sum many steps, and its horizon is never short.
+RETURN_STEPS, SAC_START_DISCOUNT = {"dqn": 4, "sac": 10}, 0.95
 
 ROLLOUT_STEPS, STEPS_PER_UPDATE = 32, 4
 """Both count the steps of all envs, so that the number of envs changes no ratio."""

@@ -31,7 +31,7 @@ class Line(gym.Env):
         return self._obs(), float(won), over, self.steps == LIMIT, {"is_success": won}
 
     def compute_reward(self, achieved, desired, info):
-        return (achieved == desired).all(-1).astype(float)
+        return np.isclose(achieved, desired, atol=0.01).all(-1).astype(float)
 
     def _obs(self):
         values = self.place, self.place, self.goal
@@ -45,7 +45,7 @@ class TellingLine(Line):
 
 
 def state_of(obs):
-    return int(obs["achieved_goal"][0]), int(obs["desired_goal"][0])
+    return round(obs["achieved_goal"][0]), round(obs["desired_goal"][0])
 
 
 def moves(state):

@@ -325,4 +325,4 @@ def test_a_study_compares_shaping_and_hindsight(tmp_path):
     study |= {"evaluations": 2, "eval_episodes": 2, "dqn": {"buffer_size": 500, "train_freq": 2}}
     runs = [each.runs[0] for each in llmguide.study(study, tmp_path, workers=1).groups.values()]
     assert [run["settings"]["options"]["her"] for run in runs] == [False, True]
-    assert [run["metrics"]["step"] for run in runs] == [[0, 200, 400]] * 2
+    assert [run["metrics"]["step"] for run in runs] == [[0, 224, 400]] * 2
