@@ -6,12 +6,11 @@ first observation and the plan of its episode, and its own observation.
 
 from __future__ import annotations
 
-import copy
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,13 @@ from llmguide.planners.search import ModelFreeSearch
 
 Inputs = tuple[bytes, bytes]
 
+_OFFERED = (
+    "keep_inputs",
+    "present_inputs",
+    "potential_revision",
+    "measure_again",
+    "why_no_other_goal",
+)
 _READS_THE_ENV = (
     "the abstraction reads the env itself, and so knows only the env's present goal. Give it one "
     'that reads nothing but the observation, and the goal from obs["desired_goal"]'
@@ -39,8 +45,9 @@ class Recall:
     """
 
     def __init__(self, abstraction: Abstraction | None, options: ShapingOptions) -> None:
-        self._abstraction, self._options = cast(Abstraction, abstraction), options
-        self._able = getattr(abstraction, "reads_observations", False)
+        self._abstraction: Any = abstraction
+        self._options = options
+        self._able = hasattr(abstraction, "detached") and self._abstraction.detached() is not None
         self._keeping = False
         self._episode: bytes | None = None
         self._plans: dict[str, Plan | None] = {}
@@ -48,8 +55,7 @@ class Recall:
 
     def methods(self) -> dict[str, object]:
         """For the env to offer, since a learner reaches its envs only through `env_method`."""
-        offered = self.keep_inputs, self.present_inputs, self.measure_again, self.why_no_other_goal
-        return {each.__name__: each for each in offered if self._abstraction is not None}
+        return {name: getattr(self, name) for name in _OFFERED if self._abstraction is not None}
 
     def keep_inputs(self) -> bool:
         """Keep them from the next episode on. Returns whether this episode's are missing."""
@@ -59,15 +65,19 @@ class Recall:
     def present_inputs(self) -> Inputs | None:
         return self.inputs
 
+    def potential_revision(self) -> int:
+        return getattr(self._abstraction, "revision", 0)
+
     def start(self, obs: Observation, problem: Problem, plan: Plan | None) -> None:
         if self._keeping:
-            self._episode = pickle.dumps((obs, plan and asdict(plan)))
+            self._episode = pickle.dumps((self._abstraction.reading(obs), plan and asdict(plan)))
             if plan is not None:
                 self._remember(problem, plan)
 
     def note(self, obs: Observation) -> dict[str, Inputs]:
         """What `info["llmguide"]` gains in the state of `obs`."""
-        self.inputs = (self._episode, pickle.dumps(obs)) if self._episode else None
+        episode = self._episode
+        self.inputs = (episode, pickle.dumps(self._abstraction.reading(obs))) if episode else None
         return {"inputs": self.inputs} if self.inputs else {}
 
     @contextmanager
@@ -79,7 +89,7 @@ class Recall:
         if potential is None or self.inputs is None:
             yield
             return
-        obs, observe = pickle.loads(self.inputs[1]), self._abstraction.observe
+        obs, observe = pickle.loads(self.inputs[1]), self._abstraction.detached().observe
         before = potential.measure(observe(obs))
         yield
         if potential.measure(observe(obs)) != before:
@@ -93,7 +103,7 @@ class Recall:
         if not self._able:
             return None
         options = self._options.model_copy(update={"gamma": gamma})
-        reader, values = copy.copy(self._abstraction), []  # Grounding may change a reader.
+        reader, values = self._abstraction.detached(), []
         last = potential = None
         for number, (episode, seen) in enumerate(states):
             goal = None if goals is None else goals[number]
@@ -109,7 +119,7 @@ class Recall:
             return "subgoal_obs shows the plan for the old one. Leave it out"
         if not self._able:
             return _READS_THE_ENV
-        reader, reads_goal = copy.copy(self._abstraction), not states
+        reader, reads_goal = self._abstraction.detached(), not states
         for (_, seen), goal in zip(states, goals, strict=True):
             obs = pickle.loads(seen)
             own = np.ravel(obs.get("desired_goal", ()) if isinstance(obs, Mapping) else ())

@@ -84,8 +84,7 @@ class ObservedState(NamedTuple):
 
 class ObservedAbstraction(Abstraction):
     """`exact` is False where a state only roughly tells what can follow it. `listed` is True
-    where all the states are in a table. `reads_observations` is False where it reads the env
-    itself, so that it cannot measure a stored observation.
+    where all the states are in a table.
 
     `env_steps` and `cost` were spent on making it. Copies share their problems, the `paths`
     that potentials have found in them, and other `notes` of the shaping.
@@ -94,7 +93,6 @@ class ObservedAbstraction(Abstraction):
     family = "graph"
     exact = True
     listed = False
-    reads_observations = True
     hidden_state: tuple[str, ...] = ()
     repairs: object = None
     env_steps = 0
@@ -125,11 +123,22 @@ class ObservedAbstraction(Abstraction):
     def observe(self, obs: object = None) -> ObservedState:
         return ObservedState(self._state(obs), obs)
 
+    @property
+    def revision(self) -> int:
+        """It changes whenever the potential of a state does."""
+        return getattr(self.repairs, "changes", 0)
+
+    def reading(self, obs: object) -> object:
+        """All that it reads of the env's present state."""
+        return obs
+
+    def detached(self) -> ObservedAbstraction | None:
+        """A copy that takes a stored `reading` as its observation. None if there can be none."""
+        return copy.copy(self)
+
 
 class OwnObservations(ObservedAbstraction):
     """For an env of ours: `inner` reads `env.observation()`, so that no wrapper can mislead it."""
-
-    reads_observations = False
 
     def __init__(self, inner: ObservedAbstraction, env: gym.Env) -> None:
         self.scale, self.paths, self.notes = inner.scale, inner.paths, inner.notes
@@ -147,6 +156,13 @@ class OwnObservations(ObservedAbstraction):
 
     def observe(self, obs: object = None) -> ObservedState:
         return self._inner.observe(self._env.observation())
+
+    def reading(self, obs: object) -> object:
+        return self._env.observation()
+
+    def detached(self) -> ObservedAbstraction:
+        (twin := copy.copy(self._inner)).repairs = self.repairs
+        return twin
 
 
 def call(name: str, function: Callable[..., Result], *arguments: object) -> Result:

@@ -124,7 +124,7 @@ class _TableAbstraction(ObservedAbstraction):
     The envs of a run share `models`, which has the last few tables that they were seen to have.
     """
 
-    listed, reads_observations = True, False
+    listed = True
     hidden_state = ("the env's state number", "its transition table")
 
     def __init__(self, env: gym.Env, twin: _TableAbstraction | None = None) -> None:
@@ -149,6 +149,9 @@ class _TableAbstraction(ObservedAbstraction):
             self._follow(self._read())
         self._reader.start(obs, self._model.states)
         return super().ground(obs)
+
+    def detached(self) -> None:
+        """It reads the env's state number and its table."""
 
     def _follow(self, model: _TableModel) -> None:
         self._model, self._seen = model, _Snapshot(self._env.P)

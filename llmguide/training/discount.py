@@ -89,7 +89,8 @@ class RisingDiscount(BaseCallback):
         )
         waits = adaptation is not None and self._steps is None
         self._risen = min(max(self._risen, reached / (latest if waits else rise)), 1)
-        usual = adaptation.start_discount() if adaptation else START_DISCOUNT
+        own = getattr(model, "first_discount", START_DISCOUNT)
+        usual = adaptation.start_discount() if adaptation else own
         start = min(usual if self._start is None else self._start, gamma)
         discount = gamma - (1 - self._risen) * (gamma - start)
         if adaptation is not None:

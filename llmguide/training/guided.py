@@ -66,7 +66,7 @@ class GuidedLearner(CheckedLearner):
         callbacks = as_callbacks(callback)
         own_schedule = _has_discount(callbacks)
         if not own_schedule:
-            callbacks.insert(0, self._default_schedule())
+            callbacks.insert(0, ResumedDiscount())
         env = self.env
         if env is not None and not (hasattr(env, "step_arrays") or env.has_attr("last_plan")):
             warnings.warn("This env has no guidance. Wrap it with llmguide.wrap.", stacklevel=2)
@@ -84,9 +84,6 @@ class GuidedLearner(CheckedLearner):
             self._shaped_env, buffer_of(self).gamma = None, self.gamma
             if own_schedule:  # Even if it was cut short.
                 self.discount_risen = 1.0
-
-    def _default_schedule(self) -> RisingDiscount:
-        return ResumedDiscount()
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
         super()._update_info_buffer([_with_task_return(info) for info in infos], dones)

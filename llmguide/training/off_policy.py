@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, cast
 from gymnasium import spaces
 from pydantic import Field
 
-from llmguide.arguments import Flag, Number, flag, number, whole
+from llmguide.arguments import Flag, flag, number, whole
 from llmguide.core import InputError
 from llmguide.envs.sources import create
 from llmguide.shaping.goal_envs import check_goal_env
 from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
-from llmguide.training.replay_recipes import RECIPES, SAC_START_DISCOUNT
+from llmguide.training.replay_recipes import RECIPES
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
 from llmguide.training.vector_algorithm import TrainingEnvOptions
@@ -57,12 +57,6 @@ class ReplayEnvOptions(TrainingEnvOptions):
     @property
     def flat(self) -> bool:
         return not self.her
-
-
-class SACOptions(GuidedOptions):
-    start_discount: Number = Field(
-        SAC_START_DISCOUNT, ge=0, le=1, description="SAC's first discount, which rises to `gamma`."
-    )
 
 
 class ReplayKeywords(GuidedKeywords, total=False):
@@ -130,7 +124,6 @@ class DQNAlgorithm(ReplayAlgorithm):
 
 
 class SACAlgorithm(ReplayAlgorithm):
-    options = SACOptions
     recipe = RECIPES["sac"]
     action_spaces = (spaces.Box,)
 

@@ -49,8 +49,8 @@ class ShapedReplay(ReplayBuffer):
     model's γ and with Φ as it is then.
 
     Measuring Φ for each draw would take longer than the update, so the last value is kept beside
-    its inputs. A few states are measured again after each rollout, and if any has changed, all
-    are as they are drawn. Code that changes Φ in a few states only should call `remeasure`.
+    its inputs. Once an abstraction's `revision` has changed, each state is measured again as it is
+    drawn. So it is if a few that are tried after each rollout show a change that nobody announced.
 
     Attributes:
         gamma: The discount of the moment, which a batch carries as its `discounts`.
@@ -66,6 +66,8 @@ class ShapedReplay(ReplayBuffer):
     _venv: VecEnv | None = None
     _shapes = True
     _recalls = _checked = False
+    _revisions: object = None
+    _lagging = 0
 
     @classmethod
     def over(cls, buffer: ReplayBuffer, model: OffPolicyAlgorithm) -> ShapedReplay:
@@ -107,6 +109,7 @@ class ShapedReplay(ReplayBuffer):
     def remeasure(self) -> None:
         """Φ has changed, so each state is to be measured again before it is used."""
         self._slots["stale"] = True
+        self._lagging = 2  # An env's next steps may start from a value that it measured before.
 
     def add(  # type: ignore[override]
         self,
@@ -121,7 +124,8 @@ class ShapedReplay(ReplayBuffer):
         super().add(obs, next_obs, action, parts.task, done, infos)
         rows = (first + np.arange((self.pos - first) % self.buffer_size or 1)) % self.buffer_size
         slots, self._checked = self._numbers[rows], False
-        self._slots["bonus"][slots], self._slots["stale"][slots] = parts.bonus, False
+        self._slots["bonus"][slots], self._slots["stale"][slots] = parts.bonus, self._lagging > 0
+        self._lagging -= 1
         self._slots["potentials"][slots], self._inputs[slots] = parts.potentials, parts.inputs
         self._slots["won"][slots] = [
             bool(ended and info.get("llmguide", {}).get("success"))
@@ -218,6 +222,10 @@ class ShapedReplay(ReplayBuffer):
     def _update(self, slots: np.ndarray) -> None:
         slots = slots[self._inputs[slots].astype(bool).all(1)]
         if not (self._checked and self.learning):
+            assert self._venv is not None
+            if (revisions := self._venv.env_method("potential_revision")) != self._revisions:
+                self._revisions = revisions
+                self.remeasure()
             known = slots[~self._slots["stale"][slots]]
             step = len(known) // _SPOT_CHECKS + 1 if self.learning else 1
             self._checked = True

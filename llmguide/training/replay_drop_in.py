@@ -14,9 +14,7 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv
 
 from llmguide.core import InputError
-from llmguide.training.discount import ResumedDiscount, RisingDiscount
 from llmguide.training.replay_learner import ReplayLearner
-from llmguide.training.replay_recipes import SAC_START_DISCOUNT
 
 
 class DQN(ReplayLearner, sb3.DQN):
@@ -104,9 +102,6 @@ class SAC(ReplayLearner, sb3.SAC):
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
         _check_actions(env, spaces.Box, "SAC", "llmguide.DQN")
         return super()._recipe(env, given)
-
-    def _default_schedule(self) -> RisingDiscount:
-        return ResumedDiscount(SAC_START_DISCOUNT)
 
     def _value_networks(self) -> Iterable[torch.nn.Module]:
         return (*self.critic.q_networks, *self.critic_target.q_networks)

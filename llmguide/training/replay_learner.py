@@ -14,6 +14,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 from stable_baselines3.her.her_replay_buffer import HerReplayBuffer
@@ -26,10 +27,13 @@ from llmguide.training.replay import Greedy, RewardParts, ShapedReplay, measures
 from llmguide.training.replay_recipes import (
     BUFFER_BYTES,
     BUFFER_STEPS,
+    LEARNING_RATES,
     RECIPES,
     RETURN_STEPS,
     ROLLOUT_STEPS,
+    SHAPED_DISCOUNT,
     STEPS_PER_UPDATE,
+    UNSHAPED_DISCOUNT,
 )
 
 _BATCHES_AVERAGED, _SCALE_SLACK = 500, 2
@@ -65,11 +69,17 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
             if isinstance(part, gym.spaces.Box)
         )
         recipe["buffer_size"] = min(BUFFER_STEPS, BUFFER_BYTES // max(2 * size, 1))
+        recipe["learning_rate"] = LinearSchedule(*LEARNING_RATES, end_fraction=1)
         recipe["policy_kwargs"] = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
         own_draws = "n_steps" in given or given.get("optimize_memory_usage")
         if not own_draws and given.get("_init_setup_model", True):  # A saved one has its own.
             self.return_steps = RETURN_STEPS[self._algo]
         return recipe
+
+    @property
+    def first_discount(self) -> float:
+        """Where the discount starts, unless the user chooses."""
+        return UNSHAPED_DISCOUNT if self._shaped_env is None else SHAPED_DISCOUNT[self._algo]
 
     def _value_networks(self) -> Iterable[torch.nn.Module]:
         """Those that learn, and their targets."""

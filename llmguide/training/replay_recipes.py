@@ -1,6 +1,6 @@
 """The settings that DQN and SAC have here, in place of SB3's defaults."""
 
-_SHARED = {"learning_rate": 1e-3, "learning_starts": 256, "batch_size": 128}
+_SHARED = {"learning_starts": 256, "batch_size": 128}
 RECIPES: dict[str, dict[str, object]] = {
     "dqn": {
         **_SHARED,
@@ -12,9 +12,15 @@ RECIPES: dict[str, dict[str, object]] = {
     "sac": {**_SHARED, "tau": 0.02, "ent_coef": "auto_0.1"},
 }
 
+LEARNING_RATES = 1.5e-3, 1e-4
+"""At the start of a `learn`, and at its end. Under γ the best action is better by so little that
+large steps would keep changing it."""
+
 # One continuous action moves a body too little to be told from the noise in a value network. So
 # SAC's targets sum many steps, and its horizon is never short.
-RETURN_STEPS, SAC_START_DISCOUNT = {"dqn": 4, "sac": 10}, 0.95
+RETURN_STEPS = {"dqn": 4, "sac": 10}
+SHAPED_DISCOUNT, UNSHAPED_DISCOUNT = {"dqn": 0.5, "sac": 0.95}, 0.95
+"""Where the discount starts."""
 
 ROLLOUT_STEPS, STEPS_PER_UPDATE = 32, 4
 """Both count the steps of all envs, so that the number of envs changes no ratio."""

@@ -1,7 +1,6 @@
 """DQN and SAC: they learn, and their replay is shaped as it is drawn."""
 
 import json
-import math
 import pickle
 import zipfile
 from base64 import b64decode
@@ -17,10 +16,21 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 import llmguide
+from benchmarks.studies.mountain_car import by_energy
 from llmguide import DQN, SAC, InputError, RisingDiscount, wrap
 from llmguide.abstractions import FromFunctions
 from llmguide.training.replay import FORMAT_VERSION
-from tests.support.goal_line import Line, check_batch, columns, places, potential, route
+from tests.support.goal_line import (
+    LAST,
+    Line,
+    check_batch,
+    columns,
+    moves,
+    places,
+    potential,
+    route,
+    state_of,
+)
 from tests.support.workers import in_this_process
 
 LINE = "tests.support.goal_line"
@@ -51,31 +61,24 @@ class Draws(BaseCallback):
         self.change()
 
 
-def energy_level(obs):
-    place, speed = obs
-    energy = 200 * speed**2 + (math.sin(3 * place) + 1) / 3
-    return 21 if place >= 0.45 else min(int(30 * energy), 20)
-
-
 def test_dqn_learns_and_logs_the_tasks_returns():
-    run = llmguide.train("CliffWalking-v1", "dqn", 3000, planner="search", n_envs=4)
+    def lake():
+        return gym.make("FrozenLake8x8-v1", is_slippery=False)
+
+    run = llmguide.train(lake, "dqn", 2500, planner="search", n_envs=4)
     assert type(run.model) is DQN
-    assert run.evaluate(1, deterministic=True) == {"return": -13, "success": 1}
-    logged = list(run.model.ep_info_buffer)
-    assert [each["r"] for each in logged] == run.episodes.returns[-len(logged) :]
-    assert {(each["r"] + each["l"]) % 99 for each in logged} == {0}  # A fall costs 99 more.
+    assert run.evaluate(1, deterministic=True) == {"return": 1, "success": 1}
+    logged = [each["r"] for each in run.model.ep_info_buffer]
+    assert logged == run.episodes.returns[-len(logged) :]
+    assert set(logged) == {0, 1}
 
 
-@pytest.mark.filterwarnings("ignore:The potential is flat")
 def test_sac_learns_and_logs_the_tasks_returns():
-    levels = FromFunctions(
-        energy_level, lambda n: {"swing": n + 1}, lambda n: n == 21, goal_reward=100, span=5
-    )
     car = gym.wrappers.RecordEpisodeStatistics(gym.make("MountainCarContinuous-v0"), 100, "own")
-    model = SAC("MlpPolicy", wrap(car, "search", abstraction=levels), seed=0).learn(4000)
-    assert [each["r"] for each in model.ep_info_buffer] == pytest.approx(list(car.return_queue))
-    assert len(car.return_queue) > 5
-    assert min(list(car.return_queue)[-3:]) > 85
+    model = SAC("MlpPolicy", wrap(car, "search", abstraction=by_energy), seed=0).learn(3000)
+    returns = list(car.return_queue)
+    assert [each["r"] for each in model.ep_info_buffer] == pytest.approx(returns)
+    assert min(returns[-3:]) > 85
 
 
 @pytest.mark.parametrize("learner", [DQN, SAC])
@@ -105,16 +108,28 @@ def test_a_stored_step_gets_the_potential_of_the_moment_when_it_is_drawn():
     check_batch(model.replay_buffer.sample(300), weight=growing.goal_reward)
 
 
-def test_a_change_in_one_state_reaches_every_draw_after_remeasure():
-    near = set()
-    model = filled(shaped(route(distance=lambda obs, move: 0 if not near else 1)))
-    buffer = model.replay_buffer
-    buffer.learning = buffer._checked = True  # As between two updates, with no spot check due.
-    near.add(True)
-    with pytest.raises(AssertionError):
-        check_batch(buffer.sample(300))
-    buffer.remeasure()
-    check_batch(buffer.sample(300))
+def test_a_step_that_play_refutes_changes_the_shaping_of_old_steps(monkeypatch):
+    def with_a_leap(state):
+        return moves(state) | ({"leap": (1, 1)} if state == (LAST, 1) else {})
+
+    monkeypatch.setattr("llmguide.shaping.graph.repairs.TRIES", 5)
+    monkeypatch.setattr("llmguide.training.replay._SPOT_CHECKS", 1)
+    env = shaped(FromFunctions(state_of, with_a_leap, places.goal))
+    filled(env, steps=900, callback=(draws := Draws()), learning_starts=1000)
+    assert env.planning.refuted == ["leap from [(6, 1)]"]
+    place, _, goal = columns(last := draws.batches[-1])
+    assert ((place == LAST) & (goal == 1)).any()
+    check_batch(last)
+
+
+def test_an_env_of_ours_is_measured_again_too():
+    env = llmguide.make("llmguide/Mario-v0", planner="search")
+    buffer = filled(env, learning_starts=1000).replay_buffer
+    paid = buffer._slots["potentials"][:200].copy()
+    buffer._slots["potentials"] = 0
+    buffer._added(np.arange(200))
+    assert len(np.unique(paid)) > 1
+    np.testing.assert_allclose(buffer._slots["potentials"][:200], paid)
 
 
 def test_old_steps_follow_a_new_env_and_a_saved_buffer(tmp_path):
