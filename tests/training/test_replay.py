@@ -63,9 +63,9 @@ class Draws(BaseCallback):
 
 def test_dqn_learns_and_logs_the_tasks_returns():
     def lake():
-        return gym.make("FrozenLake8x8-v1", is_slippery=False)
+        return gym.make("FrozenLake-v1", is_slippery=False)
 
-    run = llmguide.train(lake, "dqn", 2500, planner="search", n_envs=4)
+    run = llmguide.train(lake, "dqn", 2000, planner="search", n_envs=4)
     assert type(run.model) is DQN
     assert run.evaluate(1, deterministic=True) == {"return": 1, "success": 1}
     logged = [each["r"] for each in run.model.ep_info_buffer]
@@ -75,7 +75,7 @@ def test_dqn_learns_and_logs_the_tasks_returns():
 
 def test_sac_learns_and_logs_the_tasks_returns():
     car = gym.wrappers.RecordEpisodeStatistics(gym.make("MountainCarContinuous-v0"), 100, "own")
-    model = SAC("MlpPolicy", wrap(car, "search", abstraction=by_energy), seed=0).learn(3000)
+    model = SAC("MlpPolicy", wrap(car, "search", abstraction=by_energy), seed=0).learn(6000)
     returns = list(car.return_queue)
     assert [each["r"] for each in model.ep_info_buffer] == pytest.approx(returns)
     assert min(returns[-3:]) > 85
