@@ -70,8 +70,8 @@ class Flattener:
             raise InputError(f"{inner} has no flat form. Use llmguide.wrap with your own encoder.")
         low, high = flat.low.astype(float), flat.high.astype(float)
         scaled = (high > low) & (high - low < _WIDEST_RANGE) & ((low != 0) | (high != 1))
-        self._middle, self._half = np.zeros_like(low), np.ones_like(low)
-        self._middle[scaled], self._half[scaled] = (
+        self.middle, self.half = np.zeros_like(low), np.ones_like(low)
+        self.middle[scaled], self.half[scaled] = (
             (high[scaled] + s * low[scaled]) / 2 for s in (1, -1)
         )
         self.space = spaces.Box(self._scale(low), self._scale(high))
@@ -82,7 +82,7 @@ class Flattener:
 
     def __call__(self, observation: Any) -> np.ndarray:
         if self._offsets is not None:
-            flat = np.zeros(len(self._half), np.float32)
+            flat = np.zeros(len(self.half), np.float32)
             flat[self._offsets + observation] = 1
             return flat
         flat = self._scale(spaces.flatten(self._inner, observation))
@@ -94,4 +94,4 @@ class Flattener:
         return flat
 
     def _scale(self, values: Any) -> np.ndarray:
-        return ((values - self._middle) / self._half).astype(np.float32)
+        return ((values - self.middle) / self.half).astype(np.float32)

@@ -13,12 +13,18 @@ import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.her.her_replay_buffer import HerReplayBuffer
+from stable_baselines3.sac.policies import SACPolicy
 
+from llmguide.envs.flat import Flattener
 from llmguide.shaping.goal_envs import check_goal_env
 from llmguide.training.guided import GuidedLearner
 from llmguide.training.hindsight import ShapedHindsight
@@ -95,6 +101,9 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
     def _prepare_new_policy(self) -> None:
         for weights in self._value_heads():  # Random values would drown the shaping.
             torch.nn.init.zeros_(weights)
+        space = self.observation_space
+        if isinstance(space, gym.spaces.Box) and self._vec_normalize_env is None:
+            _fit_first_layers(self.policy, space)
 
     def _setup_model(self) -> None:
         if self.hindsight and self.replay_buffer_class is None and self.env is not None:
@@ -225,6 +234,23 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
     def _rescale(self, factor: float) -> None:
         for weights in self._value_heads():
             weights.data.mul_(factor)
+
+
+def _fit_first_layers(policy: BasePolicy, space: gym.spaces.Box) -> None:
+    """Start as if the observations were scaled as `llmguide.make` scales them.
+
+    An input with a narrow range, such as MountainCar's speed, would otherwise long go unseen.
+    """
+    plain = type(policy) in (DQNPolicy, SACPolicy) and not is_image_space(space)
+    if not (plain and policy.features_extractor_class is FlattenExtractor):
+        return
+    flat = Flattener(space)
+    middle, half = (torch.tensor(each, device=policy.device) for each in (flat.middle, flat.half))
+    for network in policy.modules():
+        first = next(network.children(), None) if isinstance(network, torch.nn.Sequential) else None
+        if isinstance(first, torch.nn.Linear):  # A critic's has the action after the observation.
+            first.weight.data[:, : len(half)] /= half.float()
+            first.bias.data -= first.weight.data[:, : len(half)] @ middle.float()
 
 
 def _end_episodes(buffer: ShapedReplay) -> None:

@@ -37,7 +37,7 @@ def test_it_learns_and_logs_the_tasks_returns():
         goal_reward=0,
         step_reward=-1,
     )
-    run = llmguide.train(bits, "dqn", 2500, planner="search", abstraction=wrong, her=True, n_envs=1)
+    run = llmguide.train(bits, "dqn", 2000, planner="search", abstraction=wrong, her=True, n_envs=1)
     assert run.evaluate(30, deterministic=True)["success"] >= 0.9
     logged = list(run.model.ep_info_buffer)
     won = run.episodes.successes[-len(logged) :]

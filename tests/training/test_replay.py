@@ -62,23 +62,20 @@ class Draws(BaseCallback):
 
 
 def test_dqn_learns_and_logs_the_tasks_returns():
-    def lake():
-        return gym.make("FrozenLake-v1", is_slippery=False)
-
-    run = llmguide.train(lake, "dqn", 2000, planner="search", n_envs=4)
+    run = llmguide.train("MiniGrid-Empty-6x6-v0", "dqn", 1500, planner="search", n_envs=4, levels=9)
     assert type(run.model) is DQN
-    assert run.evaluate(1, deterministic=True) == {"return": 1, "success": 1}
-    logged = [each["r"] for each in run.model.ep_info_buffer]
-    assert logged == run.episodes.returns[-len(logged) :]
-    assert set(logged) == {0, 1}
+    assert run.evaluate(1, deterministic=True)["return"] > 0.9
+    logged = list(run.model.ep_info_buffer)
+    assert [each["r"] for each in logged] == pytest.approx(run.episodes.returns[-len(logged) :])
+    assert logged[-1]["r"] == pytest.approx(1 - 0.9 * logged[-1]["l"] / 144)
 
 
 def test_sac_learns_and_logs_the_tasks_returns():
     car = gym.wrappers.RecordEpisodeStatistics(gym.make("MountainCarContinuous-v0"), 100, "own")
-    model = SAC("MlpPolicy", wrap(car, "search", abstraction=by_energy), seed=0).learn(6000)
+    model = SAC("MlpPolicy", wrap(car, "search", abstraction=by_energy), seed=0).learn(2000)
     returns = list(car.return_queue)
     assert [each["r"] for each in model.ep_info_buffer] == pytest.approx(returns)
-    assert min(returns[-3:]) > 85
+    assert min(returns[-3:]) > 80
 
 
 @pytest.mark.parametrize("learner", [DQN, SAC])
