@@ -35,6 +35,7 @@ nav:
       - Guide your SB3 script: sb3.md
       - Guide your own training loop: other-loops.md
       - Train: training.md
+      - DQN, SAC and hindsight replay: replay.md
       - Memory and action masks: memory-and-masks.md
       - Guide your own env: own-env.md
       - Wrappers and spaces: wrappers.md

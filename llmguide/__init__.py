@@ -1,4 +1,4 @@
-"""A language model's checked plan as reward shaping for PPO and A2C."""
+"""A language model's checked plan as reward shaping for SB3's learners."""
 
 from __future__ import annotations
 

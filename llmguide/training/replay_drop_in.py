@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from llmguide.core import InputError
 from llmguide.training.replay_learner import ReplayLearner
+from llmguide.training.replay_recipes import GAP_WIDENING
 
 
 class DQN(ReplayLearner, sb3.DQN):
@@ -47,9 +48,11 @@ class DQN(ReplayLearner, sb3.DQN):
 
         Shaped values lie near 0, so the upward bias of SB3's maximum soon makes going on look
         better than winning. Its Huber loss would play down rare outcomes, once rewards are scaled.
+        As the discount rises, a wasted step comes to cost less than the network's error. So the
+        gap to the best action is widened, which keeps that action (Bellemare et al., 2016).
         """
         self._update_learning_rate(optimiser := self.policy.optimizer)
-        losses = []
+        losses, widening = [], GAP_WIDENING * (self.discount_risen or 0)
         for _ in range(count):
             self.policy.set_training_mode(False)
             with torch.no_grad():
@@ -57,8 +60,10 @@ class DQN(ReplayLearner, sb3.DQN):
                 best = self.q_net(batch.next_observations).argmax(1, keepdim=True)
                 ahead = self.q_net_target(batch.next_observations).gather(1, best)
                 target = batch.rewards + (1 - batch.dones) * batch.discounts * ahead
+                now, taken = self.q_net_target(batch.observations), batch.actions.long()
+                target -= widening * (now.amax(1, keepdim=True) - now.gather(1, taken))
             self.policy.set_training_mode(True)
-            values = self.q_net(batch.observations).gather(1, batch.actions.long())
+            values = self.q_net(batch.observations).gather(1, taken)
             loss = 0.5 * torch.nn.functional.mse_loss(values, target.to(values.dtype))
             optimiser.zero_grad()
             loss.backward()

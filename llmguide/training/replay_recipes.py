@@ -22,6 +22,9 @@ RETURN_STEPS = {"dqn": 4, "sac": 10}
 SHAPED_DISCOUNT, UNSHAPED_DISCOUNT = {"dqn": 0.5, "sac": 0.95}, 0.95
 """Where the discount starts."""
 
+GAP_WIDENING = 0.9
+"""Once the discount has risen, DQN takes this share of an action's disadvantage off its target."""
+
 ROLLOUT_STEPS, STEPS_PER_UPDATE = 32, 4
 """Both count the steps of all envs, so that the number of envs changes no ratio."""
 

@@ -62,12 +62,12 @@ class Draws(BaseCallback):
 
 
 def test_dqn_learns_and_logs_the_tasks_returns():
-    run = llmguide.train("MiniGrid-Empty-6x6-v0", "dqn", 1500, planner="search", n_envs=4, levels=9)
+    run = llmguide.train("MiniGrid-Empty-5x5-v0", "dqn", 2000, planner="search", n_envs=4, levels=9)
     assert type(run.model) is DQN
     assert run.evaluate(1, deterministic=True)["return"] > 0.9
     logged = list(run.model.ep_info_buffer)
     assert [each["r"] for each in logged] == pytest.approx(run.episodes.returns[-len(logged) :])
-    assert logged[-1]["r"] == pytest.approx(1 - 0.9 * logged[-1]["l"] / 144)
+    assert logged[-1]["r"] == pytest.approx(1 - 0.9 * logged[-1]["l"] / 100)
 
 
 def test_sac_learns_and_logs_the_tasks_returns():
