@@ -47,7 +47,7 @@ class Recall:
     def __init__(self, abstraction: Abstraction | None, options: ShapingOptions) -> None:
         self._abstraction: Any = abstraction
         self._options = options
-        self._able = hasattr(abstraction, "detached") and self._abstraction.detached() is not None
+        self._able = getattr(abstraction, "detached", lambda: None)() is not None
         self._keeping = False
         self._episode: bytes | None = None
         self._plans: dict[str, Plan | None] = {}
@@ -157,7 +157,8 @@ class Recall:
     def _planned(
         self, reader: Abstraction, problem: Problem, plan: Plan | None, options: ShapingOptions
     ) -> Potential | None:
-        return plan and family_named(reader.family).potential(reader, problem, plan, options)
+        family = family_named(reader.family)
+        return None if plan is None else family.potential(reader, problem, plan, options)
 
     def _plan_for(self, problem: Problem) -> Plan | None:
         if problem.fingerprint not in self._plans:

@@ -26,11 +26,11 @@ class CheckedLearner(BaseAlgorithm):
 
     def _setup_model(self) -> None:
         check_images(self.observation_space, self.policy_class, self.policy_kwargs)
-        super()._setup_model()
+        super()._setup_model()  # type: ignore[safe-super]
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
         try:
-            whole = super().collect_rollouts(*args, **kwargs)
+            whole = super().collect_rollouts(*args, **kwargs)  # type: ignore[misc]
         except ValueError:  # torch's distributions raise it on a NaN.
             seen = self._last_obs
             self._check("an observation", seen.values() if isinstance(seen, dict) else [seen])
@@ -40,7 +40,7 @@ class CheckedLearner(BaseAlgorithm):
         return whole
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
-        super().learn(*args, **kwargs)
+        super().learn(*args, **kwargs)  # type: ignore[safe-super]
         if not all(weights.isfinite().all() for weights in self.policy.parameters()):
             raise LLMGuideError(
                 f"The policy's weights became NaN by step {self.num_timesteps:,}. Check that the "

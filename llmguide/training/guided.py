@@ -23,6 +23,7 @@ from llmguide.training.paying import taken_over
 class GuidedLearner(CheckedLearner):
     """It comes before an SB3 class among the bases. A subclass gives `_recipe`."""
 
+    gamma: float
     discount_risen: float | None = None
     """The share of the rise that is done. It is None in a model that another class saved."""
     _shaped_env: VecEnv | None = None

@@ -111,7 +111,7 @@ class ShapedReplay(ReplayBuffer):
         self._slots["stale"] = True
         self._lagging = 2  # An env's next steps may start from a value that it measured before.
 
-    def add(  # type: ignore[override]
+    def add(
         self,
         obs: Any,
         next_obs: Any,

@@ -127,9 +127,9 @@ class ReplayLearner(GuidedLearner, OffPolicyAlgorithm):
         super().set_env(env, force_reset)
         if self.hindsight and not isinstance(self.replay_buffer, HerReplayBuffer):
             kind, arguments = self.replay_buffer_class, self.replay_buffer_kwargs = self.hindsight
-            spaces = self.observation_space, self.action_space
+            sizes = self.buffer_size, self.observation_space, self.action_space
             where = {"env": self.env, "device": self.device, "n_envs": self.n_envs}
-            self.replay_buffer = kind(self.buffer_size, *spaces, **where, **arguments)  # type: ignore[arg-type,assignment]
+            self.replay_buffer = cast(Any, kind)(*sizes, **where, **arguments)
         self._shape_buffer()
 
     def load_replay_buffer(self, *args: Any, **kwargs: Any) -> None:

@@ -77,7 +77,7 @@ class VectorAlgorithm(Algorithm):
     """
 
     options: ClassVar[type[LearnerOptions]] = LearnerOptions
-    env_options = TrainingEnvOptions
+    env_options: ClassVar[type[TrainingEnvOptions]] = TrainingEnvOptions
     takes_role = True
     packages: ClassVar[tuple[str, ...]] = (
         "llmguide",
