@@ -7,13 +7,15 @@ from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.training.best_policy import BestPolicy
+from llmguide.training.discount import last_values
+from llmguide.training.networks import is_small, scale_values
 from llmguide.training.paying import signal
 from llmguide.training.stalls import Stalls
+from llmguide.training.strength import Strength
 
 GREEDY_DISCOUNT = 0.1
 """Where Φ is dense, the first lesson is to climb it, and that needs next to no horizon."""
@@ -26,6 +28,7 @@ LEAST_RATE = 0.02
 BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
 """An episode that has stalled for this many times the patience counts as a failure at once."""
+_AT_FIRST = {"steps": 0, "earned": 0, "mean_square": 0, "falls": 0, "restored": 0, "strength": 1}
 
 
 class Update(NamedTuple):
@@ -59,16 +62,14 @@ class Adaptation(BaseCallback):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self._state = model.adapted = {
-            **{"steps": 0.0, "earned": 0.0, "mean_square": 0.0, "falls": 0},
-            **model.adapted,
-        }
+        self._state = model.adapted = {**_AT_FIRST, **model.adapted}
         self._stalls, self._best = Stalls(model.n_envs), BestPolicy(model.policy)
         self._successes: deque[bool] = deque(maxlen=32)
         self._returns, self._discounts = np.zeros(model.n_envs), np.ones(model.n_envs)
         self._given_up, self._success_known = np.zeros(model.n_envs, bool), False
-        self._small = _is_small(model.policy)
-        self._seen: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._small, self._strength = is_small(model.policy), Strength(model.n_envs, model.gamma)
+        self._totals: np.ndarray | None = None
+        self._seen: list[tuple[np.ndarray, ...]] = []
         self._weights: np.ndarray | None = None
 
     def _on_training_start(self) -> None:
@@ -79,8 +80,14 @@ class Adaptation(BaseCallback):
 
     def _on_step(self) -> bool:
         infos, dones = self.locals["infos"], self.locals["dones"]
-        rewards = signal(infos, "task_reward")
-        self._seen.append((signal(infos, "potential"), rewards, dones.copy()))
+        potentials, totals = signal(infos, "potential"), signal(infos, "task_return")
+        # An outer wrapper may repeat actions, so the step's reward is told from the return.
+        rewards = signal(infos, "task_reward") if self._totals is None else totals - self._totals
+        self._totals = totals * ~dones
+        self._seen.append((potentials, rewards, dones.copy(), self.locals["rewards"] - rewards))
+        paid = (rewards > 0).nonzero()[0].tolist()
+        won = [env for env in paid if infos[env]["llmguide"]["success"]]
+        self._strength.watch(potentials, rewards, dones, won)
         self._returns += self._discounts * rewards
         self._discounts *= self.model.gamma
         for env in dones.nonzero()[0].tolist():
@@ -94,7 +101,7 @@ class Adaptation(BaseCallback):
         return True
 
     def _on_rollout_end(self) -> None:
-        potentials, rewards, dones = map(np.array, zip(*self._seen, strict=True))
+        potentials, rewards, dones, self._shaping = map(np.array, zip(*self._seen, strict=True))
         self._weights = weights = self._stalls.weigh(potentials, rewards, dones)
         state, success = self._state, sum(self._successes) / 32
         state["steps"] += float(weights.sum())
@@ -122,6 +129,7 @@ class Adaptation(BaseCallback):
         if (weights := self._weights) is None:
             return None
         model, state, buffer = self.model, self._state, self.model.rollout_buffer
+        self._rescale_shaping()
         returns = buffer.returns.astype(float).reshape(weights.shape)
         square = float(np.average(returns**2, weights=weights))
         state["mean_square"] = 0.95 * (state["mean_square"] or square) + 0.05 * square
@@ -136,30 +144,31 @@ class Adaptation(BaseCallback):
             epochs=1 + (self._small and state["steps"] < EXTRA_EPOCH_STEPS),
             exploration=0 if isinstance(model.action_space, spaces.Box) else BARRIER * caution**2,
             value_scale=math.sqrt(state["mean_square"]) or 1.0,
-            softening=self._stalls.density * max(1 - horizon, 0) ** 2,
+            softening=self._stalls.density * max(1 - horizon, 0) ** 3,
         )
+
+    def _rescale_shaping(self) -> None:
+        buffer, strength = self.model.rollout_buffer, self._state["strength"]
+        if strength != 1:
+            ahead = last_values(buffer)
+            buffer.rewards += (strength - 1) * self._shaping
+            buffer.compute_returns_and_advantage(ahead, self._seen[-1][2])
 
     def after_update(self) -> None:
         """After a fall, the discount steps back if it still can, and else the updates shrink."""
         model, state, self._weights = self.model, self._state, None
+        if (change := self._strength.factor(state["strength"]) / state["strength"]) != 1:
+            state["strength"], state["mean_square"] = state["strength"] * change, 0.0
+            scale_values(model.policy, min(change, 1))
         last = model._total_timesteps - model.num_timesteps < model.n_steps * model.n_envs
         block = min(BLOCK_SHARE * (model._total_timesteps - self._first_step), LONGEST_BLOCK)
         if self._best.review(model.num_timesteps, block, last):
             state["falls"] += model.discount_risen == 1 or state["earned"] == 0
             state["earned"] /= 2
-            state["restored"] = state.get("restored", 0) + 1
-        self.logger.record("train/restored", state.get("restored", 0))
+            state["restored"] += 1
+        self.logger.record("train/restored", state["restored"])
+        self.logger.record("train/shaping_strength", state["strength"])
 
 
 def _gap(discount: float) -> float:
     return max(1 - discount, 1e-4)
-
-
-def _is_small(policy: torch.nn.Module) -> bool:
-    """Only a narrow MLP bears the first, hasty updates."""
-    layers = [each for each in policy.modules() if list(each.parameters(recurse=False))]
-    return all(
-        each is policy
-        or (isinstance(each, torch.nn.Linear) and each.out_features <= WIDEST_SMALL_LAYER)
-        for each in layers
-    )

@@ -15,6 +15,7 @@ from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
 
 from llmguide.training.adaptation import Update
+from llmguide.training.networks import scale_values
 from llmguide.training.stalls import in_proportion
 
 _MASKED = -1e7  # sb3-contrib gives an illegal action the logit −1e8.
@@ -89,16 +90,14 @@ def _with_barrier(policy: Any) -> Any:
 @contextmanager
 def _values_in_units(model: Any, unit: float) -> Iterator[None]:
     """PopArt (van Hasselt et al., 2016): the value head and its targets are divided by `unit`."""
-    head, buffer = model.policy.value_net, model.rollout_buffer
+    buffer = model.rollout_buffer
 
-    @torch.no_grad()
     def scale(factor: float) -> None:
-        for weights in head.parameters():
-            weights *= factor
+        scale_values(model.policy, factor)
         buffer.returns *= factor
         buffer.values *= factor
 
-    if not isinstance(head, torch.nn.Linear):
+    if not isinstance(model.policy.value_net, torch.nn.Linear):
         yield
         return
     scale(1 / unit)

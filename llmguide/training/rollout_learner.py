@@ -16,6 +16,7 @@ from llmguide.env_options import N_ENVS
 from llmguide.training.adaptation import Adaptation
 from llmguide.training.adapted_update import applied
 from llmguide.training.guided import GuidedLearner, as_callbacks
+from llmguide.training.networks import checksum, spread_first_layers
 from llmguide.training.paying import adds_potential
 from llmguide.training.recipes import AUTO, RECIPES, RESTING
 
@@ -31,6 +32,7 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
     adapted: Mapping[str, float] = {}
     """These three are plain values, so SB3 saves them. A model that lacks them adapts nothing."""
     _adaptation: Adaptation | None = None
+    _new_checksum: float | None = None
 
     def __init__(self, *args: Any, adapt: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -54,6 +56,7 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
 
     def _prepare_new_policy(self) -> None:
         torch.nn.init.zeros_(self.policy.value_net.weight)  # Random values would drown the shaping.
+        self._new_checksum = checksum(self.policy)
 
     def _setup_model(self) -> None:
         # A checkpoint of method 1 holds the discount of its moment as `gamma`, and γ beside it.
@@ -65,6 +68,8 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
     def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
         self._adaptation = None
         if self.adapt and self.env is not None and adds_potential(self.env, self.gamma):
+            if self._new_checksum == checksum(self.policy):  # No one has trained or set it.
+                spread_first_layers(self.policy, self._last_obs)
             self._adaptation = Adaptation(self)
             callback = [self._adaptation, *as_callbacks(callback)]
         return super()._init_callback(callback, progress_bar)

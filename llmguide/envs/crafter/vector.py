@@ -154,7 +154,7 @@ def _game_info(slot: tuple[Any, ...], goal: str | None) -> dict[str, Any]:
 
 
 class _Infos(LazyInfos):
-    fields: ClassVar = {"task_reward": "reward", "potential": "potential"}
+    fields: ClassVar = {"task_reward": "reward", "task_return": "total", "potential": "potential"}
 
     def __init__(self, slots: np.ndarray, goal: str | None, started: float) -> None:
         super().__init__(slots)

@@ -17,7 +17,15 @@ _OUTCOMES = (Outcome(False, FROM_MISSION), Outcome(True, FROM_MISSION))
 
 
 class GridInfos(LazyInfos):
-    fields: ClassVar = {"task_reward": "task_reward", "potential": "potential"}
+    fields: ClassVar = {
+        "task_reward": "task_reward",
+        "task_return": "task_reward",
+        "potential": "potential",
+    }
+        "task_reward": "task_reward",
+        "task_return": "task_reward",
+        "potential": "potential",
+    }
 
     def __init__(self, slots: np.ndarray, pool: LevelPool, slips: bool, started: float) -> None:
         super().__init__(slots)

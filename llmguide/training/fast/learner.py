@@ -30,6 +30,8 @@ from llmguide.training.fast.shared_tensors import (
 from llmguide.training.fast.torch_engine import TorchEngine, is_plain_actor_critic
 from llmguide.training.stepping import steps_by_arrays
 
+_READ = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete)
+
 
 class FastLearner(OnPolicyAlgorithm):
     """The base of `llmguide.PPO` and `llmguide.A2C`, which say what an update is."""
@@ -56,7 +58,8 @@ class FastLearner(OnPolicyAlgorithm):
             return "stock"
         if is_plain_mlp(self.policy):
             return "compiled"
-        return "torch" if is_plain_actor_critic(self.policy) else "stock"
+        boxed = isinstance(self.observation_space, spaces.Box)
+        return "torch" if boxed and is_plain_actor_critic(self.policy) else "stock"
 
     @property
     def cuda_graphs(self) -> dict[str, Any]:
@@ -75,7 +78,7 @@ class FastLearner(OnPolicyAlgorithm):
         super()._setup_model()
         if (
             self.rollout_buffer_class is RolloutBuffer
-            and isinstance(self.observation_space, spaces.Box)
+            and isinstance(self.observation_space, _READ)
             and isinstance(self.action_space, spaces.Discrete)
         ):
             self.rollout_buffer = LeanBuffer(

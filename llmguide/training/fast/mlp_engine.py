@@ -14,9 +14,10 @@ from torch import nn
 
 from llmguide.training.fast import mlp_kernels
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
+from llmguide.training.fast.inputs import Inputs
 from llmguide.training.fast.optimisers import descend
 from llmguide.training.fast.shared_tensors import SharedTensors
-from llmguide.training.fast.sparse import SparseRows
+from llmguide.training.fast.sparse import Rows, SparseRows
 
 _CACHE_LINE = 16  # In float32 values.
 
@@ -89,7 +90,7 @@ class MlpEngine:
         self._net = mlp_kernels.Network(self._memory[0], actor, critic, relu)
         self._n_envs, inputs = n_envs, towers[0][0].in_features
         self._rollout = SparseRows(n_steps * n_envs, inputs)
-        self._others = SparseRows(n_envs, inputs)
+        self._others, self._inputs = SparseRows(n_envs, inputs), Inputs(policy.observation_space)
         moments = [moment for tower in towers for moment in homes[tower[0].weight][1:]]
         self._train_inputs(torch.cat(moments).any(0).numpy())
 
@@ -105,7 +106,7 @@ class MlpEngine:
         self, step: int, obs: np.ndarray, draws: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         n = self._n_envs
-        rows = self._rollout.write(step * n, obs)
+        rows = self._rollout.write(step * n, self._inputs.of(obs))
         if self.shared.hooks.on_forward():  # Added within this rollout.
             return self.shared.hooks.choices(obs)
         actions = np.empty(n, np.int64)
@@ -119,18 +120,21 @@ class MlpEngine:
         if len(obs) >= len(self._others.starts):
             self._others = SparseRows(len(obs), self._others.width)
         actions, log_probs = np.empty(len(obs), np.int64), np.empty(len(obs), np.float32)
-        mlp_kernels.sample(self._net, self._others.write(0, obs), 0, draws, actions, log_probs)
+        mlp_kernels.sample(self._net, self._write_others(obs), 0, draws, actions, log_probs)
         return actions
 
     def values(self, obs: np.ndarray) -> np.ndarray:
         if self.shared.hooks.on_forward():
             return self.shared.hooks.values(obs)
         values = np.empty(len(obs), np.float32)
-        mlp_kernels.evaluate(self._net, self._others.write(0, obs), 0, values)
+        mlp_kernels.evaluate(self._net, self._write_others(obs), 0, values)
         return values
 
     def observations(self, steps: int) -> np.ndarray:
-        return self._rollout.dense(steps * self._n_envs)
+        return self._inputs.back(self._rollout.dense(steps * self._n_envs))
+
+    def _write_others(self, obs: np.ndarray) -> Rows:
+        return self._others.write(0, self._inputs.of(obs))
 
     def update(
         self,

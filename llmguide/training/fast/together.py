@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
@@ -172,7 +173,8 @@ def _check(models: Sequence[FastLearner]) -> None:
     for i, model in enumerate(models):
         if not isinstance(model, FastLearner):
             raise InputError(f"Model {i} is not an llmguide.PPO or an llmguide.A2C.")
-        if model.path == "stock" or not is_plain_actor_critic(model.policy):
+        boxed = isinstance(model.observation_space, spaces.Box)
+        if model.path == "stock" or not (boxed and is_plain_actor_critic(model.policy)):
             raise InputError(
                 f"Model {i} has a space, policy, optimiser or hook that only stock SB3 can train, "
                 "so it cannot be stacked. Call its own `learn`."
