@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 LEAST_EPISODES = 20
-LEAST_FALL = 0.08
-"""As a share of the range of the scores."""
-SURE, LIKELY = 4.0, 2.5
-"""Standard errors. The test is made often during a run, and only once at its end."""
+COLLAPSE, SURE = 1 / 3, 4.0
+"""During a run, a fall counts from this share of what was gained, and so many standard errors.
+Smaller dips are a part of learning."""
+LEAST_FALL, LIKELY = 0.06, 2.5
+"""The same at the run's end, where the share is of the range of all scores."""
 
 Weights = dict[str, torch.Tensor]
 
@@ -49,7 +50,7 @@ class BestPolicy:
         if not (whole or last):
             return False
         best, episodes = self._best, np.array(self._episodes).reshape(-1, 2)
-        if best is not None and self._fell(episodes, best.episodes, LIKELY if last else SURE):
+        if best is not None and self._fell(episodes, best.episodes, last):
             self._policy.load_state_dict(best.weights)
             self._episodes, self._between, self._in_block, self._block_start = [], None, 0, step
             return True
@@ -62,14 +63,16 @@ class BestPolicy:
             self._in_block, self._block_start = 0, step
         return False
 
-    def _fell(self, recent: np.ndarray, best: np.ndarray, errors: float) -> bool:
+    def _fell(self, recent: np.ndarray, best: np.ndarray, at_end: bool) -> bool:
         """A policy that earns more of the discounted return has not fallen, whatever its score."""
-        count = len(recent)
+        count, errors = len(recent), LIKELY if at_end else SURE
+        least = LEAST_FALL * (self._highest - self._lowest)
+        if not at_end:
+            least = max(least, COLLAPSE * (best[:, 0].mean() - self._lowest))
         while count >= LEAST_EPISODES // 2:
             last, count = recent[-count:], count // 2
             fall = best.mean(0) - last.mean(0)
             error = np.vstack([best, last]).std(0) * np.sqrt(1 / len(best) + 1 / len(last))
-            least = max(errors * error[0], LEAST_FALL * (self._highest - self._lowest))
-            if fall[0] > least and fall[1] >= -2 * error[1]:
+            if fall[0] > max(least, errors * error[0]) and fall[1] >= -2 * error[1]:
                 return True
         return False

@@ -10,6 +10,7 @@ from typing import Any, cast
 from llmguide.core import CheckedPlan, Estimating, Problem, State, Violation
 from llmguide.planners.best_first import cheapest, cost_function
 from llmguide.shaping.graph.paths import MAX_PLANS, REJOIN_NODES, PathsToGoal
+from llmguide.shaping.graph.tasks import edges
 
 TRIES = 300
 """Random play needs about 50 to walk to a cell, and more where it must also pick an action."""
@@ -22,7 +23,7 @@ class Repairs:
     """What the envs of one run have learnt of their abstraction.
 
     An env step counts as 1/d² of a try at the plan's next step, if that is d actions away. A step
-    is *refuted* after `TRIES` with no progress from its state, and cleared if it ever works.
+    is *refuted* after `TRIES` in which it never works, and cleared if it ever works.
 
     Args:
         listed: Where the refuted steps are kept in words, for the run's record.
@@ -48,7 +49,9 @@ class Repairs:
         if way.step is None or len(self._tries) > MOST_WATCHED:
             return
         key = place, way.step
-        if won or (after is not None and paths[after].total < way.total):
+        if self._tries[key] < 0:
+            return
+        if won or (after not in (None, state) and _by_its_step(paths, state, after)):
             self._tries[key] = -float("inf")
         self._tries[key] += 1 / max(actions_left, 1) ** 2
         if self._tries[key] >= TRIES and self.changes < MOST_REFUTED:
@@ -89,6 +92,12 @@ class Repairs:
 def _place(problem: Problem, state: State) -> _Place:
     """Problems with one graph mean the same by a state."""
     return getattr(getattr(problem, "graph", None), "moves", problem), state
+
+
+def _by_its_step(paths: PathsToGoal, state: State, after: State) -> bool:
+    """The env may do more than the abstraction says, so any progress counts but another move's."""
+    moves = [edge.step for edge in edges(paths.original, state) if edge.after == after]
+    return paths[state].step in moves if moves else paths[after].total < paths[state].total
 
 
 def _repaired(problem: Problem, plan: CheckedPlan) -> CheckedPlan | None:

@@ -22,10 +22,6 @@ class GridInfos(LazyInfos):
         "task_return": "task_reward",
         "potential": "potential",
     }
-        "task_reward": "task_reward",
-        "task_return": "task_reward",
-        "potential": "potential",
-    }
 
     def __init__(self, slots: np.ndarray, pool: LevelPool, slips: bool, started: float) -> None:
         super().__init__(slots)
