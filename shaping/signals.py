@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 from llmguide.success import Outcome
@@ -55,3 +56,12 @@ class InfoLoggingTaskReturn(dict[str, Any]):
 
     def copy(self) -> InfoLoggingTaskReturn:
         return InfoLoggingTaskReturn(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> InfoLoggingTaskReturn:
+        """SB3 copies every step's `info`. The signals cannot change, so theirs can be shallow."""
+        return InfoLoggingTaskReturn(
+            {
+                key: dict(value) if key == "llmguide" else deepcopy(value, memo)
+                for key, value in self.items()
+            }
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from llmguide.abstractions.jit import kernel
 
+HOPE = 1.0
 LEAST_PATIENCE = 30
 DENSE_SHARE = 0.03
 """A potential that rises on this share of the steps is dense. Random play gives about 0.15."""
@@ -32,6 +33,7 @@ class Stalls:
         self._highest, self._last = np.full(n_envs, -np.inf), np.full(n_envs, np.inf)
         self._ended: deque[float] = deque(maxlen=200)
         self._rises = self._weight = 0.0
+        self._overcome: deque[bool] = deque(maxlen=64)
 
     def weigh(self, potentials: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
         """Each step's weight, min(1, (patience / age)²). All have the shape (steps, envs)."""
@@ -41,7 +43,10 @@ class Stalls:
         if self._ended:
             usual = sorted(self._ended)[int(0.9 * len(self._ended))]
             self.patience = max(LEAST_PATIENCE, 2 * usual)
-        weights = np.minimum(self.patience / (ages + 1), 1) ** 2
+        over = (ages >= self.patience) & (dones | (ended > 0))
+        self._overcome.extend(((ended > 0) | (rewards > 0))[over].tolist())
+        self.hope = sum(self._overcome) / 64
+        weights = np.clip(self.patience / (ages + 1), min(self.hope * HOPE, 1), 1) ** 2
         kept = np.exp(-weights.sum() / 5000)
         self._rises = kept * self._rises + (weights * rose).sum()
         self._weight = kept * self._weight + weights.sum()
