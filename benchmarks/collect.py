@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
+import tomllib
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from benchmarks.common import RESULTS, STUDIES, print_table
 from llmguide.studies.summary import Summary
 from llmguide.studies.tables import learners_table, results_table, roles_table, scores_table
 from llmguide.training.episodes import score_of
+from llmguide.training.spec import METHOD
 
 
 def brief(run: dict[str, Any]) -> dict[str, Any]:
@@ -33,17 +36,20 @@ def brief(run: dict[str, Any]) -> dict[str, Any]:
     return row | {"seconds": round(run["seconds"], 1)}
 
 
-def keep(name: str, summary: Summary) -> None:
-    rows = []
+def keep(name: str, summary: Summary, only_some: bool) -> None:
+    """The stored runs of other arms stay. A run with no `method` is from before method 3."""
+    path, rows = RESULTS / "studies" / f"{name}.jsonl", []
+    if only_some and path.exists():
+        arms = {group.arm for group in summary.groups.values()}
+        stored = map(json.loads, path.read_text().splitlines()[1:])
+        rows = [row for row in stored if row["arm"] not in arms]
     for group in summary.groups.values():
+        place = {"env": group.env, "algo": group.algo, "arm": group.arm}
         for seed, run in group.runs.items():
-            rows.append(
-                {"env": group.env, "algo": group.algo, "arm": group.arm, "seed": seed, **brief(run)}
-            )
+            rows.append({**place, "seed": seed, "method": METHOD, **brief(run)})
     header = {"version": 1, "machine": run["hardware"], "packages": run["versions"]}
-    lines = (json.dumps(row, separators=(",", ":")) + "\n" for row in (header, *rows))
-    (RESULTS / "studies").mkdir(exist_ok=True)
-    (RESULTS / "studies" / f"{name}.jsonl").write_text("".join(lines))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(r, separators=(",", ":")) + "\n" for r in (header, *rows)))
 
 
 def main() -> None:
@@ -53,11 +59,15 @@ def main() -> None:
     )
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("out"))
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--arms", nargs="+", help="run only these")
     arguments = parser.parse_args()
     for name in arguments.studies:
-        source, out = STUDIES / f"{name}.toml", arguments.out / name
-        summary = llmguide.study(source, out, workers=arguments.workers, progress=True)
-        keep(name, summary)
+        spec = tomllib.loads((STUDIES / f"{name}.toml").read_text())
+        out = arguments.out.absolute() / name
+        spec["arms"] = {arm: spec["arms"][arm] for arm in arguments.arms or spec["arms"]}
+        with chdir(STUDIES):
+            summary = llmguide.study(spec, out, workers=arguments.workers, progress=True)
+        keep(name, summary, only_some=bool(arguments.arms))
         shown = [table(summary) for table in (results_table, scores_table, roles_table)]
         for header, *rows in (*shown, *(learners_table(summary, m) for m in summary.metrics)):
             if rows:

@@ -15,6 +15,14 @@ RESULTS = Path(__file__).with_name("results")
 STUDIES = Path(__file__).with_name("studies")
 _PACKAGES = ("minigrid", "stable-baselines3", "torch", "numba", "transformers")
 
+_SHARED = {"learning_rate": 1e-3, "gae_lambda": 0.7, "ent_coef": 0.05, "normalize_advantage": True}
+FIXED: dict[str, dict[str, Any]] = {
+    "ppo": {**_SHARED, "n_steps": 32, "batch_size": 128, "n_epochs": 4},
+    "a2c": {**_SHARED, "n_steps": 8},
+}
+"""Settings that do not adapt, so that SB3's own classes take them. Tuning starts from them."""
+SB3_CLIP = {"clip_range": 0.2}
+
 
 class Results:
     """A JSON Lines file: a header, then one line for each finished measurement."""

@@ -15,10 +15,9 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import llmguide
-from benchmarks.common import RESULTS, Results, print_table
+from benchmarks.common import FIXED, RESULTS, Results, print_table
 from llmguide.roles import Judge
 from llmguide.roles.tasks import Deal, LavaRoom, MatrixGame, Ultimatum
-from llmguide.training.recipes import RECIPES
 
 TASKS: dict[str, Callable[[], Any]] = {
     f"{task.__name__}, {objective}": partial(task, objective)
@@ -95,7 +94,7 @@ def regression(cases: Cases, examples: dict[str, bool]) -> Callable[[str], bool]
 def agent_success(build: Callable[[], Any], judge: Judge, seed: int) -> float:
     """PPO learns from the judge alone, and is scored by the true objective."""
     made = partial(llmguide.make, build, planner=None)
-    steps, settings = 6000, {**RECIPES["ppo"], "ent_coef": 0.02}
+    steps, settings = 6000, {**FIXED["ppo"], "ent_coef": 0.02}
     if build is LavaRoom:
         steps, settings = 100_000, {**settings, **_SPARSE}
     venv = DummyVecEnv([lambda: judge.wrap(made())] * 16)

@@ -15,10 +15,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.common import RESULTS, Results
+from benchmarks.common import FIXED, RESULTS, Results
 from benchmarks.trials import trial
 from llmguide.studies import stats
-from llmguide.training.recipes import RECIPES
 
 SEEDS, CANDIDATES, FINALISTS, EVALUATIONS = range(100, 104), 25, 3, 8
 SPACE: dict[str, list[Any]] = {
@@ -73,9 +72,9 @@ TARGETS = {
 
 
 def candidates(algo: str) -> list[Settings]:
-    """Our recipe, MEDIC's published settings with and without normalising, and random ones."""
+    """Our fixed settings, MEDIC's published settings with and without normalising, and random ones."""
     rng = random.Random(algo)
-    known = [{**RECIPES[algo], "start_discount": 0.5}]
+    known = [{**FIXED[algo], "start_discount": 0.5}]
     known += [{**PUBLISHED[algo], "normalize_advantage": each} for each in (False, True)]
     return known + [
         {**{name: rng.choice(values) for name, values in SPACE.items()}, **rollout}

@@ -52,7 +52,7 @@ def best(results: Results, env: str) -> dict[str, Any]:
         key = {"env": env, "algo": algo, "arm": arm, "seed": seed}
         if not results.find(**key):
             marks = range(steps // EVALUATIONS, steps + 1, steps // EVALUATIONS)
-            curve = trial(env, algo, {"planner": "none", **arm}, seed, steps, marks, None, EPISODES)
+            curve = trial(env, algo, {"planner": "none", **arm}, seed, steps, marks, EPISODES)
             results.add(
                 {**key, "area": round(stats.area(curve["step"], curve["return"], steps), 4)}
             )

@@ -55,7 +55,7 @@ def demo(
             LEVEL, "ppo", steps, seeds=seeds, planner=spec, slip=SLIP, progress=True
         )
     say(f"Steps to a task return of 0.9 over 100 episodes, with {SLIP:.0%} slip:")
-    say(f"  {'seed':<6}{'guided':<22}unguided, same settings")
+    say(f"  {'seed':<6}{'guided':<22}unguided, not tuned")
     for seed, runs in enumerate(zip(*arms.values(), strict=True)):
         guided, unguided = (steps_text(run.episodes.steps_to(0.9), steps) for run in runs)
         say(f"  {seed:<6}{guided:<22}{unguided}")

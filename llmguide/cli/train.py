@@ -48,6 +48,8 @@ def train(
         sources = "; ".join(f"{source} {levels:,}" for source, levels in stats.sources.items())
         say(f"Plans by source: {sources or 'none'}. Episodes with no plan: {stats.unplanned:,}.")
         say(f"Model: {stats.cost}.")
+        for step in stats.refuted:
+            say(f"This step never worked in the real env, so plans now avoid it: {step}.")
         if stats.rollout_steps:
             say(f"Of those steps, {stats.rollout_steps:,} were rollouts for the abstraction.")
     if not run.settings["policy_invariant"]:

@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.training.best_policy import BestPolicy
 from llmguide.training.discount import last_values
-from llmguide.training.networks import is_small, scale_values
+from llmguide.training.networks import follow_returns, is_small, scale_values
 from llmguide.training.paying import signal
 from llmguide.training.stalls import Stalls
 from llmguide.training.strength import Strength
@@ -22,8 +22,8 @@ GREEDY_DISCOUNT = 0.1
 EARNING_STEPS = 40_000
 """The steps at full success that take the discount to γ."""
 BARRIER = 0.02
+"""It doubles on the way to γ, where the first route that worked must be compared with others."""
 EXTRA_RATE, RATE_STEPS, EXTRA_EPOCH_STEPS = 3.0, 4000, 40_000
-WIDEST_SMALL_LAYER = 128
 LEAST_RATE = 0.02
 BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
@@ -131,6 +131,7 @@ class Adaptation(BaseCallback):
         model, state, buffer = self.model, self._state, self.model.rollout_buffer
         self._rescale_shaping()
         returns = buffer.returns.astype(float).reshape(weights.shape)
+        follow_returns(model.policy, buffer.values.reshape(weights.shape), returns, weights)
         square = float(np.average(returns**2, weights=weights))
         state["mean_square"] = 0.95 * (state["mean_square"] or square) + 0.05 * square
         total = model._total_timesteps
@@ -138,11 +139,12 @@ class Adaptation(BaseCallback):
         early = 1 + self._small * EXTRA_RATE / (1 + state["steps"] / RATE_STEPS)
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
         horizon = math.log(_gap(buffer.gamma)) / math.log(_gap(model.gamma))
+        barrier = BARRIER * (1 + horizon) * caution**2
         return Update(
             weights,
             rate=early * caution * math.sqrt(weights.mean()),
             epochs=1 + (self._small and state["steps"] < EXTRA_EPOCH_STEPS),
-            exploration=0 if isinstance(model.action_space, spaces.Box) else BARRIER * caution**2,
+            exploration=0 if isinstance(model.action_space, spaces.Box) else barrier,
             value_scale=math.sqrt(state["mean_square"]) or 1.0,
             softening=self._stalls.density * max(1 - horizon, 0) ** 3,
         )

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
 
 from llmguide.training.adaptation import Update
-from llmguide.training.networks import scale_values
+from llmguide.training.networks import has_linear_head, scale_values
 from llmguide.training.stalls import in_proportion
 
 _MASKED = -1e7  # sb3-contrib gives an illegal action the logit −1e8.
@@ -97,7 +97,7 @@ def _values_in_units(model: Any, unit: float) -> Iterator[None]:
         buffer.returns *= factor
         buffer.values *= factor
 
-    if not isinstance(model.policy.value_net, torch.nn.Linear):
+    if not has_linear_head(model.policy):
         yield
         return
     scale(1 / unit)

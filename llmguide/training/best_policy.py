@@ -38,6 +38,7 @@ class BestPolicy:
         self._between: Weights | None = None
         self._best: _Best | None = None
         self._lowest, self._highest = np.inf, -np.inf
+        self._collapsed = False
 
     def add(self, score: float, discounted_return: float) -> None:
         self._episodes.append((score, discounted_return))
@@ -52,6 +53,7 @@ class BestPolicy:
         best, episodes = self._best, np.array(self._episodes).reshape(-1, 2)
         if best is not None and self._fell(episodes, best.episodes, last):
             self._policy.load_state_dict(best.weights)
+            self._collapsed = True
             self._episodes, self._between, self._in_block, self._block_start = [], None, 0, step
             return True
         if whole:
@@ -64,7 +66,14 @@ class BestPolicy:
         return False
 
     def _fell(self, recent: np.ndarray, best: np.ndarray, at_end: bool) -> bool:
-        """A policy that earns more of the discounted return has not fallen, whatever its score."""
+        """A policy that earns more of the discounted return has not fallen, whatever its score.
+
+        A run that has collapsed once may be doing so again, so its last policy must prove itself.
+        """
+        if at_end and self._collapsed:
+            latest = recent[-2 * LEAST_EPISODES :]
+            if len(latest) < LEAST_EPISODES or (latest.mean(0) < best.mean(0)).all():
+                return True
         count, errors = len(recent), LIKELY if at_end else SURE
         least = LEAST_FALL * (self._highest - self._lowest)
         if not at_end:

@@ -27,9 +27,9 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
             These defaults differ from SB3's:
 
             - `gamma`, the final discount, is the one that `wrap` was given.
-            - `n_steps`, each env's steps in a rollout, gives about 256 steps over all envs.
-            - `batch_size`, the steps in a minibatch, is half of that rollout. It is 128 if
-              you pass `n_steps`.
+            - `n_steps`, each env's steps in a rollout, gives about 256 steps over all envs, or
+              1,024 with continuous actions.
+            - `batch_size`, the steps in a minibatch, is about 128.
             - `clip_range` is 0.3.
             - `n_epochs`, the passes over each rollout, is "auto": 8 at first, and then 4.
             - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.

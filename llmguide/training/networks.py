@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.preprocessing import preprocess_obs
 from torch import nn
@@ -47,5 +48,22 @@ def spread_first_layers(policy: Any, obs: Any) -> None:
 
 @torch.no_grad()
 def scale_values(policy: Any, factor: float) -> None:
-    for weights in policy.value_net.parameters():
+    for weights in policy.value_net.parameters() if has_linear_head(policy) else ():
         weights *= factor
+
+
+def has_linear_head(policy: Any) -> bool:
+    return isinstance(policy.value_net, nn.Linear)
+
+
+def follow_returns(
+    policy: Any, values: np.ndarray, returns: np.ndarray, weights: np.ndarray
+) -> None:
+    """Multiply all values by the one factor that best fits them to the returns.
+
+    Values grow with the discount. Where only those of the states on the agent's route grew, every
+    other route would look worse than it is, and the agent would never leave its first one.
+    """
+    size = max((weights * returns**2).sum(), (weights * values.astype(float) ** 2).sum())
+    if size > 0:
+        scale_values(policy, max(1 + (weights * values * (returns - values)).sum() / size, 0.1))

@@ -53,8 +53,9 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
     def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
         settings = super().checked_settings(given)
         for name, value in given.items():
-            unchecked = callable(value) or (name in RESTING and value == AUTO)  # Or a schedule.
-            kind = None if unchecked else type(RESTING.get(name, self.recipe.get(name)))
+            usual = self.recipe.get(name)
+            unchecked = callable(value) or (usual == AUTO and value == AUTO)  # Or a schedule.
+            kind = None if unchecked else type(RESTING.get(name, 1) if usual == AUTO else usual)
             if kind is int:
                 settings[name] = whole(f"{self.name}.{name}", value, 1, 10**9)
             elif kind is float:

@@ -7,18 +7,25 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 
 from llmguide.arguments import flag
-from llmguide.env_options import N_ENVS
 from llmguide.training.adaptation import Adaptation
 from llmguide.training.adapted_update import applied
 from llmguide.training.guided import GuidedLearner, as_callbacks
 from llmguide.training.networks import checksum, spread_first_layers
 from llmguide.training.paying import adds_potential
-from llmguide.training.recipes import AUTO, RECIPES, RESTING
+from llmguide.training.recipes import (
+    AUTO,
+    CONTINUOUS_ROLLOUTS,
+    MINIBATCH,
+    RECIPES,
+    RESTING,
+    ROLLOUTS,
+)
 
 _MINIBATCHES, _LEAST_STEPS = 2, 4
 
@@ -40,19 +47,25 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
             self.adapt = flag("adapt", adapt)
 
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
-        recipe, envs = dict(RECIPES[self._algo]), getattr(env, "num_envs", 1)
-        recipe["n_steps"] = _LEAST_STEPS * max(
-            recipe["n_steps"] * N_ENVS // envs // _LEAST_STEPS, 1
-        )
-        if "batch_size" in recipe and "n_steps" not in given:
-            recipe["batch_size"] = recipe["n_steps"] * envs // _MINIBATCHES
-        return recipe
+        return dict(RECIPES[self._algo])
 
     def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         auto = tuple(name for name in RESTING if arguments.get(name) == AUTO)
         if arguments.get("_init_setup_model", True):
             self.auto_settings = auto
-        return arguments | {name: RESTING[name] for name in auto}
+        sizes = self._sizes(arguments["env"], arguments["n_steps"])
+        chosen = {name: size for name, size in sizes.items() if arguments.get(name) == AUTO}
+        return arguments | chosen | {name: RESTING[name] for name in auto}
+
+    def _sizes(self, env: GymEnv | str, n_steps: object) -> dict[str, int]:
+        """A rollout has about the recipe's size with any number of envs, and whole minibatches."""
+        envs = getattr(env, "num_envs", 1)
+        each = _LEAST_STEPS * max(ROLLOUTS[self._algo] // envs // _LEAST_STEPS, 1)
+        longer = self._algo == "ppo" and isinstance(getattr(env, "action_space", None), spaces.Box)
+        return {
+            "n_steps": each * (CONTINUOUS_ROLLOUTS if longer else 1),
+            "batch_size": each * envs // _MINIBATCHES if n_steps == AUTO else MINIBATCH,
+        }
 
     def _prepare_new_policy(self) -> None:
         torch.nn.init.zeros_(self.policy.value_net.weight)  # Random values would drown the shaping.

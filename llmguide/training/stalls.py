@@ -8,7 +8,6 @@ import numpy as np
 
 from llmguide.abstractions.jit import kernel
 
-HOPE = 1.0
 LEAST_PATIENCE = 30
 DENSE_SHARE = 0.03
 """A potential that rises on this share of the steps is dense. Random play gives about 0.15."""
@@ -33,10 +32,10 @@ class Stalls:
         self._highest, self._last = np.full(n_envs, -np.inf), np.full(n_envs, np.inf)
         self._ended: deque[float] = deque(maxlen=200)
         self._rises = self._weight = 0.0
-        self._overcome: deque[bool] = deque(maxlen=64)
+        self._long: deque[tuple[float, bool]] = deque(maxlen=64)
 
     def weigh(self, potentials: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
-        """Each step's weight, min(1, (patience / age)²). All have the shape (steps, envs)."""
+        """Each step's weight, (patience / age)², from `_hope` to 1. All are (steps, envs)."""
         ages, ended, rose = np.zeros((3, *dones.shape))
         _follow(potentials, rewards, dones, self._highest, self._last, self.ages, ages, ended, rose)
         self._ended.extend(ended[ended > 0].tolist())
@@ -44,14 +43,23 @@ class Stalls:
             usual = sorted(self._ended)[int(0.9 * len(self._ended))]
             self.patience = max(LEAST_PATIENCE, 2 * usual)
         over = (ages >= self.patience) & (dones | (ended > 0))
-        self._overcome.extend(((ended > 0) | (rewards > 0))[over].tolist())
-        self.hope = sum(self._overcome) / 64
-        weights = np.clip(self.patience / (ages + 1), min(self.hope * HOPE, 1), 1) ** 2
+        self._long.extend(zip(ages[over], ((ended > 0) | (rewards > 0))[over], strict=True))
+        weights = np.clip((self.patience / (ages + 1)) ** 2, self._hope(ages), 1)
         kept = np.exp(-weights.sum() / 5000)
         self._rises = kept * self._rises + (weights * rose).sum()
         self._weight = kept * self._weight + weights.sum()
         self.density = min(self._rises / self._weight / DENSE_SHARE, 1.0)
         return weights
+
+    def _hope(self, ages: np.ndarray) -> np.ndarray:
+        """Of the latest long stalls that reached each age, the share that ended in progress.
+
+        An agent that only goes in circles must learn from those steps how to get out.
+        """
+        lengths, overcome = np.array(sorted(self._long)).reshape(-1, 2).T
+        shorter = np.searchsorted(lengths, ages)
+        later = np.append(np.cumsum(overcome[::-1])[::-1], 0)
+        return later[shorter] / (len(lengths) - shorter + 1)
 
 
 def in_proportion(weights: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import llmguide
 from llmguide.envs.sources import create
-from llmguide.training.recipes import START_DISCOUNT
+from llmguide.training.adaptation import GREEDY_DISCOUNT
 from tests.support.levels import DOORKEY, Drawn, MixedPlayer
 
 GAMMA = 0.99
@@ -131,7 +131,7 @@ def test_value_iteration(shaping):
 
     # At the starting discount, wherever the goal can still be reached, the best action is neither
     # fatal nor idle, and following the best actions arrives.
-    early = action_values(table, 2, START_DISCOUNT)
+    early = action_values(table, 2, GREEDY_DISCOUNT if shaping == "dense" else 0.5)
     for state in (state for state in table if task[state].max() > 0):
         best = early[state].max()
         for value, (after, _, _, died) in zip(early[state], table[state], strict=True):

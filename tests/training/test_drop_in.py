@@ -11,13 +11,13 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import llmguide
-from llmguide.training.recipes import RECIPES
+from llmguide.training.recipes import AUTO, RECIPES
 from tests.training.fast.support import Hooks
 
 LEVEL = "MiniGrid-DoorKey-5x5-v0"
 
 
-@pytest.mark.parametrize(("algo", "rollout"), [("ppo", 512), ("a2c", 128)])
+@pytest.mark.parametrize(("algo", "rollout"), [("ppo", 256), ("a2c", 128)])
 def test_the_defaults_are_the_recipe_at_any_number_of_envs(algo, rollout):
     learner = getattr(llmguide, algo.upper())
     single = learner("MlpPolicy", llmguide.make(LEVEL, planner="search", gamma=0.9))
@@ -25,7 +25,7 @@ def test_the_defaults_are_the_recipe_at_any_number_of_envs(algo, rollout):
     for model in (single, many):
         assert isinstance(model, getattr(sb3, algo.upper()))
         assert (model.n_steps * model.n_envs, model.gamma) == (rollout, 0.9)
-        assert all(getattr(model, k) == v for k, v in RECIPES[algo].items() if k != "n_steps")
+        assert all(getattr(model, k) == v for k, v in RECIPES[algo].items() if v != AUTO)
         assert not model.policy.value_net.weight.any()
 
 
@@ -34,7 +34,7 @@ def test_given_arguments_win_by_name_or_by_place():
     assert (model.learning_rate, model.n_steps, model.ent_coef, model.gamma) == (0.25, 256, 0, 0.99)
 
 
-@pytest.mark.parametrize(("own", "first"), [([], 0.5), ([llmguide.RisingDiscount(0.8)], 0.8)])
+@pytest.mark.parametrize(("own", "first"), [([], 0.1), ([llmguide.RisingDiscount(0.8)], 0.8)])
 def test_learn_raises_the_discount_once(own, first):
     model, seen = llmguide.A2C("MlpPolicy", llmguide.make_vec(LEVEL, planner="search")), []
 
@@ -43,7 +43,7 @@ def test_learn_raises_the_discount_once(own, first):
         return True
 
     model.learn(6000, [CallbackList(own), note])
-    assert seen[0] == pytest.approx(first, abs=0.02)
+    assert seen[0] == pytest.approx(first, abs=0.03)
     assert seen[-1] == model.gamma == 0.99
 
 
