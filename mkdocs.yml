@@ -1,5 +1,5 @@
 site_name: llmguide
-site_description: A language model's checked plan as reward shaping for PPO and A2C
+site_description: A language model's checked plan as reward shaping for Stable-Baselines3
 strict: true
 use_directory_urls: false
 validation:

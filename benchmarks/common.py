@@ -21,7 +21,6 @@ FIXED: dict[str, dict[str, Any]] = {
     "a2c": {**_SHARED, "n_steps": 8},
 }
 """Settings that do not adapt, so that SB3's own classes take them. Tuning starts from them."""
-SB3_CLIP = {"clip_range": 0.2}
 
 
 class Results:

@@ -13,7 +13,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 import llmguide
-from benchmarks.common import RESULTS, SB3_CLIP, Results, print_table
+from benchmarks.common import RESULTS, Results, print_table
 from benchmarks.exact import task_of
 from benchmarks.tuning import PUBLISHED
 from llmguide.models import DEFAULT_MODEL
@@ -28,7 +28,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "script, search": {"planner": "search", "script": True},
     "script, model": {"planner": DEFAULT_MODEL, "script": True},
 }
-_PPO = {**PUBLISHED["ppo"], **SB3_CLIP}
+_PPO = PUBLISHED["ppo"]
 UNSHAPED: dict[str, list[dict[str, Any]]] = {
     "ppo": [_PPO, {**_PPO, "ent_coef": 0.05, "n_steps": 32, "batch_size": 128}],
     "dqn": [{}],

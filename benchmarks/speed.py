@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 import llmguide
-from benchmarks.common import FIXED, RESULTS, SB3_CLIP, Results, print_table
+from benchmarks.common import FIXED, RESULTS, Results, print_table
 
 LEVELS = ("MiniGrid-DoorKey-8x8-v0", "BabyAI-GoToLocal-v0", "BabyAI-BossLevel-v0")
 BATCHES = (16, 256, 4096)
@@ -81,7 +81,7 @@ def envpool(name: str, n_envs: int) -> Figures:
 def ppo_settings(n_envs: int) -> dict[str, Any]:
     """For SB3's PPO and ours. With more envs, rollouts are shorter, and make four minibatches."""
     n_steps = {16: 32, 256: 16}.get(n_envs, 4)
-    return {**FIXED["ppo"], **SB3_CLIP, "n_steps": n_steps, "batch_size": n_steps * n_envs // 4}
+    return {**FIXED["ppo"], "n_steps": n_steps, "batch_size": n_steps * n_envs // 4}
 
 
 def guided(name: str, n_envs: int) -> Figures:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.common import FIXED, SB3_CLIP
+from benchmarks.common import FIXED
 from llmguide.models import DEFAULT_MODEL
 from llmguide.training.algorithm import algorithm_named
 from llmguide.training.curve import Curve
@@ -25,7 +25,7 @@ def trial(
     episodes: int = 50,
 ) -> dict[str, list[float]]:
     """A run of `budget` steps, which set its schedules, cut off after the last of `marks`."""
-    settings = FIXED.get(algo, {}) | (SB3_CLIP if algo == "ppo" else {}) | arm
+    settings = FIXED.get(algo, {}) | arm
     planner = settings.pop("planner", DEFAULT_MODEL)
     own = {key: settings.pop(key) for key in _OWN if key in settings}
     own |= GRID if env.startswith(("BabyAI", "MiniGrid")) else {}

@@ -72,7 +72,7 @@ TARGETS = {
 
 
 def candidates(algo: str) -> list[Settings]:
-    """Our fixed settings, MEDIC's published settings with and without normalising, and random ones."""
+    """Our fixed settings, MEDIC's published ones with and without normalising, and random ones."""
     rng = random.Random(algo)
     known = [{**FIXED[algo], "start_discount": 0.5}]
     known += [{**PUBLISHED[algo], "normalize_advantage": each} for each in (False, True)]

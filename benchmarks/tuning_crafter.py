@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import llmguide
-from benchmarks.common import FIXED, RESULTS, SB3_CLIP, Results
+from benchmarks.common import FIXED, RESULTS, Results
 from benchmarks.tuning import SEEDS
 from llmguide.training.on_policy import OnPolicyOptions
 
@@ -51,7 +51,7 @@ def measure(algo: str, arm: str, goal: str | None, steps: int, candidate: dict[s
         for key, value in candidate.items()
         if key in ("gamma", *OnPolicyOptions.model_fields)
     }
-    fixed = FIXED[algo] | (SB3_CLIP if algo == "ppo" else {}) | {"adapt": False}
+    fixed = FIXED[algo] | {"adapt": False}
     own["settings"] = fixed | {key: value for key, value in candidate.items() if key not in own}
     run = llmguide.train(
         ENV, algo, steps, seed=SEEDS[0], goal=goal, rise_steps=steps, **own, **ARMS[arm]

@@ -90,7 +90,8 @@ def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     names = {name.lower(): name for name in known}
     written = value[:200] if isinstance(value, str) else shown(value)
-    nearest = difflib.get_close_matches(written.lower(), names, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(written.lower(), names, n=3, cutoff=0.5)
+    nearest.sort(key=lambda name: sorted(name) != sorted(written.lower()))  # Swapped letters first.
     message = f"Unknown {kind} {shown(value)}."
     if nearest:
         message += f" Did you mean {names[nearest[0]]!r}?"

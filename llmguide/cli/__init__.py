@@ -14,7 +14,7 @@ from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
 
 app = typer.Typer(
-    help="A language model's checked plan as reward shaping for PPO and A2C.",
+    help="A language model's checked plan as reward shaping for Stable-Baselines3.",
     epilog="Exit codes: 0 done or valid, 1 no plan, an invalid one or an audit's finding, 2 bad "
     "input or model fault.",
     no_args_is_help=True,

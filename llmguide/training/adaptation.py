@@ -19,11 +19,11 @@ from llmguide.training.strength import Strength
 
 GREEDY_DISCOUNT = 0.1
 """Where Φ is dense, the first lesson is to climb it, and that needs next to no horizon."""
-EARNING_STEPS = 40_000
-"""The steps at full success that take the discount to γ."""
+EARNING_STEPS, EARNING_SHARE = 40_000, 0.2
+"""The steps at full success that take the discount to γ, or that share of a longer run."""
 BARRIER = 0.02
 """It doubles on the way to γ, where the first route that worked must be compared with others."""
-EXTRA_RATE, RATE_STEPS, EXTRA_EPOCH_STEPS = 3.0, 4000, 40_000
+EXTRA_RATE, RATE_STEPS, HASTY_STEPS = 3.0, 4000, 40_000
 LEAST_RATE = 0.02
 BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
@@ -37,7 +37,7 @@ class Update(NamedTuple):
     Attributes:
         weights: Of the rollout's steps, in the shape (steps, envs).
         rate: A factor for the learning rate.
-        epochs: A factor for the number of epochs.
+        hasty: Whether PPO takes more epochs, and clips less.
         exploration: The weight of the term that keeps every action in use.
         value_scale: The unit in which the value network is trained.
         softening: From 0 to 1, how far the largest advantages are drawn in.
@@ -45,7 +45,7 @@ class Update(NamedTuple):
 
     weights: np.ndarray
     rate: float
-    epochs: int
+    hasty: bool
     exploration: float
     value_scale: float
     softening: float
@@ -105,7 +105,8 @@ class Adaptation(BaseCallback):
         self._weights = weights = self._stalls.weigh(potentials, rewards, dones)
         state, success = self._state, sum(self._successes) / 32
         state["steps"] += float(weights.sum())
-        state["earned"] = min(state["earned"] + success * weights.size / EARNING_STEPS, 1.0)
+        needed = max(EARNING_STEPS, EARNING_SHARE * self.model._total_timesteps)
+        state["earned"] = min(state["earned"] + success * weights.size / needed, 1.0)
         stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
         for env in (stuck & ~self._given_up).nonzero()[0].tolist() if self._success_known else ():
             self._given_up[env] = True
@@ -143,7 +144,7 @@ class Adaptation(BaseCallback):
         return Update(
             weights,
             rate=early * caution * math.sqrt(weights.mean()),
-            epochs=1 + (self._small and state["steps"] < EXTRA_EPOCH_STEPS),
+            hasty=self._small and state["steps"] < HASTY_STEPS,
             exploration=0 if isinstance(model.action_space, spaces.Box) else barrier,
             value_scale=math.sqrt(state["mean_square"]) or 1.0,
             softening=self._stalls.density * max(1 - horizon, 0) ** 3,

@@ -18,6 +18,7 @@ from llmguide.training.adaptation import Update
 from llmguide.training.networks import has_linear_head, scale_values
 from llmguide.training.stalls import in_proportion
 
+HASTY = {"n_epochs": 8, "clip_range": lambda _: 0.3}
 _MASKED = -1e7  # sb3-contrib gives an illegal action the logit −1e8.
 
 
@@ -37,8 +38,8 @@ def applied(update: Update, model: Any, auto: Collection[str]) -> Iterator[None]
         if "learning_rate" in auto:
             schedule = model.lr_schedule
             swap(model, "lr_schedule", lambda left: schedule(left) * update.rate)
-        if "n_epochs" in auto:
-            swap(model, "n_epochs", model.n_epochs * update.epochs)
+        for name in HASTY.keys() & auto if update.hasty else ():
+            swap(model, name, HASTY[name])
         if "ent_coef" in auto:
             swap(model, "ent_coef", update.exploration)
             if isinstance(model.action_space, spaces.Discrete | spaces.MultiDiscrete):

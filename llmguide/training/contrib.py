@@ -33,6 +33,7 @@ class RecurrentPPO(OnPolicyRecipe, sb3_contrib.RecurrentPPO):
             PPO's policies stand for their recurrent forms.
         env: An env from `wrap` or `make`, or a vector env of them.
         *args: sb3-contrib's other arguments, in its order.
+        adapt: As in `llmguide.PPO`.
         **kwargs: sb3-contrib's other arguments, by name. One that you pass replaces the recipe's.
             The defaults are those of `llmguide.PPO`, and `policy_kwargs` gives LSTMs of 64 units.
     """
@@ -62,6 +63,7 @@ class MaskablePPO(OnPolicyRecipe, sb3_contrib.MaskablePPO):
         policy: A maskable policy class, or the name of one, such as "MlpPolicy".
         env: An env from `wrap` or `make`, or a vector env of them.
         *args: sb3-contrib's other arguments, in its order.
+        adapt: As in `llmguide.PPO`.
         **kwargs: sb3-contrib's other arguments, by name. One that you pass replaces the recipe's.
             The defaults are those of `llmguide.PPO`.
 

@@ -47,14 +47,16 @@ class RisingDiscount(BaseCallback):
     which the shaping would not cancel.
 
     Args:
-        start: The discount at the first step, from 0 to 1. Left out, it is 0.5, or the recipe's.
-        steps: The most steps that the rise takes. It never takes more than 80% of the run. Left
-            out, it is 200,000, but the recipe holds the last part back until there is success.
+        start: The discount at the first step, from 0 to 1. With None, the recipe chooses it.
+        steps: The most steps that the rise takes. It never takes more than 80% of the run. With
+            None, the recipe holds the last part back until there is success.
     """
 
     model: OnPolicyAlgorithm
 
-    def __init__(self, start: float | None = None, steps: int | None = None) -> None:
+    def __init__(
+        self, start: float | None = START_DISCOUNT, steps: int | None = RISE_STEPS
+    ) -> None:
         super().__init__()
         self._start = None if start is None else number("start", start, 0, 1)
         self._steps = None if steps is None else whole("steps", steps, 1, 10**15)
@@ -132,6 +134,9 @@ class RisingDiscount(BaseCallback):
 
 class ResumedDiscount(RisingDiscount):
     """The default rise, from where the model's `discount_risen` says that it stood."""
+
+    def __init__(self) -> None:
+        super().__init__(None, None)
 
     def _on_training_start(self) -> None:
         super()._on_training_start()

@@ -23,6 +23,8 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
         policy: An SB3 policy class, or the name of one, such as "MlpPolicy".
         env: An env from `wrap` or `make`, or a vector env of them.
         *args: SB3's other arguments, in SB3's order.
+        adapt: With False, or with no potential, each update is SB3's own, and "auto" means a fixed
+            number.
         **kwargs: SB3's other arguments, by name. One that you pass replaces the recipe's.
             These defaults differ from SB3's:
 
@@ -30,14 +32,12 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
             - `n_steps`, each env's steps in a rollout, gives about 256 steps over all envs, or
               1,024 with continuous actions.
             - `batch_size`, the steps in a minibatch, is about 128.
-            - `clip_range` is 0.3.
+            - `clip_range` is "auto": 0.3 at first, and then 0.2.
             - `n_epochs`, the passes over each rollout, is "auto": 8 at first, and then 4.
             - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
             - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
               network has absorbed it.
             - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
-            - `adapt`, which SB3 lacks, is True. With False, or with no potential, each update is
-              SB3's own, and "auto" means a fixed number.
     """
 
     _algo = "ppo"
@@ -90,6 +90,8 @@ class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):
         policy: An SB3 policy class, or the name of one, such as "MlpPolicy".
         env: An env from `wrap` or `make`, or a vector env of them.
         *args: SB3's other arguments, in SB3's order.
+        adapt: With False, or with no potential, each update is SB3's own, and "auto" means a fixed
+            number.
         **kwargs: SB3's other arguments, by name. One that you pass replaces the recipe's.
             These defaults differ from SB3's:
 
@@ -100,8 +102,6 @@ class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):
             - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
               network has absorbed it.
             - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
-            - `adapt`, which SB3 lacks, is True. With False, or with no potential, each update is
-              SB3's own, and "auto" means a fixed number.
     """
 
     _algo = "a2c"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from pydantic import Field
 
@@ -18,13 +18,17 @@ if TYPE_CHECKING:
 
 
 class GuidedOptions(LearnerOptions):
-    start_discount: Annotated[Number, Field(ge=0, le=1)] | None = Field(
+    start_discount: Number | None = Field(
         None,
+        ge=0,
+        le=1,
         description="The learner's first discount, which rises to `gamma`. Left out, the recipe "
         "chooses it.",
     )
-    rise_steps: Annotated[Whole, Field(ge=1, le=10**15)] | None = Field(
+    rise_steps: Whole | None = Field(
         None,
+        ge=1,
+        le=10**15,
         description="The most steps that the rise takes. It never takes more than 80% of the run.",
     )
 

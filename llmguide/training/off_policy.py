@@ -14,7 +14,6 @@ from pydantic import Field
 
 from llmguide.arguments import Flag, flag, number, whole
 from llmguide.core import InputError
-from llmguide.envs.sources import create
 from llmguide.shaping.goal_envs import check_goal_env
 from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
 from llmguide.training.replay_recipes import RECIPES
@@ -89,6 +88,8 @@ class ReplayAlgorithm(GuidedAlgorithm):
             raise InputError("Hindsight replay draws single steps. Leave out n_steps or her.")
         if not envs.her and hasattr(settings.get("replay_buffer_class"), "_sample_goals"):
             raise InputError("For hindsight replay, pass her=True too.")
+        from llmguide.envs.sources import create
+
         with closing(create(spec.env, envs.goal)) as env:
             self.check_spaces(cast("VecEnv", env))
             if envs.her:

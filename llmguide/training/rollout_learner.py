@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from llmguide.arguments import flag
@@ -41,8 +42,15 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
     _adaptation: Adaptation | None = None
     _new_checksum: float | None = None
 
-    def __init__(self, *args: Any, adapt: bool = True, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        policy: str | type[BasePolicy],
+        env: GymEnv | str,
+        *args: Any,
+        adapt: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(policy, env, *args, **kwargs)
         if hasattr(self, "policy"):
             self.adapt = flag("adapt", adapt)
 
@@ -96,11 +104,18 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         if self._adaptation is None or (update := self._adaptation.update()) is None:
             yield
             return
-        # One that was changed later, as by `load` or a callback, is the user's.
-        auto = [name for name in self.auto_settings if getattr(self, name) == RESTING[name]]
-        with applied(update, self, auto):
+        with applied(update, self, {*filter(self._is_resting, self.auto_settings)}):
             yield
         self._adaptation.after_update()
+
+    def _is_resting(self, name: str) -> bool:
+        """A setting that was changed later, as by `load` or a callback, is the user's."""
+        value = getattr(self, name)
+        return (
+            value(0) == value(1) == RESTING[name]
+            if name == "clip_range"
+            else value == RESTING[name]
+        )
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_adaptation"]

@@ -111,7 +111,7 @@ def test_the_estimate_counts_runs_and_model_calls(tmp_path):
 def test_a_learner_can_have_a_discount_of_its_own(read):
     cells = read(CLEAN + "a2c = {start_discount = 0.9, n_steps = 5}").cells
     guided = {c.settings["algo"]: c.settings for c in cells if c.arm == "guided"}
-    assert [guided[algo]["options"]["start_discount"] for algo in ("ppo", "a2c")] == [0.5, 0.9]
+    assert [guided[algo]["options"]["start_discount"] for algo in ("ppo", "a2c")] == [None, 0.9]
     assert "start_discount" not in guided["a2c"]["learner"]
 
 

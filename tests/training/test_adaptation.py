@@ -21,9 +21,11 @@ LEVEL = "MiniGrid-DoorKey-5x5-v0"
 
 
 def test_the_defaults_learn_taxi_and_end_on_gamma():
-    run = llmguide.train("Taxi-v4", steps=24_000, planner="search")
+    seen = []
+    hooks = Hooks(end=lambda hook: seen.append(hook.model.rollout_buffer.gamma))
+    run = llmguide.train("Taxi-v4", steps=16_000, planner="search", callback=hooks)
     assert run.evaluate(20)["success"] >= 0.9
-    assert run.model.logger.name_to_value["train/discount"] == run.model.gamma == 0.99
+    assert seen[-1] == run.model.gamma == 0.99
 
 
 @pytest.mark.parametrize("paid", [1e-3, 1e3])

@@ -11,7 +11,6 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import llmguide
-from llmguide.training.recipes import AUTO, RECIPES
 from tests.training.fast.support import Hooks
 
 LEVEL = "MiniGrid-DoorKey-5x5-v0"
@@ -25,7 +24,7 @@ def test_the_defaults_are_the_recipe_at_any_number_of_envs(algo, rollout):
     for model in (single, many):
         assert isinstance(model, getattr(sb3, algo.upper()))
         assert (model.n_steps * model.n_envs, model.gamma) == (rollout, 0.9)
-        assert all(getattr(model, k) == v for k, v in RECIPES[algo].items() if v != AUTO)
+        assert (model.gae_lambda, model.auto_settings[:2]) == (0.7, ("learning_rate", "ent_coef"))
         assert not model.policy.value_net.weight.any()
 
 
@@ -148,4 +147,4 @@ def test_what_belongs_to_wrap_is_pointed_there():
 @pytest.mark.parametrize("compiled", [True, False])
 def test_any_number_of_envs_and_a_chosen_lack_of_a_planner_give_no_warning(compiled):
     venv = llmguide.make_vec(LEVEL, 3, planner=None, compiled=compiled)
-    assert llmguide.PPO("MlpPolicy", venv).learn(1).num_timesteps == 504
+    assert llmguide.PPO("MlpPolicy", venv).learn(1).num_timesteps == 252

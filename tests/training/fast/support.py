@@ -14,6 +14,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide import A2C, PPO
+from llmguide.training.adapted_update import _with_barrier
 from llmguide.training.cnn import GridCNN
 from llmguide.training.recipes import RECIPES
 
@@ -160,12 +161,16 @@ def assert_same_log(model, other):
     assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
 
 
-def train_beside_stock(algo, monkeypatch, env=None, rounds=2, tolerance=5e-4, **options):
+def train_beside_stock(
+    algo, monkeypatch, env=None, rounds=2, tolerance=5e-4, barrier=False, **options
+):
     """Check that stock SB3, given the same rollouts and minibatches, makes the same updates."""
     env = env or Noise()
     fast = build(algo, env, **options)
     stock = build(STOCK[algo], env, **options | {"device": "cpu"})
     stock.policy.load_state_dict(fast.policy.state_dict())
+    if barrier:
+        fast._barrier, stock.policy.evaluate_actions = True, _with_barrier(stock.policy)
     _, callback = fast._setup_learn(1)
     for done in range(rounds):
         fast._current_progress_remaining = stock._current_progress_remaining = 1 - done / 4

@@ -117,7 +117,6 @@ class OwnBuffer(RolloutBuffer):
 UNCOVERED = {
     "continuous actions": {"env": "Pendulum-v1"},
     "sde": {"env": "Pendulum-v1", "use_sde": True},
-    "discrete observations": {"env": "FrozenLake-v1"},
     "sgd": {"policy_kwargs": {"optimizer_class": torch.optim.SGD}},
     "weight decay": {
         "policy_kwargs": {

@@ -54,6 +54,24 @@ def test_any_observations_match_stock(n_envs, width, density, monkeypatch):
     train_beside_stock(A2C, monkeypatch, Noise(n_envs, width, density))
 
 
+@pytest.mark.parametrize("space", [spaces.Discrete(9), spaces.MultiDiscrete([3, 1, 5])], ids=str)
+def test_discrete_observations_match_stock(space, monkeypatch):
+    class Counts(Noise):
+        def observe(self):
+            return np.array([space.sample() for _ in range(self.num_envs)])
+
+    space.seed(0)
+    (env := Counts()).observation_space = space
+    assert train_beside_stock(PPO, monkeypatch, env).path == "compiled"
+
+
+@ALGOS
+@PATHS
+def test_the_barrier_matches_autograd(algo, policy, monkeypatch):
+    options = {"ent_coef": 0.5, "learning_rate": 0.01, "policy_kwargs": policy}
+    train_beside_stock(algo, monkeypatch, barrier=True, **options)
+
+
 @ALGOS
 def test_inputs_that_come_and_go_match_stock(algo, monkeypatch):
     """The optimiser skips an input's weights until it is first seen, and never after that."""
