@@ -84,7 +84,7 @@ class ObservedState(NamedTuple):
 
 class ObservedAbstraction(Abstraction):
     """`exact` is False where a state only roughly tells what can follow it. `listed` is True
-    where all the states are in a table.
+    where all the states are in a table. `reads_observations` is False where it reads the env.
 
     `env_steps` and `cost` were spent on making it. Copies share their problems, the `paths`
     that potentials have found in them, and other `notes` of the shaping.
@@ -93,6 +93,7 @@ class ObservedAbstraction(Abstraction):
     family = "graph"
     exact = True
     listed = False
+    reads_observations = True
     hidden_state: tuple[str, ...] = ()
     repairs: object = None
     env_steps = 0
@@ -139,6 +140,8 @@ class ObservedAbstraction(Abstraction):
 
 class OwnObservations(ObservedAbstraction):
     """For an env of ours: `inner` reads `env.observation()`, so that no wrapper can mislead it."""
+
+    reads_observations = False
 
     def __init__(self, inner: ObservedAbstraction, env: gym.Env) -> None:
         self.scale, self.paths, self.notes = inner.scale, inner.paths, inner.notes

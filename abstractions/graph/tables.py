@@ -124,7 +124,7 @@ class _TableAbstraction(ObservedAbstraction):
     The envs of a run share `models`, which has the last few tables that they were seen to have.
     """
 
-    listed = True
+    listed, reads_observations = True, False
     hidden_state = ("the env's state number", "its transition table")
 
     def __init__(self, env: gym.Env, twin: _TableAbstraction | None = None) -> None:

@@ -8,12 +8,18 @@ from llmguide.abstractions import FromFunctions
 from tests.support.corridor import Corridor
 
 
+def learning(route, **options):
+    """As it is while one of llmguide's learners trains in it."""
+    env = llmguide.wrap(Corridor(), "search", 0.9, abstraction=route, **options)
+    env.hand_over(0.9)
+    return env
+
+
 def corridor(extra):
     def moves(cell):
         return {"left": max(cell - 1, 0), "right": min(cell + 1, 5)} | extra.get(cell, {})
 
-    route = FromFunctions(lambda obs: obs, moves, lambda cell: cell == 5)
-    return llmguide.wrap(Corridor(), "search", 0.9, abstraction=route)
+    return FromFunctions(lambda obs: obs, moves, lambda cell: cell == 5)
 
 
 def play(env, steps):
@@ -30,7 +36,7 @@ def play(env, steps):
 
 
 def test_a_step_that_never_works_is_avoided_and_the_shaping_still_cancels():
-    env = corridor({0: {"tunnel": 5}})
+    env = learning(corridor({0: {"tunnel": 5}}))
     assert env.reset()[1]["llmguide"]["subgoal"] == "left"
     totals, firsts = play(env, 2000)
     assert [step.split()[0] for step in env.planning.refuted] == ["tunnel"]
@@ -40,17 +46,17 @@ def test_a_step_that_never_works_is_avoided_and_the_shaping_still_cancels():
 
 
 def test_a_true_abstraction_is_never_changed():
-    _, firsts = play(env := corridor({}), 3000)
+    _, firsts = play(env := learning(corridor({})), 3000)
     assert env.planning.refuted == []
     assert len(set(firsts)) == 1
 
 
-def test_one_run_learns_nothing_from_another():
-    def moves(cell):
-        return {"left": max(cell - 1, 0), "right": cell + 1} if cell else {"tunnel": 5, "right": 1}
+def test_it_can_be_turned_off():
+    _, firsts = play(env := learning(corridor({0: {"tunnel": 5}}), repair=False), 2000)
+    assert (env.planning.refuted, len(set(firsts))) == ([], 1)
 
-    route = FromFunctions(lambda obs: obs, moves, lambda cell: cell == 5)
-    play(first := llmguide.wrap(Corridor(), "search", abstraction=route), 2000)
-    second = llmguide.wrap(Corridor(), "search", abstraction=route)
+
+def test_one_run_learns_nothing_from_another():
+    play(first := learning(route := corridor({0: {"tunnel": 5}})), 2000)
     assert first.planning.refuted
-    assert second.reset()[1]["llmguide"]["subgoal"] == "left"
+    assert learning(route).reset()[1]["llmguide"]["subgoal"] == "left"
