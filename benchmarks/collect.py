@@ -60,11 +60,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("out"))
     parser.add_argument("--workers", type=int)
     parser.add_argument("--arms", nargs="+", help="run only these")
+    parser.add_argument("--seeds", type=int, help="in place of the file's")
     arguments = parser.parse_args()
     for name in arguments.studies:
         spec = tomllib.loads((STUDIES / f"{name}.toml").read_text())
         out = arguments.out.absolute() / name
         spec["arms"] = {arm: spec["arms"][arm] for arm in arguments.arms or spec["arms"]}
+        spec["seeds"] = arguments.seeds or spec["seeds"]
         with chdir(STUDIES):
             summary = llmguide.study(spec, out, workers=arguments.workers, progress=True)
         keep(name, summary, only_some=bool(arguments.arms))

@@ -24,6 +24,8 @@ EARNING_STEPS, EARNING_SHARE = 40_000, 0.2
 BARRIER = 0.02
 """It doubles on the way to γ, where the first route that worked must be compared with others."""
 EXTRA_RATE, RATE_STEPS, HASTY_STEPS = 3.0, 4000, 40_000
+LONG_RUN = 200_000
+"""A longer run has time for smaller steps, whose noise costs less: the rate goes as 1/√steps."""
 LEAST_RATE = 0.02
 BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
@@ -37,7 +39,7 @@ class Update(NamedTuple):
     Attributes:
         weights: Of the rollout's steps, in the shape (steps, envs).
         rate: A factor for the learning rate.
-        hasty: Whether PPO takes more epochs, and clips less.
+        epochs: A factor for the number of epochs.
         exploration: The weight of the term that keeps every action in use.
         value_scale: The unit in which the value network is trained.
         softening: From 0 to 1, how far the largest advantages are drawn in.
@@ -45,7 +47,7 @@ class Update(NamedTuple):
 
     weights: np.ndarray
     rate: float
-    hasty: bool
+    epochs: int
     exploration: float
     value_scale: float
     softening: float
@@ -138,13 +140,15 @@ class Adaptation(BaseCallback):
         total = model._total_timesteps
         fading = min(max(2 * (total - model.num_timesteps) / (total - self._first_step), 0), 1)
         early = 1 + self._small * EXTRA_RATE / (1 + state["steps"] / RATE_STEPS)
+        hasty = state["steps"] < HASTY_STEPS
+        calm = 1 if hasty else min(max(math.sqrt(LONG_RUN / total), 0.5), 1)
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
         horizon = math.log(_gap(buffer.gamma)) / math.log(_gap(model.gamma))
         barrier = BARRIER * (1 + horizon) * caution**2
         return Update(
             weights,
-            rate=early * caution * math.sqrt(weights.mean()),
-            hasty=self._small and state["steps"] < HASTY_STEPS,
+            rate=early * calm * caution * math.sqrt(weights.mean()),
+            epochs=1 + (self._small and hasty),
             exploration=0 if isinstance(model.action_space, spaces.Box) else barrier,
             value_scale=math.sqrt(state["mean_square"]) or 1.0,
             softening=self._stalls.density * max(1 - horizon, 0) ** 3,

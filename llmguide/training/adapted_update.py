@@ -18,7 +18,8 @@ from llmguide.training.adaptation import Update
 from llmguide.training.networks import has_linear_head, scale_values
 from llmguide.training.stalls import in_proportion
 
-HASTY = {"n_epochs": 8, "clip_range": lambda _: 0.3}
+CLIP_RANGE = 0.3
+"""Under SB3's 0.2, a rare action comes back too slowly for a better route to be found."""
 _MASKED = -1e7  # sb3-contrib gives an illegal action the logit −1e8.
 
 
@@ -38,8 +39,10 @@ def applied(update: Update, model: Any, auto: Collection[str]) -> Iterator[None]
         if "learning_rate" in auto:
             schedule = model.lr_schedule
             swap(model, "lr_schedule", lambda left: schedule(left) * update.rate)
-        for name in HASTY.keys() & auto if update.hasty else ():
-            swap(model, name, HASTY[name])
+        if "n_epochs" in auto:
+            swap(model, "n_epochs", model.n_epochs * update.epochs)
+        if "clip_range" in auto:
+            swap(model, "clip_range", lambda _: CLIP_RANGE)
         if "ent_coef" in auto:
             swap(model, "ent_coef", update.exploration)
             if isinstance(model.action_space, spaces.Discrete | spaces.MultiDiscrete):

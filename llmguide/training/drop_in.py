@@ -32,7 +32,7 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
             - `n_steps`, each env's steps in a rollout, gives about 256 steps over all envs, or
               1,024 with continuous actions.
             - `batch_size`, the steps in a minibatch, is about 128.
-            - `clip_range` is "auto": 0.3 at first, and then 0.2.
+            - `clip_range` is "auto", which is 0.3 while it adapts.
             - `n_epochs`, the passes over each rollout, is "auto": 8 at first, and then 4.
             - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
             - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
