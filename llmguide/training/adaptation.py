@@ -14,7 +14,7 @@ from llmguide.training.best_policy import BestPolicy
 from llmguide.training.discount import last_values
 from llmguide.training.networks import follow_returns, is_small, scale_values
 from llmguide.training.paying import signal
-from llmguide.training.stalls import Stalls
+from llmguide.training.stalls import Stalls, dead_ends, with_share
 from llmguide.training.strength import Strength
 
 GREEDY_DISCOUNT = 0.1
@@ -105,6 +105,7 @@ class Adaptation(BaseCallback):
     def _on_rollout_end(self) -> None:
         potentials, rewards, dones, self._shaping = map(np.array, zip(*self._seen, strict=True))
         self._weights = weights = self._stalls.weigh(potentials, rewards, dones)
+        self._potentials, self._dead = potentials, dead_ends(weights, rewards, dones)
         state, success = self._state, sum(self._successes) / 32
         state["steps"] += float(weights.sum())
         needed = max(EARNING_STEPS, EARNING_SHARE * self.model._total_timesteps)
@@ -145,14 +146,28 @@ class Adaptation(BaseCallback):
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
         horizon = math.log(_gap(buffer.gamma)) / math.log(_gap(model.gamma))
         barrier = BARRIER * (1 + horizon) * caution**2
+        self._value_dead_ends()
         return Update(
-            weights,
+            with_share(weights, self._dead) if self._dead.any() else weights,
             rate=early * calm * caution * math.sqrt(weights.mean()),
             epochs=1 + (self._small and hasty),
             exploration=0 if isinstance(model.action_space, spaces.Box) else barrier,
             value_scale=math.sqrt(state["mean_square"]) or 1.0,
             softening=self._stalls.density * max(1 - horizon, 0) ** 3,
         )
+
+    def _value_dead_ends(self) -> None:
+        """Their targets are what is left with no more progress, and they teach no action.
+
+        A dead end's value is bootstrapped from itself alone. It would keep what the network has
+        carried over from other states, and so hide much of the cost of falling in.
+        """
+        buffer, dead = self.model.rollout_buffer, self._dead
+        each_step = self._state["strength"] * (self.model.gamma - 1) * self._potentials
+        buffer.returns[dead] = (buffer.rewards + buffer.gamma * each_step / _gap(buffer.gamma))[
+            dead
+        ]
+        buffer.advantages[dead] = 0 if dead.all() else np.median(buffer.advantages[~dead])
 
     def _rescale_shaping(self) -> None:
         buffer, strength = self.model.rollout_buffer, self._state["strength"]

@@ -11,6 +11,7 @@ from llmguide.abstractions.jit import kernel
 LEAST_PATIENCE = 30
 DENSE_SHARE = 0.03
 """A potential that rises on this share of the steps is dense. Random play gives about 0.15."""
+DEAD_END_SHARE = 0.15
 _RISE = 1e-9
 
 
@@ -60,6 +61,18 @@ class Stalls:
         shorter = np.searchsorted(lengths, ages)
         later = np.append(np.cumsum(overcome[::-1])[::-1], 0)
         return later[shorter] / (len(lengths) - shorter + 1)
+
+
+def dead_ends(weights: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+    """The steps of episodes that have no hope left. There are none if the task pays in them."""
+    hopeless = (weights <= 0.01) & ~dones
+    return hopeless & (not rewards[hopeless].any())
+
+
+def with_share(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """`weights`, raised so that these steps together weigh `DEAD_END_SHARE` of the whole."""
+    each = DEAD_END_SHARE * min(weights.sum() / steps.sum(), 1)
+    return np.maximum(weights, each * steps)
 
 
 def in_proportion(weights: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import llmguide
 from llmguide.training.adapted_update import softened
 from llmguide.training.best_policy import BestPolicy
 from llmguide.training.networks import follow_returns
-from llmguide.training.stalls import LEAST_PATIENCE, Stalls, in_proportion
+from llmguide.training.stalls import LEAST_PATIENCE, Stalls, dead_ends, in_proportion
 from llmguide.training.strength import Strength
 from tests.support.goal_line import Line, places, route
 from tests.training.fast.support import Hooks
@@ -119,6 +119,26 @@ def test_steps_lose_weight_in_a_dead_end_and_not_in_a_stall_that_ends_well():
     assert (dead[:LEAST_PATIENCE] == 1).all()
     assert dead[500] < 0.01
     assert alive[500] > 0.8
+
+
+class Pit(Line):
+    """It never moves, and never ends."""
+
+    def step(self, action):
+        return self._obs(), 0.0, False, False, {}
+
+
+def test_a_dead_end_is_worth_what_its_shaping_pays_back():
+    model = llmguide.PPO("MultiInputPolicy", llmguide.wrap(Pit(), "search", abstraction=places))
+    seen = []
+    model.learn(1024, Hooks(step=lambda hook: seen.append(hook.locals["infos"][0]["llmguide"])))
+    assert model.rollout_buffer.returns == pytest.approx(-seen[-1]["potential"], rel=1e-4)
+
+
+def test_where_the_task_still_pays_there_is_no_dead_end():
+    weights, dones = np.array([1, 0.001, 0.001]), np.zeros(3, bool)
+    assert dead_ends(weights, np.zeros(3), dones).tolist() == [False, True, True]
+    assert not dead_ends(weights, -np.ones(3), dones).any()
 
 
 @given(st.lists(st.floats(0.001, 1), min_size=1, max_size=50))
