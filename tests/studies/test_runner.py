@@ -39,7 +39,7 @@ def test_a_run_records_what_a_paper_needs(finished):
     run = guided.runs[0]
     assert run["metrics"]["step"] == [0, 2048, 4096, 6000]
     assert guided.finals("return").min() > 0.8 > unguided.finals("return").mean()
-    assert (run["version"], run["settings"]["learner"]["n_steps"]) == (1, 32)
+    assert (run["version"], run["settings"]["learner"]["n_steps"]) == (1, "auto")
     assert (run["planning"]["unplanned"], run["planning"]["cost"]["calls"]) == (0, 0)
     assert all(run[key] for key in ("versions", "hardware", "seconds", "hidden_state"))
     assert unguided.runs[0]["hidden_state"] == []
