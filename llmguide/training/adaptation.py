@@ -30,7 +30,9 @@ LEAST_RATE = 0.02
 BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
 """An episode that has stalled for this many times the patience counts as a failure at once."""
-_AT_FIRST = {"steps": 0, "earned": 0, "mean_square": 0, "falls": 0, "restored": 0, "strength": 1}
+MOST_HAZARD = 0.8
+_COUNTS = ("steps", "episodes", "lost", "earned", "mean_square", "falls", "restored")
+_AT_FIRST = {**dict.fromkeys(_COUNTS, 0), "strength": 1}
 
 
 class Update(NamedTuple):
@@ -79,6 +81,11 @@ class Adaptation(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self._seen, self._weights = [], None
+        if "gae_lambda" in self.model.left_to_recipe():
+            self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * self._safety() ** 2
+
+    def _on_training_end(self) -> None:
+        self.model.rollout_buffer.gae_lambda = self.model.gae_lambda
 
     def _on_step(self) -> bool:
         infos, dones = self.locals["infos"], self.locals["dones"]
@@ -96,6 +103,10 @@ class Adaptation(BaseCallback):
             own = infos[env]["llmguide"]
             self._successes.append(bool(own["success"]))
             self._success_known |= own["success"] is not None
+            self._state["episodes"] += 1
+            failed = own["success"] is not None and not own["success"]
+            if failed and not infos[env].get("TimeLimit.truncated"):
+                self._state["lost"] += float(self._discounts[env])
             if not self._given_up[env]:
                 score = own["success"] if self._success_known else own["task_return"]
                 self._best.add(float(score or 0), self._returns[env])
@@ -109,11 +120,27 @@ class Adaptation(BaseCallback):
         state, success = self._state, sum(self._successes) / 32
         state["steps"] += float(weights.sum())
         needed = max(EARNING_STEPS, EARNING_SHARE * self.model._total_timesteps)
-        state["earned"] = min(state["earned"] + success * weights.size / needed, 1.0)
+        pace = min(success / (1 - self.hazard()), 1)
+        state["earned"] = min(state["earned"] + pace * weights.size / needed, 1.0)
         stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
         for env in (stuck & ~self._given_up).nonzero()[0].tolist() if self._success_known else ():
             self._given_up[env] = True
             self._best.add(0.0, self._returns[env])
+
+    def hazard(self) -> float:
+        """The share of all episodes that ended early in a loss. Each counts γ^(its length).
+
+        Haste and random actions both cost success in such a task, and its returns are noisy. So
+        its discount rises on less success, and then it explores less and leans on its values.
+        """
+        return min(self._state["lost"] / (self._state["episodes"] or 1), MOST_HAZARD)
+
+    def _horizon(self) -> float:
+        """From 0 with no discount to 1 at γ, on a log scale."""
+        return math.log(_gap(self.model.rollout_buffer.gamma)) / math.log(_gap(self.model.gamma))
+
+    def _safety(self) -> float:
+        return (1 - self.hazard()) ** self._horizon()
 
     def start_discount(self) -> float:
         """A sparse Φ pays seldom, so the horizon must be long enough to reach a payment."""
@@ -144,8 +171,8 @@ class Adaptation(BaseCallback):
         hasty = state["steps"] < HASTY_STEPS
         calm = 1 if hasty else min(max(math.sqrt(LONG_RUN / total), 0.5), 1)
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
-        horizon = math.log(_gap(buffer.gamma)) / math.log(_gap(model.gamma))
-        barrier = BARRIER * (1 + horizon) * caution**2
+        horizon = self._horizon()
+        barrier = BARRIER * (1 + horizon) * caution**2 * self._safety()
         self._value_dead_ends()
         return Update(
             with_share(weights, self._dead) if self._dead.any() else weights,

@@ -104,9 +104,13 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         if self._adaptation is None or (update := self._adaptation.update()) is None:
             yield
             return
-        with applied(update, self, {*filter(self._is_resting, self.auto_settings)}):
+        with applied(update, self, self.left_to_recipe()):
             yield
         self._adaptation.after_update()
+
+    def left_to_recipe(self) -> set[str]:
+        """The settings that may adapt."""
+        return {*filter(self._is_resting, self.auto_settings)}
 
     def _is_resting(self, name: str) -> bool:
         """A setting that was changed later, as by `load` or a callback, is the user's."""
