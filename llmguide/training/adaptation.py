@@ -31,7 +31,7 @@ BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
 """An episode that has stalled for this many times the patience counts as a failure at once."""
 MOST_HAZARD = 0.8
-_COUNTS = ("steps", "episodes", "lost", "earned", "mean_square", "falls", "restored")
+_COUNTS = ("steps", "episodes", "lost", "stuck", "earned", "mean_square", "falls", "restored")
 _AT_FIRST = {**dict.fromkeys(_COUNTS, 0), "strength": 1}
 
 
@@ -82,7 +82,9 @@ class Adaptation(BaseCallback):
     def _on_rollout_start(self) -> None:
         self._seen, self._weights = [], None
         if "gae_lambda" in self.model.left_to_recipe():
-            self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * self._safety() ** 2
+            # Losses and dead ends make returns noisy, so the targets lean more on the values.
+            factor = (1 - self._share("lost", "stuck")) ** (2 * self._horizon())
+            self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * factor
 
     def _on_training_end(self) -> None:
         self.model.rollout_buffer.gae_lambda = self.model.gae_lambda
@@ -107,6 +109,8 @@ class Adaptation(BaseCallback):
             failed = own["success"] is not None and not own["success"]
             if failed and not infos[env].get("TimeLimit.truncated"):
                 self._state["lost"] += float(self._discounts[env])
+            elif failed and self._given_up[env]:
+                self._state["stuck"] += 1
             if not self._given_up[env]:
                 score = own["success"] if self._success_known else own["task_return"]
                 self._best.add(float(score or 0), self._returns[env])
@@ -120,27 +124,25 @@ class Adaptation(BaseCallback):
         state, success = self._state, sum(self._successes) / 32
         state["steps"] += float(weights.sum())
         needed = max(EARNING_STEPS, EARNING_SHARE * self.model._total_timesteps)
-        pace = min(success / (1 - self.hazard()), 1)
+        pace = min(success / (1 - self._share("lost")), 1)
         state["earned"] = min(state["earned"] + pace * weights.size / needed, 1.0)
         stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
         for env in (stuck & ~self._given_up).nonzero()[0].tolist() if self._success_known else ():
             self._given_up[env] = True
             self._best.add(0.0, self._returns[env])
 
-    def hazard(self) -> float:
-        """The share of all episodes that ended early in a loss. Each counts γ^(its length).
+    def _share(self, *endings: str) -> float:
+        """Of all episodes. One that is "lost" ended in a failure, and counts γ^(its length).
 
-        Haste and random actions both cost success in such a task, and its returns are noisy. So
-        its discount rises on less success, and then it explores less and leans on its values.
+        Where many are lost, haste and random actions both cost success. The discount then rises on
+        less success, and the exploration is less once the horizon is long.
         """
-        return min(self._state["lost"] / (self._state["episodes"] or 1), MOST_HAZARD)
+        count = sum(self._state[ending] for ending in endings)
+        return min(count / (self._state["episodes"] or 1), MOST_HAZARD)
 
     def _horizon(self) -> float:
         """From 0 with no discount to 1 at γ, on a log scale."""
         return math.log(_gap(self.model.rollout_buffer.gamma)) / math.log(_gap(self.model.gamma))
-
-    def _safety(self) -> float:
-        return (1 - self.hazard()) ** self._horizon()
 
     def start_discount(self) -> float:
         """A sparse Φ pays seldom, so the horizon must be long enough to reach a payment."""
@@ -172,7 +174,7 @@ class Adaptation(BaseCallback):
         calm = 1 if hasty else min(max(math.sqrt(LONG_RUN / total), 0.5), 1)
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
         horizon = self._horizon()
-        barrier = BARRIER * (1 + horizon) * caution**2 * self._safety()
+        barrier = BARRIER * (1 + horizon) * caution**2 * (1 - self._share("lost")) ** horizon
         self._value_dead_ends()
         return Update(
             with_share(weights, self._dead) if self._dead.any() else weights,
