@@ -83,7 +83,7 @@ class Adaptation(BaseCallback):
         self._seen, self._weights = [], None
         if "gae_lambda" in self.model.left_to_recipe():
             # Losses and dead ends make returns noisy, so the targets lean more on the values.
-            factor = (1 - self._share("lost", "stuck")) ** (2 * self._horizon())
+            factor = max((1 - self._share("lost", "stuck")) ** (4 * self._horizon()), 0.5)
             self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * factor
 
     def _on_training_end(self) -> None:

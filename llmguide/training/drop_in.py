@@ -35,8 +35,8 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
             - `clip_range` is "auto", which is 0.3 while it adapts.
             - `n_epochs`, the passes over each rollout, is "auto": 8 at first, and then 4.
             - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
-            - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
-              network has absorbed it.
+            - `gae_lambda` is "auto": 0.7, or less where many episodes are lost. So low a λ lets
+              the shaping reach the policy before the value network has absorbed it.
             - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
     """
 
@@ -99,8 +99,8 @@ class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):
             - `n_steps`, each env's steps in a rollout, gives about 128 steps over all envs.
             - `normalize_advantage` is True.
             - `learning_rate` is "auto": it falls from 0.004 to 0.001, and at the end towards 0.
-            - `gae_lambda` is 0.7. So low a λ lets the shaping reach the policy before the value
-              network has absorbed it.
+            - `gae_lambda` is "auto": 0.7, or less where many episodes are lost. So low a λ lets
+              the shaping reach the policy before the value network has absorbed it.
             - `ent_coef` is "auto": a log barrier takes the entropy bonus's place, and fades.
     """
 

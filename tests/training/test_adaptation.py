@@ -67,6 +67,19 @@ def test_success_takes_the_discount_ahead_of_its_line():
     assert learning[-1] > frozen[-1] + 0.2
 
 
+@pytest.mark.parametrize(
+    ("env", "settings", "expected"),
+    [("FrozenLake-v1", {}, 0.35), ("FrozenLake-v1", {"gae_lambda": 0.7}, 0.7), (LEVEL, {}, 0.7)],
+)
+def test_lambda_falls_only_where_episodes_are_lost_and_it_was_not_given(env, settings, expected):
+    seen = []
+    hooks = Hooks(end=lambda hook: seen.append(hook.model.rollout_buffer.gae_lambda))
+    run = llmguide.train(env, steps=2000, planner="search", settings=settings, callback=hooks)
+    assert (seen[0], seen[-1]) == (0.7, expected)
+    assert run.model.gae_lambda == run.model.rollout_buffer.gae_lambda == 0.7
+    assert (run.model.adapted["lost"] > 0) == (env != LEVEL)
+
+
 def test_a_checkpoint_holds_nothing_of_an_update(tmp_path):
     model = llmguide.PPO("MlpPolicy", llmguide.make_vec(LEVEL, planner="search"), seed=0)
     model.learn(1000).save(tmp_path / "model")
