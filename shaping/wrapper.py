@@ -37,6 +37,7 @@ from llmguide.shaping.restarts import autoresets, check_going_on
 from llmguide.shaping.signals import OF_THE_PLAN, InfoLoggingTaskReturn, reset_signals, step_signals
 from llmguide.step_values import finite_reward, plain_action
 from llmguide.success import SuccessTest
+from llmguide.wrappers import wrappers_of
 
 
 class Reading(NamedTuple):
@@ -152,6 +153,16 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             self.abstraction = abstraction_of(self.env, self._options.abstraction)
         self.masked_by_abstraction = True
         return AbstractionMasks(self.action_space, self.abstraction)
+
+    def time_out(self) -> bool:
+        """Let the env's own `TimeLimit` run out at the next step. False if it has none.
+
+        Every wrapper then sees an ordinary time-out, so no monitor misses the episode.
+        """
+        limits = [each for each in wrappers_of(self) if isinstance(each, gym.wrappers.TimeLimit)]
+        for limit in limits:
+            limit._elapsed_steps = limit._max_episode_steps
+        return bool(limits)
 
     def hand_over(self, gamma: float | None) -> bool:
         """From now on the shaping has the learner's γ, or with None its own again."""

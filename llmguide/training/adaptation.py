@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from llmguide.training.best_policy import BestPolicy
 from llmguide.training.discount import last_values
+from llmguide.training.giving_up import GivingUp
 from llmguide.training.networks import follow_returns, is_small, scale_values
 from llmguide.training.paying import signal
 from llmguide.training.stalls import Stalls, dead_ends, with_share
@@ -31,7 +33,17 @@ BLOCK_SHARE, LONGEST_BLOCK = 0.025, 50_000
 GIVEN_UP = 10
 """An episode that has stalled for this many times the patience counts as a failure at once."""
 MOST_HAZARD = 0.8
-_COUNTS = ("steps", "episodes", "lost", "stuck", "earned", "mean_square", "falls", "restored")
+_COUNTS = (
+    "steps",
+    "episodes",
+    "lost",
+    "stuck",
+    "cut",
+    "earned",
+    "mean_square",
+    "falls",
+    "restored",
+)
 _AT_FIRST = {**dict.fromkeys(_COUNTS, 0), "strength": 1}
 
 
@@ -70,7 +82,7 @@ class Adaptation(BaseCallback):
         self._stalls, self._best = Stalls(model.n_envs), BestPolicy(model.policy)
         self._successes: deque[bool] = deque(maxlen=32)
         self._returns, self._discounts = np.zeros(model.n_envs), np.ones(model.n_envs)
-        self._given_up, self._success_known = np.zeros(model.n_envs, bool), False
+        self._giving_up, self._success_known = GivingUp(model.n_envs), False
         self._small, self._strength = is_small(model.policy), Strength(model.n_envs, model.gamma)
         self._totals: np.ndarray | None = None
         self._seen: list[tuple[np.ndarray, ...]] = []
@@ -85,6 +97,11 @@ class Adaptation(BaseCallback):
             # Losses and dead ends make returns noisy, so the targets lean more on the values.
             factor = max((1 - self._share("lost", "stuck")) ** (4 * self._horizon()), 0.5)
             self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * factor
+        for env in self._giving_up.due() if self._stalls.density == 1 else ():
+            venv = self.training_env
+            if venv.has_attr("time_out") and venv.env_method("time_out", indices=env)[0]:
+                self._giving_up.was_cut(env)
+                self._state["cut"] += 1
 
     def _on_training_end(self) -> None:
         self.model.rollout_buffer.gae_lambda = self.model.gae_lambda
@@ -102,20 +119,23 @@ class Adaptation(BaseCallback):
         self._returns += self._discounts * rewards
         self._discounts *= self.model.gamma
         for env in dones.nonzero()[0].tolist():
-            own = infos[env]["llmguide"]
-            self._successes.append(bool(own["success"]))
-            self._success_known |= own["success"] is not None
-            self._state["episodes"] += 1
-            failed = own["success"] is not None and not own["success"]
-            if failed and not infos[env].get("TimeLimit.truncated"):
-                self._state["lost"] += float(self._discounts[env])
-            elif failed and self._given_up[env]:
-                self._state["stuck"] += 1
-            if not self._given_up[env]:
-                score = own["success"] if self._success_known else own["task_return"]
-                self._best.add(float(score or 0), self._returns[env])
-            self._returns[env], self._discounts[env], self._given_up[env] = 0, 1, False
+            self._on_episode_end(env, infos[env]["llmguide"], infos[env].get("TimeLimit.truncated"))
         return True
+
+    def _on_episode_end(self, env: int, own: Mapping[str, Any], timed_out: bool) -> None:
+        self._successes.append(bool(own["success"]))
+        self._success_known |= own["success"] is not None
+        self._state["episodes"] += 1
+        failed = own["success"] is not None and not own["success"]
+        if failed and not timed_out:
+            self._state["lost"] += float(self._discounts[env])
+        elif failed and self._giving_up.hopeless[env]:
+            self._state["stuck"] += 1
+        if not self._giving_up.hopeless[env]:
+            score = own["success"] if self._success_known else own["task_return"]
+            self._best.add(float(score or 0), self._returns[env])
+        self._giving_up.ended(env, failed, own["task_return"])
+        self._returns[env], self._discounts[env] = 0, 1
 
     def _on_rollout_end(self) -> None:
         potentials, rewards, dones, self._shaping = map(np.array, zip(*self._seen, strict=True))
@@ -127,9 +147,11 @@ class Adaptation(BaseCallback):
         pace = min(success / (1 - self._share("lost")), 1)
         state["earned"] = min(state["earned"] + pace * weights.size / needed, 1.0)
         stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
-        for env in (stuck & ~self._given_up).nonzero()[0].tolist() if self._success_known else ():
-            self._given_up[env] = True
+        stuck &= ~self._giving_up.hopeless & self._success_known
+        for env in stuck.nonzero()[0].tolist():
+            self._giving_up.give_up(env, cast(np.ndarray, self._totals)[env])
             self._best.add(0.0, self._returns[env])
+        self._giving_up.watch(self._stalls.ages)
 
     def _share(self, *endings: str) -> float:
         """Of all episodes. One that is "lost" ended in a failure, and counts γ^(its length).
@@ -217,6 +239,7 @@ class Adaptation(BaseCallback):
             state["falls"] += model.discount_risen == 1 or state["earned"] == 0
             state["earned"] /= 2
             state["restored"] += 1
+        self.logger.record("train/cut_short", state["cut"])
         self.logger.record("train/restored", state["restored"])
         self.logger.record("train/shaping_strength", state["strength"])
 
