@@ -97,7 +97,7 @@ class Adaptation(BaseCallback):
             # Losses and dead ends make returns noisy, so the targets lean more on the values.
             factor = max((1 - self._share("lost", "stuck")) ** (4 * self._horizon()), 0.5)
             self.model.rollout_buffer.gae_lambda = self.model.gae_lambda * factor
-        for env in self._giving_up.due() if self._stalls.density == 1 else ():
+        for env in self._giving_up.due() if self._stalls.density > 0.25 else ():
             venv = self.training_env
             if venv.has_attr("time_out") and venv.env_method("time_out", indices=env)[0]:
                 self._giving_up.was_cut(env)
