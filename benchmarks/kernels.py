@@ -21,7 +21,7 @@ import numba
 import numpy as np
 
 import llmguide
-from benchmarks.common import RESULTS, Results, print_table
+from benchmarks.common import FIXED, RESULTS, Results, print_table
 from llmguide.training.fast import layers, learner, mlp_engine, mlp_kernels
 from llmguide.training.fast.layers import _matrix, _tanh
 from llmguide.training.fast.torch_engine import TorchEngine
@@ -106,11 +106,11 @@ def replacements() -> Variants:
 
 
 def one_round(variants: Variants, env: str, algo: str, steps: int, seed: int) -> dict[str, float]:
-    seconds = {}
+    seconds, settings = {}, FIXED[algo] | {"adapt": False}
     for name, swapped in {"llmguide": nullcontext, **variants}.items():
         with swapped():
             start = time.process_time()
-            llmguide.train(env, algo, steps, planner="search", seed=seed)
+            llmguide.train(env, algo, steps, planner="search", seed=seed, settings=settings)
             seconds[name] = round(time.process_time() - start, 3)
     return seconds
 
