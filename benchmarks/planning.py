@@ -25,7 +25,6 @@ from benchmarks.copying import Copier, shared_words
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid.survey import ObstacleSurvey
 from llmguide.abstractions.grid.world import members
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import InputError, Planner, Rejection
 from llmguide.critics import replay
 from llmguide.envs.sources import create
@@ -112,8 +111,7 @@ def measure(
     row: dict[str, Any] = {"failed": [], "keyless": 0, "nodes": 0, "steps": 0, "tokens": 0}
     row |= {"calls": 0, "stored": 0, "seconds": 0.0, "bot_solved": 0, "bot": 0, "ours": 0}
     for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-        with quiet():
-            env.reset(seed=seed)
+        env.reset(seed=seed)
         problem = abstraction_of(env).ground()
         try:
             result = planner.plan(problem)

@@ -50,7 +50,6 @@ def compiled(name: str, n_envs: int, planner: str | None) -> Figures:
 
 def plain(name: str, n_envs: int, planner: str | None) -> Figures:
     """Bare minigrid in a loop, under `wrap` if there is a planner."""
-    from llmguide.abstractions.quiet import quiet
     from llmguide.envs.sources import create
 
     envs = [
@@ -62,11 +61,10 @@ def plain(name: str, n_envs: int, planner: str | None) -> Figures:
             if any(env.step(action)[2:4]):
                 env.reset()
 
-    with quiet():
-        for seed, env in enumerate(envs):
-            env.reset(seed=seed)
-        start = time.perf_counter()
-        return {"rate": drive(step, n_envs, PLAIN_STEPS) / (time.perf_counter() - start)}
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    start = time.perf_counter()
+    return {"rate": drive(step, n_envs, PLAIN_STEPS) / (time.perf_counter() - start)}
 
 
 def envpool(name: str, n_envs: int) -> Figures:
@@ -106,23 +104,21 @@ def stock(name: str, n_envs: int) -> Figures:
 
 def wrap_cost(name: str) -> Figures:
     """Two envs take the same actions in turns, so that a noisy machine slows both alike."""
-    from llmguide.abstractions.quiet import quiet
     from llmguide.envs.sources import create
 
     envs = [create(name), llmguide.wrap(create(name), "search")]
     seconds = np.zeros((2, 2))
-    with quiet():
-        for env in envs:
-            env.reset(seed=0)
-        for actions in np.random.default_rng(0).integers(0, 7, (400, 50)).tolist():
-            for side, env in enumerate(envs):
-                for action in actions:
-                    start = time.perf_counter()
-                    over = any(env.step(action)[2:4])
-                    stepped = time.perf_counter()
-                    if over:
-                        env.reset()
-                    seconds[side] += stepped - start, time.perf_counter() - start
+    for env in envs:
+        env.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(0, 7, (400, 50)).tolist():
+        for side, env in enumerate(envs):
+            for action in actions:
+                start = time.perf_counter()
+                over = any(env.step(action)[2:4])
+                stepped = time.perf_counter()
+                if over:
+                    env.reset()
+                seconds[side] += stepped - start, time.perf_counter() - start
     stepping, with_resets = seconds[1] / seconds[0] - 1
     return {"stepping": stepping, "with_resets": with_resets}
 

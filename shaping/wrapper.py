@@ -10,7 +10,6 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.abstractions.binding import abstraction_of, route_for
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import (
     Action,
     Bonus,
@@ -182,7 +181,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        with quiet(), self._recall.env_moving(self.potential):
+        with self._recall.env_moving(self.potential):
             obs, info = self.env.reset(seed=seed, options=options)
         problem = self._ground(obs)
         result = self._guide.plan_episode(problem) if self._guide and problem is not None else None

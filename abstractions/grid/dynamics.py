@@ -184,8 +184,10 @@ def _verify_clause(w: World, action: int, clause: int) -> int:
 @kernel
 def _visit(w: World, action: int) -> int:
     if action == DONE:
-        gap = abs((w.pose >> 2) - w.spot)
-        return SUCCESS if gap == 1 or gap == w.stride else FAILURE
+        for direction in range(4):
+            if has(w.targets[0], w.cells[(w.pose >> 2) + offset(w, direction)] - 1):
+                return SUCCESS
+        return FAILURE
     return FAILURE if action == TOGGLE else GOING
 
 
@@ -196,7 +198,8 @@ def _put_near(w: World, action: int, held_before: int) -> int:
     if action == DROP and held_before != NOTHING:
         gap = abs(ahead(w, w.pose) - w.spot)
         near = gap <= 1 or abs(gap - w.stride) <= 1
-        return SUCCESS if near and w.held == NOTHING else FAILURE
+        still_there = has(w.others[0], w.cells[w.spot] - 1)
+        return SUCCESS if near and still_there and w.held == NOTHING else FAILURE
     return GOING
 
 

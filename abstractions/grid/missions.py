@@ -129,9 +129,6 @@ def read_mission(env: MiniGridEnv, objects: Sequence[WorldObj]) -> Mission:
         found = [each for each in objects if (each.type, each.color) == (kind, colour)]
         return ObjectSet(found, f"a {colour} {kind}")
 
-    def marked() -> ObjectSet:
-        return ObjectSet([env.grid.get(*env.target_pos)])
-
     if isinstance(env, RoomGridLevel):
         return _from_verifier(env.instrs)
     if isinstance(env, envs.UnlockEnv):
@@ -141,10 +138,15 @@ def read_mission(env: MiniGridEnv, objects: Sequence[WorldObj]) -> Mission:
     if isinstance(env, envs.FetchEnv):
         wanted = like(env.targetType, env.targetColor)
         return Mission(BABYAI_RULES, [Clause(PICK_UP, wanted, strict=True)])
-    if isinstance(env, envs.GoToDoorEnv | envs.GoToObjectEnv):
-        return Mission(VISIT_RULES, [Clause(GO_TO, marked())], spot=env.target_pos)
+    if isinstance(env, envs.GoToDoorEnv):
+        wanted = ObjectSet([env.grid.get(*env.target_pos)])
+        return Mission(VISIT_RULES, [Clause(GO_TO, wanted)], spot=env.target_pos)
+    if isinstance(env, envs.GoToObjectEnv):
+        wanted = like(env.targetType, env.target_color)
+        return Mission(VISIT_RULES, [Clause(GO_TO, wanted)], spot=env.target_pos)
     if isinstance(env, envs.PutNearEnv):
-        clause = Clause(PUT, like(env.move_type, env.moveColor), marked(), strict=True)
+        moved, target = like(env.move_type, env.moveColor), like(env.target_type, env.target_color)
+        clause = Clause(PUT, moved, target, strict=True)
         return Mission(PUT_NEAR_RULES, [clause], spot=env.target_pos)
     if isinstance(env, envs.RedBlueDoorEnv):
         clauses = [Clause(OPEN, ObjectSet([door])) for door in (env.red_door, env.blue_door)]

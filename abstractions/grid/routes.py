@@ -116,7 +116,7 @@ def finish_costs(
     elif verb == PUT:
         near = w.rules == PUT_NEAR_RULES and others == w.others[0]
         for thing in range(w.objects):
-            centre = w.spot if near else at[thing]
+            centre = at[thing]
             if centre < 0 or not has(others, thing):
                 continue
             for side in range(8 if near else 4):
@@ -126,13 +126,13 @@ def finish_costs(
                     costs[cell] = 1 if toll != BARRED or w.cells[cell] == 0 else FAR
                 elif toll != BARRED and lying >= 0 and KEY <= w.kind[lying] <= BOX:
                     costs[cell] = toll
-    elif verb == GO_TO and w.rules == VISIT_RULES and targets == w.targets[0]:
-        costs[w.spot] = 1
     else:
         for thing in range(w.objects):
             if at[thing] < 0 or not has(targets, thing):
                 continue
-            if verb == GO_TO:
+            if verb == GO_TO and w.rules == VISIT_RULES:
+                costs[at[thing]] = targets == w.targets[0]
+            elif verb == GO_TO:
                 costs[at[thing]] = w.kind[thing] == GOAL and w.rules == GOAL_RULES
             else:
                 reopen = verb == OPEN and w.kind[thing] == DOOR and w.state[thing] == OPENED

@@ -46,7 +46,7 @@ WORLD = np.dtype(
         ("max_steps", "i4"),
         ("edits", "i4"),  # Grows whenever anything but the pose and the time changes.
         ("rules", "i4"),
-        ("spot", "i4"),  # The fixed cell that MiniGrid's GoTo and PutNear levels aim at.
+        ("spot", "i4"),  # Where MiniGrid's GoTo and PutNear levels placed their target.
         ("clauses", "i4"),
         ("first", "i4"),  # This many clauses come before the rest, in any order.
         ("strict_order", "i4"),

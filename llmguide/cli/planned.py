@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from llmguide.abstractions import abstraction_of, read_pddl
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import Action, Planner, PlanResult, Problem, Refinable, Rejection, RouteSpec
 from llmguide.critics import PlanCritic, replay
 from llmguide.planners.prompts import numbered
@@ -83,8 +82,7 @@ def plan_level(
 
     env = create(env_id, goal)
     abstraction = abstraction_of(env, route, seed)
-    with quiet():
-        problem = abstraction.ground(env.reset(seed=seed)[0])
+    problem = abstraction.ground(env.reset(seed=seed)[0])
     pictures = pictures_of(abstraction.family)
     planned = _checked(problem, pictures.mission(env, problem), planner)
     planned.env, planned.seed, plan = env.unwrapped, seed, planned.result.plan

@@ -11,7 +11,6 @@ import gymnasium as gym
 from llmguide import registry
 from llmguide.abstractions.binding import abstraction_of, route_for
 from llmguide.abstractions.episodes import LONGEST_EPISODE
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import (
     Abstraction,
     Action,
@@ -42,8 +41,7 @@ class Skills(ABC):
         self._test = SuccessTest(env, None, route_for(env, None))
 
     def reset(self, seed: int) -> None:
-        with quiet():
-            self.obs, self.info = self.env.reset(seed=seed)
+        self.obs, self.info = self.env.reset(seed=seed)
         self._test.reset(self.own_obs)
         self.over = False
         self.success: bool | None = False

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 
 from llmguide.abstractions.binding import free_abstraction
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import Record
 from llmguide.envs.sources import create
 from llmguide.planners import make_planner
@@ -56,7 +55,6 @@ def _sample(env_id: str, abstraction: str | None, goal: str | None, reuse: bool)
     search = make_planner("search", max_nodes=MODEL_NODES)
     planner = PlanLibrary(search) if reuse else search
     for seed in range(_SAMPLE):
-        with quiet():
-            obs, _ = env.reset(seed=seed)
+        obs, _ = env.reset(seed=seed)
         costs.append(planner.plan(reader.ground(obs)).nodes)
     return tuple(costs)

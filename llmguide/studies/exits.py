@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from llmguide.abstractions.binding import free_abstraction
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import Record
 from llmguide.envs.sources import create
 from llmguide.inputs import exit_text, look_in
@@ -31,7 +30,7 @@ def _try(job: Sequence[Trial]) -> list[Record]:
     look_in(job[0].folder)
     try:
         # Any other fault shows again, where its place is known.
-        with suppress(Exception), quiet(), closing(create(job[0].env)) as env:
+        with suppress(Exception), closing(create(job[0].env)) as env:
             env.reset(seed=0)
             free_abstraction(env, None)
     except SystemExit as end:

@@ -11,7 +11,6 @@ import numpy as np
 
 from llmguide.abstractions.binding import route_for
 from llmguide.abstractions.episodes import LONGEST_EPISODE, fresh_seeds, random_actions
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import InputError, Record
 from llmguide.envs.sources import create, is_bare
 from llmguide.family import family_of
@@ -99,7 +98,7 @@ def _probe(job: Sequence[Trial]) -> list[Record]:
 def _probed(env_id: str) -> str | None:
     """What tells a success in a little random play. Some envs set their flag at an ending only."""
     rng, steps, source = np.random.default_rng(0), 0, None
-    with closing(create(env_id)) as env, quiet():
+    with closing(create(env_id)) as env:
         test, seeds = SuccessTest(env, None, route_for(env, None)), fresh_seeds(rng)
         while steps < PROBE_STEPS:
             obs, info = env.reset(seed=next(seeds))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, SupportsFloat
 import gymnasium as gym
 
 from llmguide.abstractions.binding import abstraction_of, route_for
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import Abstraction, Action, InputError, Observation, PlanResult, Problem, Route
 from llmguide.env_options import ShapingOptions
 from llmguide.masks import KEY
@@ -127,8 +126,7 @@ class TappedMember(Member):
         self._was_reset = True
         if "reset_mask" in (options := arguments.get("options") or {}):
             arguments["options"] = {k: v for k, v in options.items() if k != "reset_mask"}
-        with quiet():
-            return self._through(self.env.reset, **arguments)
+        return self._through(self.env.reset, **arguments)
 
     def hear(self, step: Step | None, start: ObsAndInfo | None) -> Heard:
         last, was_reset = self._last, self._was_reset

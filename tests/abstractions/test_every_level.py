@@ -1,6 +1,7 @@
 """The abstraction against minigrid itself, on every id."""
 
 import pickle
+from itertools import count
 
 import gymnasium as gym
 import pytest
@@ -8,15 +9,14 @@ import pytest
 from llmguide import InputError, make_planner
 from llmguide.abstractions import abstraction_of
 from llmguide.abstractions.grid import dynamics, missions
-from llmguide.abstractions.grid.world import SUCCESS
-from llmguide.abstractions.quiet import quiet
+from llmguide.abstractions.grid.world import DONE, DROP, GOING, LEFT, PICKUP, SUCCESS, TOGGLE
 from llmguide.critics import replay
 from llmguide.envs.sources import create
 from tests.support.levels import BABYAI, MINIGRID, REFUSED, MixedPlayer, grounded
 
 
 def test_the_ids_are_all_there():
-    assert len(BABYAI) == 96
+    assert len(BABYAI) >= 99
 
 
 @pytest.mark.parametrize("name", BABYAI + MINIGRID)
@@ -50,8 +50,7 @@ def test_progress_agrees_with_the_verifier(name):
     level, player = create(name).unwrapped, MixedPlayer(1)
     abstraction = abstraction_of(level)
     for seed in range(3):
-        with quiet():
-            level.reset(seed=seed)
+        level.reset(seed=seed)
         model = abstraction.ground().initial.world.copy()
         player.begin(level)
         for _ in range(len(player.script) + 60):
@@ -81,6 +80,46 @@ def test_reading_leaves_the_env_as_it_was(name):
         before = pickle.dumps(level)
         abstraction.observe()
         assert pickle.dumps(level) == before
+
+
+def beside_the_target(name, kind, held=None):
+    """A level whose target is a `kind`, with the agent facing it, and the level's model."""
+    for seed in count():
+        level, _ = grounded(name, seed)
+        x, y = level.target_pos
+        free = [level.grid.get(x - 1, y + dy) is None for dy in (-1, 0, 1)]
+        if all(free) and level.grid.get(x, y).type == kind:
+            break
+    level.agent_pos, level.agent_dir = (x - 1, y), 0
+    if held:
+        level.carrying = level.grid.get(*held(level))
+        level.grid.set(*held(level), None)
+    return level, abstraction_of(level).ground().initial.world.copy()
+
+
+def endings(level, model, actions):
+    """Whether the last action wins, in the env and in its model."""
+    for action in actions:
+        _, reward, terminated, _, _ = level.step(action)
+        outcome = dynamics.step(model, action)
+    assert terminated
+    assert outcome != GOING
+    return reward > 0, outcome == SUCCESS
+
+
+@pytest.mark.parametrize(
+    ("actions", "wins"),
+    [([DONE], True), ([PICKUP, DONE], False), ([PICKUP, LEFT, DROP, DONE], True)],
+)
+def test_go_to_object_goes_by_where_the_target_is_now(actions, wins):
+    level, model = beside_the_target("MiniGrid-GoToObject-8x8-N2-v1", "ball")
+    assert endings(level, model, actions) == (wins, wins)
+
+
+@pytest.mark.parametrize(("actions", "wins"), [([LEFT, DROP], True), ([TOGGLE, LEFT, DROP], False)])
+def test_put_near_needs_its_target_to_be_there(actions, wins):
+    level, model = beside_the_target("MiniGrid-PutNear-8x8-N3-v1", "box", lambda lv: lv.move_pos)
+    assert endings(level, model, actions) == (wins, wins)
 
 
 @pytest.mark.parametrize("name", [n for n in gym.registry if any(part in n for part in REFUSED)])

@@ -16,7 +16,7 @@ from llmguide.core import Plan, Violation
 from llmguide.critics import replay
 from tests.support.levels import DOORKEY, Drawn, drawn, grounded
 
-NAMES = [DOORKEY, "BabyAI-MiniBossLevel-v0", "BabyAI-KeyInBox-v0", "MiniGrid-PutNear-8x8-N3-v0"]
+NAMES = [DOORKEY, "BabyAI-MiniBossLevel-v0", "BabyAI-KeyInBox-v0", "MiniGrid-PutNear-8x8-N3-v1"]
 
 
 @given(st.sampled_from(NAMES), st.integers(0, 500), st.booleans(), st.randoms())

@@ -61,8 +61,8 @@ def test_every_id(name):
         ("BabyAI-OpenRedBlueDoorsDebug-v0", "failure"),
         ("MiniGrid-LavaGapS5-v0", "failure"),
         ("MiniGrid-Fetch-5x5-N2-v0", "failure"),
-        ("MiniGrid-GoToObject-6x6-N2-v0", "failure"),
-        ("MiniGrid-PutNear-6x6-N2-v0", "failure"),
+        ("MiniGrid-GoToObject-6x6-N2-v1", "failure"),
+        ("MiniGrid-PutNear-6x6-N2-v1", "failure"),
         ("MiniGrid-RedBlueDoors-6x6-v0", "failure"),
     ],
 )

@@ -3,7 +3,6 @@ import pytest
 
 import llmguide
 from llmguide.abstractions.grid.world import members
-from llmguide.abstractions.quiet import quiet
 from llmguide.envs.grid.mission_text import MATCHES_SIZE, mission_code
 from llmguide.envs.sources import create
 from tests.support.levels import BABYAI, DOORKEY, grounded
@@ -29,8 +28,7 @@ def test_the_text_alone_gives_each_clauses_verb_order_and_objects(name):
 def test_boss_missions_with_other_meanings_get_other_codes():
     level, codes = create("BabyAI-BossLevel-v0").unwrapped, {}
     for seed in range(150):
-        with quiet():
-            level.reset(seed=seed)
+        level.reset(seed=seed)
         words = sorted(
             set(level.mission.replace(",", "").split()) - {"a", "the", "then", "after", "you"}
         )

@@ -12,7 +12,6 @@ from minigrid.envs import EmptyEnv
 
 import llmguide
 from llmguide import InputError
-from llmguide.abstractions.quiet import quiet
 from llmguide.envs.grid.mission_text import mission_code
 from llmguide.envs.grid.own_things import own_mission_code, write_own_things
 from llmguide.envs.sources import create
@@ -82,8 +81,7 @@ def test_minigrids_own_levels_need_none_of_these_codes():
         level = create(name).unwrapped
         only = level.observation_space["mission"]
         only = None if only.ordered_placeholders else only.mission_func()
-        with quiet():
-            level.reset(seed=0)
+        level.reset(seed=0)
         assert own_mission_code(level.mission, only) is mission_code(level.mission), name
         image = np.array([thing.encode() for thing in level.grid.grid if thing])
         write_own_things(image, cells := np.zeros((len(image), 22)))

@@ -126,14 +126,6 @@ def test_bad_input(env, options, message):
         llmguide.wrap(env(), **{"planner": "search", **options})
 
 
-def test_minigrids_chatter_stays_off_stdout(capsys):
-    env = gym.make("BabyAI-BossLevel-v0")
-    for each, noisy in ((env, True), (llmguide.wrap(env, "search"), False)):
-        for seed in range(10):
-            each.reset(seed=seed)
-        assert bool(capsys.readouterr().out) == noisy
-
-
 def test_planning_and_shaping_import_no_torch():
     code = (
         "import sys, llmguide, gymnasium, minigrid;"

@@ -8,7 +8,6 @@ from minigrid.core.world_object import Ball, Box, Door, Floor, Goal, Key, Lava, 
 from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions import abstraction_of
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import Plan, PlanResult
 from llmguide.envs.sources import create
 from llmguide.planners import make_planner
@@ -26,8 +25,7 @@ DOORKEY = "MiniGrid-DoorKey-8x8-v0"
 def grounded(name, seed=0):
     """A bare level after reset, and its problem."""
     level = create(name).unwrapped
-    with quiet():
-        level.reset(seed=seed)
+    level.reset(seed=seed)
     return level, abstraction_of(level).ground()
 
 

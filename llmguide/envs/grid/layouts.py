@@ -8,8 +8,6 @@ from collections.abc import Hashable
 import gymnasium as gym
 from minigrid.minigrid_env import MiniGridEnv
 
-from llmguide.abstractions.quiet import quiet
-
 MOST_WITHHELD = 1 / 3
 """A level has layouts to spare if training would lose at most this share of its draws."""
 
@@ -28,8 +26,7 @@ def spare_layouts(env: gym.Env, count: int) -> frozenset[Hashable]:
     """
 
     def layout(seed: int) -> Hashable:
-        with quiet():
-            env.reset(seed=seed)
+        env.reset(seed=seed)
         return layout_of(env.unwrapped)
 
     found = [layout(seed) for seed in range(count)]

@@ -9,7 +9,6 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.world import COLOURS, MAX_OBJECTS
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import InputError
 
 MAX_VIEW = 61
@@ -26,8 +25,7 @@ def why_not_held(level: MiniGridEnv, insisted: bool) -> str:
         return "it can draw colours that are not minigrid's own"
     try:
         reader = GridAbstraction(level := copy.copy(level))
-        with quiet():
-            level.reset(seed=0)
+        level.reset(seed=0)
         if level.max_steps > MAX_STEPS:
             return f"its episodes can have over {MAX_STEPS:,} steps"
         objects = int(reader.ground().initial.world["objects"])

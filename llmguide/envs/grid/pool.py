@@ -10,7 +10,6 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from llmguide.abstractions.grid.reader import GridAbstraction
 from llmguide.abstractions.grid.world import used_bytes
-from llmguide.abstractions.quiet import quiet
 from llmguide.core import CountingPlanner
 from llmguide.envs.grid.layouts import layout_of
 from llmguide.envs.grid.mission_text import MATCHES_SIZE, MISSION_SIZE, mission_code
@@ -62,11 +61,10 @@ class LevelPool:
     def _make(self, index: int) -> bool:
         self._level.gen_obs = dict  # minigrid's view, which nobody reads, can be most of a reset.
         try:
-            with quiet():
+            self._level.reset(seed=int(self.seeds[index]))
+            while self._skipped and layout_of(self._level) in self._skipped:
+                self.seeds[index] += 1
                 self._level.reset(seed=int(self.seeds[index]))
-                while self._skipped and layout_of(self._level) in self._skipped:
-                    self.seeds[index] += 1
-                    self._level.reset(seed=int(self.seeds[index]))
         finally:
             del self._level.gen_obs
         problem = self._abstraction.ground()
