@@ -160,7 +160,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         """
         limits = [each for each in wrappers_of(self) if isinstance(each, gym.wrappers.TimeLimit)]
         for limit in limits:
-            limit._elapsed_steps = limit._max_episode_steps
+            limit._elapsed_steps = limit._max_episode_steps  # type: ignore[assignment]
         return bool(limits)
 
     def hand_over(self, gamma: float | None) -> bool:
