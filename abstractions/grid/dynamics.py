@@ -175,19 +175,23 @@ def _verify_clause(w: World, action: int, clause: int) -> int:
         if strict and (verb == PICK_UP or not has(targets, w.held)):
             return FAILURE
     elif action == DROP and verb != PICK_UP and has(targets, before) and w.held == NOTHING:
-        for direction in range(4):
-            if has(w.others[clause], w.cells[front + offset(w, direction)] - 1):
-                return SUCCESS
+        return SUCCESS if _beside(w, front, w.others[clause]) else GOING
     return GOING
+
+
+@kernel
+def _beside(w: World, cell: int, things: int) -> bool:
+    """Whether one of `things` lies on a side of `cell`."""
+    for direction in range(4):  # noqa: SIM110  (numba compiles no generator in `any`)
+        if has(things, w.cells[cell + offset(w, direction)] - 1):
+            return True
+    return False
 
 
 @kernel
 def _visit(w: World, action: int) -> int:
     if action == DONE:
-        for direction in range(4):
-            if has(w.targets[0], w.cells[(w.pose >> 2) + offset(w, direction)] - 1):
-                return SUCCESS
-        return FAILURE
+        return SUCCESS if _beside(w, w.pose >> 2, w.targets[0]) else FAILURE
     return FAILURE if action == TOGGLE else GOING
 
 

@@ -46,7 +46,9 @@ WORLD = np.dtype(
         ("max_steps", "i4"),
         ("edits", "i4"),  # Grows whenever anything but the pose and the time changes.
         ("rules", "i4"),
-        ("spot", "i4"),  # Where MiniGrid's GoTo and PutNear levels placed their target.
+        # Where MiniGrid's GoTo and PutNear levels placed their target. Only PutNear's rules read
+        # it, but it is part of the fingerprint, which seeds a level's shuffled plan.
+        ("spot", "i4"),
         ("clauses", "i4"),
         ("first", "i4"),  # This many clauses come before the rest, in any order.
         ("strict_order", "i4"),

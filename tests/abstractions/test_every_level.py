@@ -16,7 +16,7 @@ from tests.support.levels import BABYAI, MINIGRID, REFUSED, MixedPlayer, grounde
 
 
 def test_the_ids_are_all_there():
-    assert len(BABYAI) >= 99
+    assert len(BABYAI) == 99
 
 
 @pytest.mark.parametrize("name", BABYAI + MINIGRID)
