@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from llmguide.cli import check, demo, plan, study, train
+from llmguide.cli import check, demo, plan, report, study, train
 from llmguide.cli.exits import guarded
 from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
@@ -29,7 +29,7 @@ for _command in (
     check.audit,
     train.train,
     study.study,
-    study.report,
+    report.report,
 ):
     app.command()(guarded(_command))
 

@@ -36,6 +36,32 @@ class Place(Stored):
     key: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
 
 
+class Tuned(Stored):
+    """What `llmguide tune` did for one arm and learner.
+
+    Attributes:
+        trials: How many settings it tried, the `pruned` and the `failed` ones included.
+        runs: How many runs those took, with their `steps` and their `seconds` in all.
+        seeds: Of those runs.
+        space: For each setting that was searched, its range in words.
+        best: The values that it chose. It is empty if none beat the arm as it was written.
+        edited: Whether the arm's settings, or the envs, were changed since.
+    """
+
+    arm: str
+    algo: str
+    trials: Count
+    pruned: Count
+    failed: Count
+    runs: Count
+    steps: Count
+    seconds: Finite
+    seeds: list[Count]
+    space: dict[str, str]
+    best: dict[str, object]
+    edited: bool = False
+
+
 class Index(Stored):
     """study.json. `code_folder` is the study file's, relative to this one."""
 
@@ -49,6 +75,7 @@ class Index(Stored):
     unit: str = ""
     baseline: str
     code_folder: str = ""
+    tuning: list[Tuned] = []
     runs: Annotated[list[Place], Field(min_length=1)]
 
     @model_validator(mode="after")
@@ -118,11 +145,55 @@ class Code(Stored):
     files: list[CodeFile]
 
 
+class PlanStep(Stored):
+    """One place in the plans of an evaluation's episodes, which may differ from level to level.
+
+    Attributes:
+        names: Each sub-goal that stood there, with the number of plans in which it did.
+        stalled: The episodes that failed, and got as far as working on this place but no further.
+    """
+
+    names: dict[str, Count]
+    stalled: Count
+
+
+class Stalls(Stored):
+    """Where the trained agent's `episodes` ended, along plans that `search` made to measure it.
+
+    Each one has `finished`, or is `unplanned`, or has stalled at one of the `steps`.
+    """
+
+    episodes: Count
+    finished: Count
+    unplanned: Count
+    steps: list[PlanStep]
+
+
+class Resumed(Stored):
+    """A run went on from a checkpoint at `step`, which was made under a budget of `steps`.
+
+    `inexact` says why it may differ from an undisturbed run, and is empty if it does not.
+    """
+
+    step: Count
+    steps: Count
+    inexact: str
+
+
 class Failed(Stored):
     error: str
 
 
 class Finished(Stored):
+    """Runs of earlier releases lack the keys from `times` on.
+
+    Attributes:
+        times: The wall time at each of the evaluations in `metrics`, in seconds.
+        stalls: Or else the reason why they were not measured.
+        own_method: The user's `wrapper`, `callback`, `policy` or `algo`, as `module:attribute`.
+        wrapper_evaluated: Whether that wrapper was around the evaluation's envs too.
+    """
+
     metrics: dict[str, Annotated[list[float], Field(min_length=1)]]
     success_from: str | None = None
     held_out: bool = False
@@ -137,6 +208,11 @@ class Finished(Stored):
     anchors: Anchors | None = None
     achievement_rates: dict[str, Annotated[float, Field(ge=0, le=100)]] | None = None
     code: Code | None = None
+    times: list[Finite] | None = None
+    stalls: Stalls | str | None = None
+    own_method: dict[str, str] = {}
+    wrapper_evaluated: bool = False
+    resumed: list[Resumed] = []
 
     @model_validator(mode="after")
     def _has_whole_curves(self) -> Self:
@@ -147,6 +223,8 @@ class Finished(Stored):
         steps = self.metrics["step"]
         if steps != sorted(steps) or not all(0 <= step <= 2**63 for step in steps):
             raise ValueError("metrics.step is not a rising list of counts")
+        if self.times is not None and len(self.times) != len(steps):
+            raise ValueError("times does not have one value for each step")
         for name, values in self.metrics.items():
             if len(values) != len(steps):
                 raise ValueError(f"metrics.{name} does not have one value for each step")

@@ -5,17 +5,15 @@ from __future__ import annotations
 import base64
 import json
 import os
-import re
 from pathlib import Path
 
 import jinja2
 
-from llmguide.inputs import extra
-from llmguide.models.records import digest
-from llmguide.outputs import replacing, writable_folder, write_text
+from llmguide.outputs import replacing, write_text
 from llmguide.studies import tables
+from llmguide.studies.boards import check_tensorboard, write_curves
 from llmguide.studies.figures import achievements_figure, curves_figure
-from llmguide.studies.store import Store
+from llmguide.studies.store import TUNING_FILES, Store
 from llmguide.studies.summary import Summary
 
 
@@ -29,7 +27,9 @@ def report(folder: str | os.PathLike[str], *, tensorboard: bool = False) -> Summ
     if tensorboard:
         check_tensorboard()
     summary = Summary.of(store := Store(Path(folder).expanduser()))
-    with store.ledger().writing(keep=() if tensorboard else ("tensorboard/",)) as path:
+    with store.ledger().writing(
+        keep=(*TUNING_FILES, *["tensorboard/"] * (not tensorboard))
+    ) as path:
         _write(summary, path, tensorboard)
     return summary
 
@@ -50,7 +50,7 @@ def _write(summary: Summary, path: Path, tensorboard: bool) -> None:
         pictures[name] = base64.b64encode((path / f"{name}.png").read_bytes()).decode()
     write_text(path / "report.html", _page(summary, results, pictures))
     if tensorboard:
-        _write_tensorboard(summary, path / "tensorboard")
+        write_curves(summary, path / "tensorboard")
 
 
 def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> str:
@@ -78,26 +78,3 @@ def _page(summary: Summary, results: tables.Table, pictures: dict[str, str]) -> 
         arms={(group.arm, group.algo): run for group, run in firsts},
         setups=sorted({json.dumps({**run["versions"], **run["hardware"]}) for run in runs}),
     )
-
-
-def check_tensorboard() -> None:
-    extra("tensorboard", "tensorboard")
-
-
-def _write_tensorboard(summary: Summary, folder: Path) -> None:
-    from torch.utils.tensorboard import SummaryWriter
-
-    for group in summary.groups.values():
-        section = "held_out" if group.held_out else "evaluation"
-        for seed, run in group.runs.items():
-            place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")
-            with SummaryWriter(str(writable_folder(place))) as writer:
-                for metric in run["metrics"].keys() - {"step"}:
-                    for step, value in zip(*map(run["metrics"].get, ("step", metric)), strict=True):
-                        writer.add_scalar(f"{section}/{metric}", value, step)
-
-
-def _slug(name: str) -> str:
-    """A safe folder name, which no other name shares."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return safe if safe == name else f"{safe}-{digest(name)[:6]}"

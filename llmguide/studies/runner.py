@@ -17,12 +17,13 @@ from llmguide.core import InputError, Record
 from llmguide.models.records import digest
 from llmguide.models.transcript import transcript_text
 from llmguide.studies.backends import Finished, on_pool, on_ray
+from llmguide.studies.boards import check_tensorboard
 from llmguide.studies.code import CodeNow, own_imports
 from llmguide.studies.estimate import estimate
 from llmguide.studies.exits import exiting
 from llmguide.studies.jobs import Job, Task, execute, uses_model
 from llmguide.studies.keys import key_of
-from llmguide.studies.report import check_tensorboard, report
+from llmguide.studies.report import report
 from llmguide.studies.spec import Cell, Source, Study, load
 from llmguide.studies.store import Store
 from llmguide.studies.summary import Summary

@@ -20,6 +20,7 @@ from llmguide.studies.records import Failed, Finished, Index
 from llmguide.training.spec import METHOD
 
 VERSION, MAX_MIB = 1, 64
+TUNING_FILES = ("tuned.toml", "trials.csv")
 _IN_EVERY_REPORT = (
     "report.html",
     "curves.csv",
@@ -143,6 +144,11 @@ class Store:
 
     def transcript(self, key: str) -> Path:
         return self.folder / "transcripts" / f"{key}.jsonl"
+
+    def recording(self, key: str) -> Path | None:
+        """An episode of the trained agent: a GIF, or a text file where the env draws nothing."""
+        files = (self.folder / "recordings" / f"{key}.{kind}" for kind in ("gif", "txt"))
+        return next((file for file in files if file.is_file()), None)
 
     def _run_file(self, key: str) -> Path:
         return self.folder / "runs" / f"{key}.json"
