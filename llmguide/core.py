@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import astuple, dataclass, field
-from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -456,7 +456,8 @@ class Abstraction(Protocol):
 class Route(Protocol):
     """A way to an abstraction, which any number of envs and runs can share.
 
-    One whose `bind` plays the env or asks a model says so with `costly = True`.
+    One whose `bind` plays the env or asks a model says so with `costly = True`. Its abstraction
+    keeps what that found as `learned`, in plain values, and `restore(env, learned)` makes it again.
     """
 
     def bind(self, env: gym.Env, seed: int) -> Abstraction: ...
@@ -488,6 +489,13 @@ class GoalTest(ABC):
     def reached(self, obs: Observation, terminated: bool) -> bool | None: ...
 
 
+class PlanProgress(NamedTuple):
+    """How far an episode got: at its furthest, it had `done` the first so many `subgoals`."""
+
+    subgoals: tuple[str, ...]
+    done: int
+
+
 class Potential(NotebookDisplay, ABC):
     """Φ for one episode. It sees each state of the episode once, in order."""
 
@@ -503,6 +511,10 @@ class Potential(NotebookDisplay, ABC):
 
     def watch(self, state: State, value: float, action: Action, won: bool) -> None:
         """Hears of each step, to warn if Φ gives no guidance. `state` is None at an ending."""
+
+    def progress(self) -> PlanProgress | None:
+        """Over the states that it has measured, if it can tell."""
+        return None
 
     @abstractmethod
     def landscape(self) -> np.ndarray | dict[State, tuple[float, str | None]]:

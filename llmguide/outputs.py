@@ -78,6 +78,17 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, "utf-8", "backslashreplace", newline="")
 
 
+def write_bytes(path: Path, contents: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(contents)
+
+
+def remove_partials(path: Path) -> None:
+    """Those that `replacing` left when its process was killed. The name can be a glob pattern."""
+    for partial in path.parent.glob(f".[0-9]*.{path.name}"):
+        partial.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing_together(folder: Path, last: str) -> Iterator[Path]:
     """An empty folder to write in, whose files then replace those of `folder`, all or none.

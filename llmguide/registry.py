@@ -30,6 +30,9 @@ ALGORITHMS: dict[str, object] = {
 }
 """`Algorithm` classes."""
 
+OWN_ALGORITHM = "llmguide.training.own_algorithm:own_algorithm"
+"""The function that reads a user's, which is named as "module:attribute"."""
+
 TEXT_ALGORITHM = "llmguide.text.algorithm:TextAlgorithm"
 TEXT_METHODS: dict[str, object] = {
     "bc": "llmguide.text.methods.base:BC",
@@ -55,6 +58,7 @@ ROLES: dict[str, object] = {
 """The roles that an arm of a study can have, and below, the class that reads an arm's table."""
 
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
+RECORDER = "llmguide.display.runs:record_run"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
 
 # By a family's name. Each has a plain default for a family with no entry.

@@ -15,6 +15,7 @@ from llmguide.core import (
     Bonus,
     InputError,
     Observation,
+    PlanProgress,
     PlanResult,
     Potential,
     Problem,
@@ -122,6 +123,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self.state: State = None
         self._autoresets, self._ended = autoresets(env), False
         self.potential: Potential | None = None
+        self._last_potential: Potential | None = None
         self._bonus: Bonus | None = None
         self._credited = self._task_return = 0.0
         if chosen.masks == "abstraction":
@@ -163,6 +165,10 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             limit._elapsed_steps = limit._max_episode_steps  # type: ignore[assignment]
         return bool(limits)
 
+    def last_progress(self) -> PlanProgress | None:
+        """Of the episode that the last reset ended, if it had a plan."""
+        return self._last_potential and self._last_potential.progress()
+
     def hand_over(self, gamma: float | None) -> bool:
         """From now on the shaping has the learner's γ, or with None its own again."""
         self._options = self._options.model_copy(
@@ -199,7 +205,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
 
     def _ground(self, obs: Observation) -> Problem | None:
         """Forget the last episode, and read the new one's problem, if there is a planner."""
-        self.potential = self._bonus = None
+        self._last_potential, self.potential, self._bonus = self.potential, None, None
         self._ended = False
         self._task_return = 0.0
         self._success.reset(obs)

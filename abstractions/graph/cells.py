@@ -20,14 +20,16 @@ Cell = tuple[int, ...]
 class Axis:
     """One feature's cells: one for each value if there are few, and else of equal width."""
 
-    def __init__(self, column: Sequence[float], bins: int) -> None:
-        values = sorted(set(column))
-        self.smooth = len(values) > bins
+    def __init__(self, centres: list[float], smooth: bool) -> None:
+        self.centres, self.smooth = centres, smooth
+        self._cuts = [(low + high) / 2 for low, high in pairwise(centres)]
+
+    @classmethod
+    def over(cls, column: Sequence[float], bins: int) -> Axis:
+        if len(values := sorted(set(column))) <= bins:
+            return cls(values, False)
         width = (values[-1] - values[0]) / bins
-        self.centres = (
-            [values[0] + width * (n + 0.5) for n in range(bins)] if self.smooth else values
-        )
-        self._cuts = [(low + high) / 2 for low, high in pairwise(self.centres)]
+        return cls([values[0] + width * (n + 0.5) for n in range(bins)], True)
 
     def cell(self, value: float) -> int:
         return bisect(self._cuts, value)

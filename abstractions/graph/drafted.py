@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -27,7 +27,16 @@ from llmguide.abstractions.graph.operators import (
 from llmguide.abstractions.graph.problem import Graph, Move
 from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import check_functions, unknown, whole
-from llmguide.core import Cost, Event, GoalTest, InputError, LanguageModel, Message, NoPlanError
+from llmguide.core import (
+    Cost,
+    Event,
+    GoalTest,
+    InputError,
+    LanguageModel,
+    Message,
+    NoPlanError,
+    Record,
+)
 from llmguide.models import DEFAULT_MODEL, load_model
 from llmguide.models.answers import answer_in
 
@@ -114,8 +123,26 @@ class FromModel(Scale):
                 f"The model's operators did not pass in {draft.rounds} rounds. "
                 f"{objection}. Use a larger model or more rounds, or use FromPddl."
             )
-        found = ObservedAbstraction(self, self._state, self._graph(draft.operators).problem)
-        found.env_steps, found.cost = draft.env_steps, draft.cost
+        operators = [
+            [each.name, sorted(each.needs), sorted(each.makes)] for each in draft.operators
+        ]
+        spent = {"env_steps": draft.env_steps, "cost": asdict(draft.cost)}
+        return self.restore(env, {"operators": operators, **spent})
+
+    def restore(self, env: gym.Env, learned: Record) -> ObservedAbstraction:
+        """The abstraction that `bind` gave, with no play and no model.
+
+        Args:
+            env: The env to read.
+            learned: That abstraction's attribute of this name, which a saved run keeps.
+        """
+        operators = [
+            Operator(name, frozenset(map(tuple, needs)), frozenset(map(tuple, makes)))
+            for name, needs, makes in learned["operators"]
+        ]
+        found = ObservedAbstraction(self, self._state, self._graph(operators).problem)
+        found.env_steps, found.cost = learned["env_steps"], Cost(**learned["cost"])
+        found.learned = learned
         return found
 
     def record(self, env: gym.Env, seed: int) -> RecordedPlay:

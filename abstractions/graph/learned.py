@@ -17,10 +17,10 @@ import numpy as np
 
 from llmguide.abstractions.episodes import Episode, random_episodes
 from llmguide.abstractions.graph.cells import Axis, Cell, CellAbstraction
-from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, call
+from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, call, hashable_state
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
 from llmguide.arguments import whole
-from llmguide.core import InputError, NoPlanError
+from llmguide.core import InputError, NoPlanError, Record
 
 MAX_FEATURES = 16
 SUCCESSES = 3
@@ -73,6 +73,40 @@ class FromRollouts:
             env: The env to play in. It is reset and stepped.
             seed: The seed of that play.
         """
+        episodes, steps = self._play(env, partial(_values, self._readers(env)), seed)
+        columns = zip(*(values for episode in episodes for values in episode.readings), strict=True)
+        axes = [Axis.over(column, int(self.bins)) for column in columns]
+        edges = _edges(episodes, lambda values: tuple(map(Axis.cell, axes, values)))
+        learned = {
+            "axes": [{"centres": axis.centres, "smooth": axis.smooth} for axis in axes],
+            "moves": [[cell, m.state, m.cost] for cell, moves in edges.items() for m in moves],
+            "scale": _scale(episodes),
+            "env_steps": steps,
+        }
+        return self.restore(env, learned)
+
+    def restore(self, env: gym.Env, learned: Record) -> ObservedAbstraction:
+        """The abstraction that `bind` gave, with no rollouts.
+
+        Args:
+            env: The env to read.
+            learned: That abstraction's attribute of this name, which a saved run keeps.
+        """
+        readers, edges = self._readers(env), defaultdict(list)
+        for cell, after, cost in learned["moves"]:
+            edges[tuple(cell)].append(Move(hashable_state(after), cost))
+        graph = Graph(
+            f"Its state is the level of each of these, counted from 0: {', '.join(readers)}.",
+            partial(_moves, [*readers], edges),
+            partial(eq, GOAL),
+            partial(_describe, [*readers]),
+        )
+        scale, axes = Scale(**learned["scale"]), [Axis(**axis) for axis in learned["axes"]]
+        found = CellAbstraction(scale, graph, partial(_values, readers), axes, list(edges))
+        found.env_steps, found.learned = learned["env_steps"], learned
+        return found
+
+    def _readers(self, env: gym.Env) -> dict[str, Callable[[Any], object]]:
         given = self.features
         keys = given if isinstance(env.observation_space, gym.spaces.Dict) else range(len(given))
         named: Mapping[str, Feature] = (
@@ -81,20 +115,7 @@ class FromRollouts:
         readers = {name: f if callable(f) else itemgetter(f) for name, f in named.items()}
         if isinstance(env.observation_space, gym.spaces.Discrete):  # It is its own only entry.
             readers |= {name: int for name, feature in named.items() if feature == 0}
-        read = partial(_values, readers)
-        episodes, steps = self._play(env, read, seed)
-        columns = zip(*(values for episode in episodes for values in episode.readings), strict=True)
-        axes = [Axis(column, int(self.bins)) for column in columns]
-        edges = _edges(episodes, lambda values: tuple(map(Axis.cell, axes, values)))
-        graph = Graph(
-            f"Its state is the level of each of these, counted from 0: {', '.join(named)}.",
-            partial(_moves, [*named], edges),
-            partial(eq, GOAL),
-            partial(_describe, [*named]),
-        )
-        found = CellAbstraction(_scale(episodes), graph, read, axes, list(edges))
-        found.env_steps = steps
-        return found
+        return readers
 
     def _play(
         self, env: gym.Env, read: Callable[[object], list[float]], seed: int
@@ -184,9 +205,9 @@ def _soft_distances(
         return dict(zip(cells, (-softness * np.log(desirability)).tolist(), strict=True))
 
 
-def _scale(episodes: list[Rollout]) -> Scale:
+def _scale(episodes: list[Rollout]) -> Record:
     ordinary = [reward for episode in episodes for reward in episode.rewards[:-1]]
     finals = Counter(episode.rewards[-1] for episode in episodes if episode.success)
     step_reward = min(float(np.median(ordinary or [0])), 0)
     goal_reward = max(*finals, 0) or float(not step_reward)
-    return Scale(goal_reward=goal_reward, step_reward=step_reward)
+    return {"goal_reward": goal_reward, "step_reward": step_reward}

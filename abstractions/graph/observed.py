@@ -20,6 +20,7 @@ from llmguide.core import (
     LLMGuideError,
     Plan,
     Problem,
+    Record,
     State,
 )
 
@@ -98,6 +99,7 @@ class ObservedAbstraction(Abstraction):
     repairs: object = None
     env_steps = 0
     cost = Cost()
+    learned: Record | None = None
 
     def __init__(
         self, scale: Scale, state: Callable[[Any], State], problem: Callable[[State], Problem]

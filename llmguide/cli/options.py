@@ -9,7 +9,7 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from typer import Argument, BadParameter, Option
 
@@ -22,6 +22,11 @@ EnvId = Annotated[
     str, Argument(metavar="ENV_ID", help="Such as MiniGrid-DoorKey-8x8-v0, or module:function.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Write TensorBoard logs as it trains.")]
+Wandb = Annotated[
+    str | None, Option(metavar="PROJECT", help="Send the same scalars to Weights & Biases.")
+]
 
 Command = Callable[..., None]
 
@@ -75,3 +80,4 @@ def _number(field: FieldInfo, text: str) -> float:
 
 
 step_count = partial(_number, RunOptions.model_fields["steps"])
+steps_or_none = partial(_number, FieldInfo.from_annotation(Annotated[int, Field(ge=0, le=10**12)]))

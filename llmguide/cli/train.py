@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from llmguide.cli.options import EnvId, flags
+from llmguide.cli.options import EnvId, TensorBoard, Wandb, flags, steps_or_none
 from llmguide.cli.text import say, steps_text
 from llmguide.env_options import HELD_OUT
 from llmguide.training import trainer
@@ -22,11 +22,24 @@ def train(
     evaluate: Annotated[
         int, Option(min=0, max=MAX_EPISODES, help="Evaluation episodes to play at the end.")
     ] = 20,
+    checkpoint_every: Annotated[
+        int | None,
+        Option(
+            parser=steps_or_none,
+            metavar="N",
+            help="Steps between checkpoints, or 0 for none. Left out, they go by the clock.",
+        ),
+    ] = None,
+    tensorboard: TensorBoard = False,
+    wandb: Wandb = None,
     **options: object,
 ) -> None:
     """Train a learner with shaping from checked plans, or with none under --planner none."""
     options.setdefault("held_out", max(evaluate, HELD_OUT))
+    options |= {"checkpoint_every": checkpoint_every, "tensorboard": tensorboard, "wandb": wandb}
     run = trainer.train(env_id, progress=True, out=out, overwrite=overwrite, **options)  # type: ignore[arg-type]
+    for each in run.resumed[-1:]:
+        say(f"Went on from the checkpoint at step {each['step']:,}.")
     taken, log = run.model.num_timesteps, run.episodes
     say(f"Trained for {taken:,} steps and {len(log):,} episodes in {run.seconds:.0f} s.")
     if len(log):
@@ -52,7 +65,9 @@ def train(
             say(f"This step never worked in the real env, so plans now avoid it: {step}.")
         if stats.rollout_steps:
             say(f"Of those steps, {stats.rollout_steps:,} were rollouts for the abstraction.")
-    if not run.settings["policy_invariant"]:
+    if own := run.settings["own_method"]:
+        say(f"With your own {' and '.join(own)}, it is not known to be policy-invariant.")
+    elif not run.settings["policy_invariant"]:
         masked = run.settings["masks"] == "abstraction"
         cause = "The abstraction masked actions" if masked else "A bonus was added to the reward"
         say(f"{cause}, and it is not policy-invariant.")

@@ -19,7 +19,7 @@ from llmguide.core import Action, InputError, NotebookDisplay, Observation
 from llmguide.display.pictures import FRAME_SIDE, pictures_of
 from llmguide.family import family_of
 from llmguide.masks import MaskReader
-from llmguide.outputs import own_file, replacing
+from llmguide.outputs import own_file, write_bytes
 from llmguide.training.acting import Actor, mask_source, takes_masks
 from llmguide.training.generators import own_draws
 
@@ -51,8 +51,7 @@ class Recording(NotebookDisplay):
         Args:
             path: The file, which may replace only another recording. Its folder is made if need be.
         """
-        with replacing(own_file(path, _MARK)) as partial:
-            partial.write_bytes(self.gif)
+        write_bytes(own_file(path, _MARK), self.gif)
 
 
 def record(

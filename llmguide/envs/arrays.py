@@ -13,9 +13,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from llmguide.core import CountingPlanner, InputError
+from llmguide.core import CountingPlanner, InputError, PlanProgress
 from llmguide.env_options import ShapingOptions
-from llmguide.envs.seeds import chosen_seed
+from llmguide.envs.seeds import chosen_seed, training_seeds
 from llmguide.shaping.handover import under_evaluation
 
 _NO_ENVS = "The compiled env has no Python env per slot. Use make_vec(..., compiled=False)."
@@ -25,7 +25,8 @@ class ArrayVecEnv(VecEnv):
     _next_seed: int | None = None
     _settings: np.ndarray
     _skipped: Collection[Hashable] = ()
-    _evaluating = _handed_over = _adds = False
+    _first_level: int | None = None
+    _handed_over = _adds = False
 
     def _note_guide(self, guide: CountingPlanner, options: ShapingOptions) -> None:
         self.shaping_gamma, self.planning = options.gamma, guide.stats
@@ -49,10 +50,14 @@ class ArrayVecEnv(VecEnv):
         self._next_seed = chosen_seed(seed)
         return [self._next_seed] * self.num_envs
 
-    def use_evaluation_seeds(self) -> None:
-        """From the next `reset` on, env i starts on the level of seed i."""
-        self._evaluating = True
+    def use_evaluation_seeds(self, first: int = 0) -> None:
+        """From the next `reset` on, env i starts on the level of seed `first` + i."""
+        self._first_level = first
         self.seed(0)
+
+    def _level_seeds(self, seed: int, count: int) -> np.ndarray:
+        first = self._first_level
+        return training_seeds(seed, count) if first is None else first + np.arange(count)
 
     def reset(self) -> np.ndarray:
         if any(self._options):
@@ -74,6 +79,10 @@ class ArrayVecEnv(VecEnv):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sequence[dict[str, Any]]]:
         """`step` for our learners, always shaped. The next call overwrites the observations."""
 
+    @abstractmethod
+    def last_progress(self, env: int) -> PlanProgress | None:
+        """As `ShapedEnv.last_progress`, for an env whose episode has ended in the last step."""
+
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
@@ -85,16 +94,24 @@ class ArrayVecEnv(VecEnv):
         return obs.copy(), rewards, dones, list(infos)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[object]:
-        if attr_name.startswith("_") or attr_name not in (*vars(self), "hand_over"):
+        if attr_name.startswith("_") or attr_name not in (
+            *vars(self),
+            "hand_over",
+            "last_progress",
+        ):
             raise AttributeError(f"There is no {attr_name!r}. {_NO_ENVS}")
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         raise InputError(f"{attr_name!r} cannot be set. {_NO_ENVS}")
 
-    def env_method(self, method_name: str, *args: Any, **kwargs: object) -> list[object]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: object
+    ) -> list[object]:
         if method_name == "hand_over":
             return [self.hand_over(*args)] * self.num_envs
+        if method_name == "last_progress":
+            return list(map(self.last_progress, self._get_indices(indices)))
         raise InputError(f"{method_name!r} cannot be called. {_NO_ENVS}")
 
     def env_is_wrapped(

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable
 from contextlib import closing
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
-from llmguide.abstractions.binding import abstraction_of
-from llmguide.core import EnvSource, InputError, Route
+from llmguide.abstractions.binding import abstraction_of, route_for
+from llmguide.core import EnvSource, InputError, Record, Route
 from llmguide.env_options import (
     HELD_OUT,
     N_ENVS,
@@ -76,8 +76,13 @@ def make_vec(
 
 
 def vector_env(
-    source: EnvSource, planner: PlannerSpec, options: VectorOptions, seed: int | None
+    source: EnvSource,
+    planner: PlannerSpec,
+    options: VectorOptions,
+    seed: int | None,
+    learned: Record | None = None,
 ) -> VecEnv:
+    """With `learned`, a costly abstraction is restored from that, and is not made again."""
     first = create(source, options.goal)
     guide, seed = as_guide(planner, options.max_unplanned), chosen_seed(seed)
     reason = _why_not_compiled(first, options, guide)
@@ -92,7 +97,10 @@ def vector_env(
             if masked := options.masks == "abstraction":
                 check_route(played, options.abstraction)
             needed = guide is not None or masked
-            made = needed and abstraction_of(played, options.abstraction, seed, options.success)
+            route = options.abstraction
+            if learned is not None:
+                route = cast(Any, route_for(played, route)).restore(played, learned)
+            made = needed and abstraction_of(played, route, seed, options.success)
         # One that can be bound again is made once, and the envs share it.
         shared = made if isinstance(made, Route) else options.abstraction
         own = options.model_copy(update={"abstraction": shared})

@@ -30,9 +30,9 @@ class PlainVecEnv(DummyVecEnv):
         self._seeds = training_seeds(chosen_seed(seed), self.num_envs).tolist()
         return self._seeds
 
-    def use_evaluation_seeds(self) -> None:
-        """At the next `reset`, env i starts on the level of seed i."""
-        self._seeds = list(range(self.num_envs))
+    def use_evaluation_seeds(self, first: int = 0) -> None:
+        """At the next `reset`, env i starts on the level of seed `first` + i."""
+        self._seeds = list(range(first, first + self.num_envs))
 
     def step_arrays(
         self, actions: np.ndarray, only: Sequence[int] | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from llmguide import registry
+from llmguide import user_code as code
 from llmguide.core import LLMGuideError, Record
 from llmguide.envs.sources import SHIPPED
 from llmguide.hardware import cpu_name
@@ -22,7 +23,6 @@ from llmguide.models.scope import run_scope
 from llmguide.models.transcript import transcript_text
 from llmguide.planners.factory import asks_model
 from llmguide.planners.options import PlannerOptions
-from llmguide.studies import code
 from llmguide.studies.options import Schedule
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve

@@ -18,7 +18,6 @@ from llmguide.models.records import digest
 from llmguide.models.transcript import transcript_text
 from llmguide.studies.backends import Finished, on_pool, on_ray
 from llmguide.studies.boards import check_tensorboard
-from llmguide.studies.code import CodeNow, own_imports
 from llmguide.studies.estimate import estimate
 from llmguide.studies.exits import exiting
 from llmguide.studies.jobs import Job, Task, execute, uses_model
@@ -29,6 +28,7 @@ from llmguide.studies.store import Store
 from llmguide.studies.summary import Summary
 from llmguide.training.fast import pick_device
 from llmguide.training.progress import progress_bar
+from llmguide.user_code import CodeNow, own_imports
 
 Folder = str | os.PathLike[str]
 _place_key = itemgetter("arm", "env", "algo", "seed")

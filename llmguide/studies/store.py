@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 from llmguide.core import InputError, Record
 from llmguide.ledger import Ledger
 from llmguide.outputs import writable_folder, write_text
-from llmguide.studies.code import CodeNow
 from llmguide.studies.records import Failed, Finished, Index
 from llmguide.training.spec import METHOD
+from llmguide.user_code import CodeNow
 
 VERSION, MAX_MIB = 1, 64
 TUNING_FILES = ("tuned.toml", "trials.csv")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from functools import cache, lru_cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import ClassVar, cast
 
@@ -57,6 +58,7 @@ class TextAlgorithm(Algorithm):
 
     def __init__(self, name: str) -> None:
         self.name, self._method = method_named(name)
+        self.space = self._method.space
 
     def own_options(self, given: Mapping[str, object]) -> TextOptions:
         shaped = not is_none(given.get("planner")) and not _from_plans(given.get("data"))
@@ -95,16 +97,23 @@ class TextAlgorithm(Algorithm):
     def learn(
         self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
     ) -> None:
-        for number, run in enumerate(runs):
+        for run, curve in zip_longest(runs, curves):
             start, learner = time.perf_counter(), run.model
-            for curve in curves[number : number + 1]:
-                evaluate = partial(learner.evaluate, curve.episodes)
+            if curve:
+                evaluate = partial(learner.evaluate, curve.episodes, first_seed=curve.first_level)
                 once = evaluate if self._method.learns else cache(evaluate)
                 for mark in (0, *curve.marks):
-                    learner.learn(mark)
+                    self._learn_until(run, mark)
                     curve.update(learner.steps, once)
             learner.learn(run.spec.steps, progress=progress)
-            run.seconds = time.perf_counter() - start
+            run.seconds += time.perf_counter() - start
+
+    def _learn_until(self, run: Run, steps: int) -> None:
+        learner = run.model
+        while self._method.learns and learner.steps < steps:
+            run.pause()
+            learner.learn(learner.steps + 1)
+        learner.learn(steps)
 
     def steps_taken(self, run: Run) -> int:
         return run.model.steps
@@ -115,10 +124,21 @@ class TextAlgorithm(Algorithm):
         return run.model.evaluate(episodes)
 
     def save(self, run: Run, folder: Path) -> None:
-        run.model.save(folder)
+        if self._method.learns:
+            run.model.save(folder)
 
     def load(self, run: Run, folder: Path) -> None:
-        run.model.load(folder)
+        if self._method.learns:  # Its spec is the same, and only a transcript's path may differ.
+            run.model.load(folder, same_code=True)
+        else:
+            run.model.learn(run.spec.steps)
+
+    def load_state(self, run: Run, folder: Path, same_release: bool) -> str:
+        """The learner's own checkpoint has all that its next step depends on."""
+        return ""
+
+    def why_not_continued(self, spec: RunSpec) -> str:
+        return "" if self._method.learns else "it learns nothing"
 
     def close(self, run: Run) -> None:
         run.model.close()

@@ -58,14 +58,14 @@ class Evaluator:
     def anchors(self) -> Anchors | None:
         return anchors_of(self._envs[0].unwrapped, self._data, self.game)
 
-    def measure(self, policy: Policy, count: int) -> dict[str, float]:
-        episodes, found = self._play(range(count), policy), {}
+    def measure(self, policy: Policy, seeds: range) -> dict[str, float]:
+        episodes, found = self._play(seeds, policy), {}
         if self.success_from:  # An env may set its flag only in the episodes that succeed.
             found["success"] = float(np.mean([bool(episode.success) for episode in episodes]))
         found["return"] = float(np.mean([episode.total for episode in episodes]))
         if prefer := self._prefer:
             repeats = 1 if prefer.account else RIVALS
-            rivals = self._play([*range(count)] * repeats, behaviour(np.random.default_rng(0)))
+            rivals = self._play([*seeds] * repeats, behaviour(np.random.default_rng(0)))
             chances = [c for c in map(prefer, episodes * repeats, rivals) if c is not None]
             found["win_rate"] = float(np.mean(chances)) if chances else float("nan")
         if self.anchors:

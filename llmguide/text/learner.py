@@ -180,16 +180,21 @@ class Learner:
         if folder:
             self.save(folder)
 
-    def evaluate(self, episodes: int = 100) -> dict[str, float]:
+    def evaluate(self, episodes: int = 100, *, first_seed: int = 0) -> dict[str, float]:
         """The mean "return", and where they are known "success", "score", "win_rate" against the
         data's policy, and "exploitability".
 
         Args:
-            episodes: How many to play. Their seeds count up from 0.
+            episodes: How many to play.
+            first_seed: Their seeds count up from this. From 2**32 on, they play training's cases.
         """
         method, temperature = self._method, self.settings.temperature
         policy = method.policy(np.random.default_rng([self._seed, 2]), temperature)
-        found = self._evaluator.measure(policy, whole("episodes", episodes, 1, 10**6))
+        first, count = (
+            whole("first_seed", first_seed, 0, 2**62),
+            whole("episodes", episodes, 1, 10**6),
+        )
+        found = self._evaluator.measure(policy, range(first, first + count))
         if isinstance(network := getattr(method, "network", None), FrozenNetwork):
             found |= self._evaluator.exactly(
                 lambda *a: method.tempered(network.choices(*a), temperature)

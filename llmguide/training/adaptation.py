@@ -72,14 +72,20 @@ class Adaptation(BaseCallback):
 
     Args:
         model: The learner. Its `adapted` has the few numbers that outlast a call, and a checkpoint.
+        first_step: Where the call began, if this goes on with one that was cut off.
+        earlier: That call's own, whose best policy it takes over.
     """
 
     model: Any
 
-    def __init__(self, model: Any) -> None:
+    def __init__(
+        self, model: Any, first_step: int | None = None, earlier: Adaptation | None = None
+    ) -> None:
         super().__init__()
         self._state = model.adapted = {**_AT_FIRST, **model.adapted}
-        self._stalls, self._best = Stalls(model.n_envs), BestPolicy(model.policy)
+        self._first_step = model.num_timesteps if first_step is None else first_step
+        self._stalls = Stalls(model.n_envs)
+        self._best: BestPolicy = earlier._best if earlier else BestPolicy(model.policy)
         self._successes: deque[bool] = deque(maxlen=32)
         self._returns, self._discounts = np.zeros(model.n_envs), np.ones(model.n_envs)
         self._giving_up, self._success_known = GivingUp(model.n_envs), False
@@ -87,9 +93,6 @@ class Adaptation(BaseCallback):
         self._totals: np.ndarray | None = None
         self._seen: list[tuple[np.ndarray, ...]] = []
         self._weights: np.ndarray | None = None
-
-    def _on_training_start(self) -> None:
-        self._first_step = self.model.num_timesteps
 
     def _on_rollout_start(self) -> None:
         self._seen, self._weights = [], None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import ClassVar
 
 import gymnasium as gym
@@ -17,6 +18,7 @@ from llmguide.options import Options, fields_of
 from llmguide.planners.options import PlannerOptions
 from llmguide.training.curve import Curve
 from llmguide.training.run import Evaluation, Run
+from llmguide.training.search_spaces import Space
 from llmguide.training.spec import Role, RunOptions, RunSpec
 
 
@@ -36,6 +38,7 @@ class Algorithm(ABC):
         takes_role: Whether an arm can give it a role.
         trains_together: Whether `learn` takes several seeds as one batch on a GPU.
         packages: Those whose versions a result records.
+        space: Where `llmguide tune` looks for its options and settings by default.
     """
 
     options: ClassVar[type[Options]]
@@ -46,6 +49,7 @@ class Algorithm(ABC):
     takes_role: ClassVar[bool] = False
     trains_together: ClassVar[bool] = False
     packages: ClassVar[tuple[str, ...]] = ("llmguide", "gymnasium", "torch")
+    space: Space = MappingProxyType({})
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -85,7 +89,10 @@ class Algorithm(ABC):
     def learn(
         self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
     ) -> None:
-        """Train each run to its `steps`, and keep its curve up to date, if there are curves."""
+        """Train each run to its `steps`, and keep its curve up to date, if there are curves.
+
+        Between two rounds of learning, it calls the run's `pause`. Its scalars go to the `sink`.
+        """
 
     @abstractmethod
     def steps_taken(self, run: Run) -> int: ...
@@ -101,6 +108,29 @@ class Algorithm(ABC):
     @abstractmethod
     def load(self, run: Run, folder: Path) -> None:
         """Give a run that was built from the same spec the model that `save` wrote."""
+
+    def learned(self, run: Run) -> Record:
+        """For run.json: what the run has learned beside its model, as plain values."""
+        return {}
+
+    def save_state(self, run: Run, folder: Path) -> None:  # noqa: B027
+        """At a pause: write what a checkpoint needs beside what `save` writes."""
+
+    def load_state(self, run: Run, folder: Path, same_release: bool) -> str:
+        """After `load`: take that up. Gives why the run may not go on exactly as it would have."""
+        return "its algorithm restores the model alone"
+
+    def why_not_continued(self, spec: RunSpec) -> str:
+        """Why a longer run does not begin as this one does. It is empty if it does."""
+        return "its algorithm does not say whether its schedules depend on steps"
+
+    def saved_size(self, spec: RunSpec) -> int | None:
+        """About how many bytes a finished run takes, if that can be told at once."""
+        return None
+
+    def own_method(self, spec: RunSpec) -> dict[str, str]:
+        """The user's code that takes part in learning, by the option that names it."""
+        return {"algo": self.name} if ":" in self.name else {}
 
     @abstractmethod
     def close(self, run: Run) -> None: ...
@@ -134,5 +164,7 @@ class Algorithm(ABC):
 def algorithm_named(
     name: object, entries: Mapping[str, object] = registry.ALGORITHMS, noun: str = "algorithm"
 ) -> Algorithm:
+    if isinstance(name, str) and ":" in name:
+        return registry.load(registry.OWN_ALGORITHM)(name.strip())
     key = key_among(noun, name, entries)
     return registry.load(entries[key])(key)

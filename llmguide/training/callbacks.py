@@ -24,6 +24,20 @@ class EpisodeRecorder(BaseCallback):
         return True
 
 
+class Pauses(BaseCallback):
+    """Calls a run's `pause` before each rollout, where no update and no step is half done."""
+
+    def __init__(self, pause: Callable[[], None]) -> None:
+        super().__init__()
+        self._pause = pause
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_start(self) -> None:
+        self._pause()
+
+
 class Evaluations(BaseCallback):
     """Evaluates before training, and after the update that passes each of a curve's marks.
 
@@ -52,7 +66,7 @@ class ProgressBar(BaseCallback):
         self._bar: tqdm[Never] | None = None
 
     def _on_training_start(self) -> None:
-        self._bar = progress_bar(self._label, self._steps, "steps")
+        self._bar = progress_bar(self._label, self._steps, "steps", done=self.model.num_timesteps)
 
     def _on_step(self) -> bool:
         return True

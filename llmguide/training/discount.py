@@ -69,6 +69,10 @@ class RisingDiscount(BaseCallback):
         """Let the rise be over by `step` at the latest."""
         self._latest = max(step, 1)
 
+    def _go_on_with(self, model: Any) -> None:
+        """From where the model's `discount_risen` says that it stood."""
+        self._learner, self._risen = model, vars(model).get("discount_risen") or 0.0
+
     def _on_training_start(self) -> None:
         if not (isinstance(self.model, OnPolicyAlgorithm) or self._is_ours()):
             raise InputError(
@@ -140,4 +144,4 @@ class ResumedDiscount(RisingDiscount):
 
     def _on_training_start(self) -> None:
         super()._on_training_start()
-        self._risen = vars(self.model).get("discount_risen") or 0.0
+        self._go_on_with(self.model)

@@ -2,47 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from types import CellType, FunctionType
-from typing import cast
+from typing import Any, cast
 
-import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.abstractions.binding import abstraction_of
-from llmguide.core import EnvSource, Planner, Route
+from llmguide.core import EnvSource, Planner, Record, Route
 from llmguide.env_options import VectorOptions
 from llmguide.envs.factory import vector_env
 from llmguide.envs.plain import PlainVecEnv
 from llmguide.envs.seeds import chosen_seed
 from llmguide.envs.sources import create
 from llmguide.family import family_named
+from llmguide.training.normalisers import normalise_alike
+from llmguide.training.own_wrapper import OwnWrapper, Wrap
 from llmguide.training.spec import Role, RunSpec
 
 
-def training_envs(
-    spec: RunSpec, options: VectorOptions, planner: Planner | None
-) -> tuple[VecEnv, Callable[..., VecEnv]]:
-    """The run's own, and a function from changed options to others that its policy can act in.
+@dataclass(frozen=True)
+class ActingEnvs:
+    """Makes the envs that a run's policy can act in, from changes to the run's options.
 
-    Those have a planner only for the sub-goal signal, and a role only if it is a memory.
+    They have the run's planner only for the sub-goal signal, a role only if it is a memory, and the
+    user's wrapper only if the policy cannot act without it.
     """
-    role, source = spec.role, _as_it_stands(spec.env)
-    venv = _with_role(role, spec.env, planner, options, spec.seed)
+
+    source: EnvSource
+    options: VectorOptions
+    planner: Planner | None
+    role: Role | None
+    wrap: Wrap | None
+    training: VecEnv
+
+    def __call__(self, planner: Planner | None = None, **changes: object) -> VecEnv:
+        """With a `planner`, they have plans to measure by, if they have none already."""
+        options = self.options.model_copy(update={"held_out": 0, **changes})
+        venv = _wrapped(self.source, self.planner or planner, options, None, self.role, self.wrap)
+        normalise_alike(venv, self.training)
+        return venv
+
+
+def training_envs(
+    spec: RunSpec, options: VectorOptions, planner: Planner | None, wrap: Wrap | None
+) -> tuple[VecEnv, ActingEnvs]:
+    role, learned = spec.role, spec.learned
+    venv = _wrapped(spec.env, planner, options, spec.seed, role, wrap, learned)
     if isinstance(made := getattr(venv, "abstraction", None), Route):
         options = options.model_copy(update={"abstraction": made})
-
-    def acting_envs(**changes: object) -> VecEnv:
-        return _with_role(
-            role if role and role.policy_invariant else None,
-            source,
-            planner if options.subgoal_obs else None,
-            options.model_copy(update={"held_out": 0, **changes}),
-            None,
-        )
-
-    return venv, acting_envs
+    needed = wrap and venv.env_method("is_part_of_the_agent", indices=0)[0]
+    return venv, ActingEnvs(
+        _as_it_stands(spec.env),
+        options,
+        planner if options.subgoal_obs else None,
+        role if role and role.policy_invariant else None,
+        wrap if needed else None,
+        venv,
+    )
 
 
 def _as_it_stands(source: EnvSource) -> EnvSource:
@@ -65,22 +83,26 @@ def _copied(cell: CellType) -> CellType:
         return cell
 
 
-def _with_role(
-    role: Role | None,
+def _wrapped(
     source: EnvSource,
     planner: Planner | None,
     options: VectorOptions,
     seed: int | None,
+    role: Role | None,
+    wrap: Wrap | None,
+    learned: Record | None = None,
 ) -> VecEnv:
-    if role is None:
-        return vector_env(source, planner, options, seed)
-    if not hasattr(role, "caption"):
-        return cast(VecEnv, role.wrap(cast(gym.Env, vector_env(source, planner, options, seed))))
-    plain = vector_env(source, planner, options.model_copy(update={"compiled": False}), seed)
-    venv = PlainVecEnv([partial(role.wrap, env) for env in cast(PlainVecEnv, plain).envs])
-    venv.seed(chosen_seed(seed))
-    venv.held_out = cast(PlainVecEnv, plain).held_out
-    return venv
+    pays = hasattr(role, "caption")
+    layers: list[Wrap] = [role.wrap] if role and pays else []
+    layers += [partial(OwnWrapper, wrap=wrap)] if wrap else []
+    if layers:
+        options = options.model_copy(update={"compiled": False})
+    venv: Any = vector_env(source, planner, options, seed, learned)
+    for layer in layers:
+        inner, venv = venv, PlainVecEnv([partial(layer, env) for env in venv.envs])
+        venv.seed(chosen_seed(seed))
+        venv.held_out = inner.held_out
+    return cast(VecEnv, role.wrap(venv) if role and not pays else venv)
 
 
 def hidden_state(source: EnvSource, options: VectorOptions, venv: VecEnv) -> list[str]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import csv
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 
@@ -47,6 +50,24 @@ class Episodes:
         if isinstance(counts := final_info.get("achievements"), Mapping):
             self.achievements = self.achievements or tuple(counts)
             self.unlocked.append(tuple(bool(counts.get(name)) for name in self.achievements))
+
+    def write(self, path: Path) -> None:
+        """As CSV, with a column for each achievement after the step, the return and the success."""
+        flags = (None if won is None else int(won) for won in self.successes)
+        rows = zip_longest(
+            self.steps, self.returns, flags, *np.array(self.unlocked, int).T.tolist()
+        )
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("step", "return", "success", *self.achievements), *rows])
+
+    def read(self, path: Path, success_from: str | None) -> None:
+        """Take up what `write` wrote."""
+        with path.open(newline="", encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        self.achievements, self.success_from = tuple(header[3:]), success_from
+        self.steps, self.returns = [int(row[0]) for row in rows], [float(row[1]) for row in rows]
+        self.successes = [row[2] == "1" if row[2] else None for row in rows]
+        self.unlocked = [tuple(n == "1" for n in row[3:]) for row in rows if any(row[3:])]
 
     def _note_source(self, source: str | None) -> None:
         """An env may set its flag in some episodes only. Once it has, that flag alone counts."""

@@ -18,6 +18,7 @@ from llmguide.core import InputError
 from llmguide.training.checked import CheckedLearner
 from llmguide.training.discount import ResumedDiscount, RisingDiscount, buffer_of
 from llmguide.training.paying import taken_over
+from llmguide.training.scalars import GuidanceScalars
 
 
 class GuidedLearner(CheckedLearner):
@@ -69,6 +70,9 @@ class GuidedLearner(CheckedLearner):
         if not own_schedule:
             callbacks.insert(0, ResumedDiscount())
         env = self.env
+        logs = self.tensorboard_log and env is not None and env.has_attr("last_progress")
+        if logs and not any(isinstance(each, GuidanceScalars) for each in callbacks):
+            callbacks.insert(0, GuidanceScalars())
         if env is not None and not (hasattr(env, "step_arrays") or env.has_attr("last_plan")):
             warnings.warn("This env has no guidance. Wrap it with llmguide.wrap.", stacklevel=2)
         shaped_with = _shaping_gamma(env or "").get("gamma", self.gamma)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from pydantic import Field
 
 from llmguide.arguments import Number, Whole
 from llmguide.training.curve import Curve
+from llmguide.training.learner_options import LearnerKeywords, LearnerOptions
 from llmguide.training.run import Run
-from llmguide.training.vector_algorithm import LearnerKeywords, LearnerOptions, VectorAlgorithm
+from llmguide.training.vector_algorithm import VectorAlgorithm
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -43,7 +45,11 @@ class GuidedAlgorithm(VectorAlgorithm):
 
     def setting_names(self) -> list[str]:
         """Those of SB3's class, to which ours passes them on."""
-        return list(inspect.signature(self.model_class().__bases__[-1]).parameters)
+        kinds = self.model_class().__mro__  # A user's class may come first.
+        ours = next(kind for kind in kinds if kind.__module__.startswith("llmguide."))
+        named = (inspect.signature(k).parameters for k in (ours.__bases__[-1], kinds[0]))
+        plain = (name for each in named for name in each if name not in ("args", "kwargs"))
+        return list(dict.fromkeys(plain))
 
     def callbacks(self, run: Run) -> list[BaseCallback]:
         from llmguide.training.discount import RisingDiscount
@@ -51,6 +57,14 @@ class GuidedAlgorithm(VectorAlgorithm):
         own = cast(GuidedOptions, run.spec.own)
         # After any bonus, since it reads the rewards as the learner will store them.
         return [*super().callbacks(run), RisingDiscount(own.start_discount, own.rise_steps)]
+
+    def load_model(self, run: Run, folder: Path) -> None:
+        from llmguide.training.discount import RisingDiscount
+
+        super().load_model(run, folder)
+        for callback in run.callbacks:
+            if isinstance(callback, RisingDiscount):
+                callback._go_on_with(run.model)
 
     def learn(
         self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False

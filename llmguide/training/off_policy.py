@@ -15,11 +15,12 @@ from pydantic import Field
 from llmguide.arguments import Flag, flag, number, whole
 from llmguide.core import InputError
 from llmguide.shaping.goal_envs import check_goal_env
+from llmguide.training import search_spaces
 from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
+from llmguide.training.learner_options import TrainingEnvOptions
 from llmguide.training.replay_recipes import RECIPES
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
-from llmguide.training.vector_algorithm import TrainingEnvOptions
 
 if TYPE_CHECKING:
     import torch
@@ -108,6 +109,9 @@ class ReplayAlgorithm(GuidedAlgorithm):
         own = own.model_copy(update={"settings": settings})
         return super().model(spec.model_copy(update={"own": own}), venv, policy, device)
 
+    def why_not_continued(self, spec: RunSpec) -> str:
+        return "its schedules are spread over the whole run, and its replay buffer is not kept"
+
     def build(self, spec: RunSpec) -> Run:
         run = super().build(spec)
         run.model.learning_starts += run.model.num_timesteps  # The abstraction's are not stored.
@@ -115,7 +119,7 @@ class ReplayAlgorithm(GuidedAlgorithm):
 
 
 class DQNAlgorithm(ReplayAlgorithm):
-    recipe = RECIPES["dqn"]
+    recipe, space = RECIPES["dqn"], search_spaces.DQN
     action_spaces = (spaces.Discrete,)
 
     def model_class(self) -> type[Model]:
@@ -125,7 +129,7 @@ class DQNAlgorithm(ReplayAlgorithm):
 
 
 class SACAlgorithm(ReplayAlgorithm):
-    recipe = RECIPES["sac"]
+    recipe, space = RECIPES["sac"], search_spaces.SAC
     action_spaces = (spaces.Box,)
 
     def model_class(self) -> type[Model]:

@@ -11,7 +11,9 @@ from pydantic import Field
 
 from llmguide.arguments import Number, flag, number, whole
 from llmguide.core import InputError
+from llmguide.env_options import POTENTIALS
 from llmguide.planners.factory import is_none
+from llmguide.training import search_spaces
 from llmguide.training.guided_algorithm import GuidedAlgorithm, GuidedKeywords, GuidedOptions
 from llmguide.training.recipes import AUTO, LATEST_SHARE, RECIPES, RESTING, RISE_STEPS
 from llmguide.training.run import Model, Run
@@ -47,9 +49,6 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
     options = OnPolicyOptions
     trains_together = True
 
-    def setting_names(self) -> list[str]:
-        return [*super().setting_names(), "adapt"]
-
     def checked_settings(self, given: Mapping[str, object]) -> dict[str, object]:
         settings = super().checked_settings(given)
         for name, value in given.items():
@@ -82,6 +81,16 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
         return callbacks
 
+    def why_not_continued(self, spec: RunSpec) -> str:
+        own, has_potential = cast(OnPolicyOptions, spec.own), spec.options["shaping"] in POTENTIALS
+        if has_potential and not is_none(spec.planner) and own.settings.get("adapt", True):
+            return "the recipe lets its learning rate fall to zero at the end of the run"
+        rise, gamma = own.rise_steps or RISE_STEPS, cast(float, spec.options["gamma"])
+        rises = own.imitation or (own.start_discount or 0) < gamma
+        if rises and rise > LATEST_SHARE * spec.steps:
+            return "its discount rose over 80% of the shorter run. Set rise_steps below that"
+        return ""
+
     def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
         from llmguide.training.fast import learn_together
 
@@ -99,11 +108,11 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
         start = time.perf_counter()
         learn_together(models, runs[0].spec.steps, list(callbacks))
         for run in runs:
-            run.seconds = time.perf_counter() - start
+            run.seconds += time.perf_counter() - start
 
 
 class PPOAlgorithm(OnPolicyAlgorithm):
-    recipe = RECIPES["ppo"]
+    recipe, space = RECIPES["ppo"], search_spaces.PPO
 
     def model_class(self) -> type[Model]:
         from llmguide.training.drop_in import PPO
@@ -112,7 +121,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
 
 class A2CAlgorithm(OnPolicyAlgorithm):
-    recipe = RECIPES["a2c"]
+    recipe, space = RECIPES["a2c"], search_spaces.A2C
 
     def model_class(self) -> type[Model]:
         from llmguide.training.drop_in import A2C

@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -19,7 +20,7 @@ from llmguide.training.spaces import check_spaces
 
 def sb3_model(
     learner: Callable[..., BaseAlgorithm],
-    policy: str,
+    policy: str | type[BasePolicy],
     venv: VecEnv,
     gamma: float,
     seed: int,
@@ -27,8 +28,11 @@ def sb3_model(
     settings: Mapping[str, object],
 ) -> BaseAlgorithm:
     check_spaces(venv.observation_space, venv.action_space)
-    settings, kind = dict(settings), "MlpPolicy"
-    if isinstance(venv.observation_space, spaces.Dict):
+    settings = dict(settings)
+    kind: str | type[BasePolicy] = "MlpPolicy"
+    if isinstance(policy, type):
+        kind = policy
+    elif isinstance(venv.observation_space, spaces.Dict):
         kind = "MultiInputPolicy"
     elif policy == "cnn" and is_image_space(venv.observation_space):
         kind = "CnnPolicy"

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, cast
 import gymnasium as gym
 
 from llmguide.core import InputError, Record
+from llmguide.training import search_spaces
 from llmguide.training.on_policy import OnPolicyOptions
 from llmguide.training.q_settings import QSettings
 from llmguide.training.run import MODEL_FILE, Model, Run
+from llmguide.training.saved import read_summary
 from llmguide.training.spec import RunSpec
 from llmguide.training.vector_algorithm import VectorAlgorithm
 
@@ -25,6 +27,7 @@ class QAlgorithm(VectorAlgorithm):
 
     options = OnPolicyOptions
     recipe = QSettings.defaults()
+    space = search_spaces.Q
 
     def model_class(self) -> type[Model]:
         from llmguide.training.tabular import TabularQ
@@ -40,12 +43,19 @@ class QAlgorithm(VectorAlgorithm):
     def policy_for(self, policy: str, observations: gym.Space) -> str:
         return "mlp" if policy == "auto" else policy
 
-    def load(self, run: Run, folder: Path) -> None:
-        run.model = self.model_class().load(folder / MODEL_FILE, run.model.get_env())
+    def load_model(self, run: Run, folder: Path) -> None:
+        run.model.table = self.model_class().load(folder / MODEL_FILE, run.model.get_env()).table
+        run.model.num_timesteps = read_summary(folder)["steps"]
+
+    def why_not_continued(self, spec: RunSpec) -> str:
+        return ""
+
+    def saved_size(self, spec: RunSpec) -> None:
+        """It depends on the states that the agent finds."""
 
     def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
         own = cast(OnPolicyOptions, spec.own)
-        if own.imitation or policy != "mlp":
+        if own.imitation or own.policy not in ("auto", "mlp"):
             raise InputError("Tabular Q has no network, so leave out policy and imitation.")
         return self.model_class()(venv, spec.options["gamma"], spec.seed, **own.settings)
 

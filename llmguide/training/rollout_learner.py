@@ -87,11 +87,11 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         super()._setup_model()
 
     def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
-        self._adaptation = None
+        self._adaptation, paused = None, vars(self).pop("paused_adaptation", None)
         if self.adapt and self.env is not None and adds_potential(self.env, self.gamma):
             if self._new_checksum == checksum(self.policy):  # No one has trained or set it.
                 spread_first_layers(self.policy, self._last_obs)
-            self._adaptation = Adaptation(self)
+            self._adaptation = paused or Adaptation(self)
             callback = [self._adaptation, *as_callbacks(callback)]
         return super()._init_callback(callback, progress_bar)
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from llmguide import registry
 from llmguide.arguments import whole
 from llmguide.core import NotebookDisplay, Record
 from llmguide.models.scope import models_used
@@ -24,6 +24,7 @@ from llmguide.outputs import (
     write_text,
 )
 from llmguide.planners.guide import PlanningStats
+from llmguide.training.curve import Curve
 from llmguide.training.episodes import Episodes
 from llmguide.training.spec import METHOD, RunSpec
 
@@ -40,6 +41,9 @@ Model = Any
 
 Evaluation = Mapping[str, Any]
 """The mean of each metric, which is None for a success that is unknown."""
+
+Sink = Callable[[int, dict[str, float]], None]
+"""It takes a step, and the scalars of that step by name."""
 
 _version = cache(version)
 
@@ -59,6 +63,12 @@ class ModelKeeper(Protocol):
 
     def evaluate(self, run: Run, episodes: int, deterministic: bool) -> Evaluation: ...
 
+    def learn(
+        self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
+    ) -> None: ...
+
+    def learned(self, run: Run) -> Record: ...
+
     def save(self, run: Run, folder: Path) -> None: ...
 
 
@@ -76,6 +86,8 @@ class Run(NotebookDisplay):
         callbacks: Those that it trains under.
         seconds: The wall time of training.
         models: For each language model that it used, the revision or the server's name for it.
+        resumed: For each checkpoint that it went on from: its `step`, the `steps` of the run that
+            made it, and why the rest may be `inexact`, which is empty where it is exact.
         complete: False if it ended early.
     """
 
@@ -89,6 +101,13 @@ class Run(NotebookDisplay):
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0
     models: dict[str, Record] = field(default_factory=models_used)
+    resumed: list[Record] = field(default_factory=list)
+    pauses: list[Callable[[], None]] = field(default_factory=list, init=False, repr=False)
+    """What its algorithm calls through `pause`, as to write a checkpoint."""
+    sink: Sink | None = field(default=None, init=False, repr=False)
+    """Where its scalars go while it learns."""
+    reseed: Callable[[], None] | None = field(default=None, init=False, repr=False)
+    """After a checkpoint, it sets the random generators in place of the seed."""
 
     @property
     def complete(self) -> bool:
@@ -107,8 +126,35 @@ class Run(NotebookDisplay):
         count = whole("episodes", episodes, 1, MAX_EPISODES)
         return self.algorithm.evaluate(self, count, deterministic)
 
+    def learn(self, steps: int, *, progress: bool = False) -> None:
+        """Train on, and add to `episodes`. The discount stays at γ if it has got there.
+
+        Args:
+            steps: How many more to take.
+            progress: Show a progress bar, in a terminal or a notebook.
+        """
+        total = self.algorithm.steps_taken(self) + whole("steps", steps, 1, 10**12)
+        self.spec, self.settings["steps"] = self.spec.model_copy(update={"steps": total}), total
+        self.algorithm.learn([self], progress=progress)
+
+    def record(self, *, episodes: int = 1, seed: int = 0, max_steps: int = 300) -> Any:
+        """What `llmguide.record` gives for this policy, in an env like the one that it learned in.
+
+        Args:
+            episodes: How many to play, up to 20.
+            seed: Of the first episode. The others count up from it.
+            max_steps: After this many steps, up to 2,000, an episode is cut short.
+        """
+        record = registry.load(registry.RECORDER)
+        return record(self, episodes=episodes, seed=seed, max_steps=max_steps)
+
+    def pause(self) -> None:
+        """Its algorithm calls this between two rounds of learning."""
+        for each in self.pauses:
+            each()
+
     def summary(self) -> Record:
-        """The contents of run.json."""
+        """The contents of run.json, but for what is `learned` beside the model."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
         log = self.episodes
         last = {
@@ -130,6 +176,7 @@ class Run(NotebookDisplay):
             "cuda_graphs": getattr(self.model, "cuda_graphs", None)
             or graph_record("This learner does not use them."),
             "models": self.models,
+            "resumed": self.resumed,
             "versions": {name: _version(name) for name in self.algorithm.packages},
         }
 
@@ -147,17 +194,16 @@ class Run(NotebookDisplay):
 
     def _write(self, place: Path) -> None:
         self.algorithm.save(self, place)
-        with replacing(place / EPISODES_FILE) as path, path.open("w", newline="") as file:
-            log = self.episodes
-            rows = zip(
-                log.steps,
-                log.returns,
-                (None if won is None else int(won) for won in log.successes),
-                strict=True,
-            )
-            csv.writer(file).writerows([("step", "return", "success"), *rows])
-        text = json.dumps(self.summary(), indent=2, default=lambda v: f"<{type(v).__name__}>")
+        with replacing(place / EPISODES_FILE) as path:
+            self.episodes.write(path)
+        record = {**self.summary(), "learned": self.algorithm.learned(self)}
+        text = json.dumps(plain(record), indent=2)
         write_text(place / SUMMARY_FILE, text + "\n")
+
+
+def plain(record: Record) -> Record:
+    """As JSON holds it. Any other object stands as the name of its class."""
+    return json.loads(json.dumps(record, default=lambda value: f"<{type(value).__name__}>"))
 
 
 def holds_run(folder: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Protocol, Self, cast
 
 import gymnasium as gym
@@ -36,8 +37,8 @@ class Role(Protocol):
 class RunOptions(Options):
     algo: str = Field(
         ALGO,
-        description="The learner: `ppo`, `a2c`, `dqn`, `sac`, `recurrent_ppo`, `maskable_ppo` or "
-        "tabular `q`.",
+        description="The learner: `ppo`, `a2c`, `dqn`, `sac`, `recurrent_ppo`, `maskable_ppo`, "
+        "tabular `q`, or your own as `module:attribute`.",
     )
     steps: Whole = Field(
         STEPS,
@@ -63,6 +64,8 @@ class RunSpec(RunOptions):
         env_options: The algorithm says which it takes.
         planner_options: For a planner that is given by name, or another model that the run asks.
         own: The algorithm's own options.
+        learned: What a costly abstraction found in a saved run, which then is not found again.
+        replies: A transcript that lies in a temporary folder, and so goes into its checkpoints.
     """
 
     env: SkipValidation[EnvSource]
@@ -70,6 +73,8 @@ class RunSpec(RunOptions):
     planner_options: SkipValidation[PlannerOptions]
     own: SkipValidation[Options]
     role: SkipValidation[Role | None] = None
+    learned: SkipValidation[Record | None] = None
+    replies: Path | None = None
 
     @property
     def options(self) -> dict[str, object]:

@@ -45,6 +45,8 @@ class TabularQ:
     """
 
     device = torch.device("cpu")
+    _rows: list[list[float]] | None = None
+    """While it learns: those of the envs' present states."""
 
     def __init__(
         self,
@@ -106,13 +108,16 @@ class TabularQ:
         self.num_timesteps *= not reset_num_timesteps
         end, callbacks = self.num_timesteps + total_timesteps, CallbackList(callback)
         callbacks.init_callback(self)  # type: ignore[arg-type]
-        rows = list(map(self.values, self.env.reset()))
+        if self._rows is None:
+            self._rows = list(map(self.values, self.env.reset()))
+        rows = self._rows
         callbacks.on_training_start({}, {})
         while self.num_timesteps < end:
             callbacks.on_rollout_start()
             if not all(self._step(rows, callbacks) for _ in range(_ROLLOUT)):
                 break
             callbacks.on_rollout_end()
+        self._rows = None
         callbacks.on_training_end()
         return self
 

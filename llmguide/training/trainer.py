@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -17,10 +17,12 @@ from llmguide.options import Options, takes
 from llmguide.outputs import writable_folder
 from llmguide.planners.factory import PlannerSpec
 from llmguide.planners.options import PlannerOptions, StrategyKeywords
-from llmguide.training.algorithm import Algorithm, algorithm_named
+from llmguide.training.algorithm import algorithm_named
+from llmguide.training.boards import Board, check_boards
 from llmguide.training.off_policy import ReplayKeywords
 from llmguide.training.on_policy import OnPolicyKeywords
-from llmguide.training.run import Run, holds_run
+from llmguide.training.run import Run, plain
+from llmguide.training.run_folder import RunFolder
 from llmguide.training.spec import ALGO, STEPS, RunOptions
 
 if TYPE_CHECKING:
@@ -46,10 +48,13 @@ def train(
     *,
     planner: PlannerSpec = DEFAULT_MODEL,
     seed: int = 0,
-    callback: BaseCallback | list[BaseCallback] | None = None,
+    callback: BaseCallback | list[BaseCallback] | str | None = None,
     progress: bool = False,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    checkpoint_every: int | None = None,
+    tensorboard: bool = False,
+    wandb: str | None = None,
     **options: Unpack[TrainKeywords],
 ) -> Run:
     """Train a learner with its recipe, under shaping from checked plans.
@@ -59,43 +64,44 @@ def train(
 
     Args:
         env_id: A registered id, a function that builds an env, or its name as "module:attribute".
-        callback: More SB3 callbacks.
+        callback: More SB3 callbacks, or "module:attribute" for a function that makes one.
         progress: Show a progress bar, in a terminal or a notebook.
         out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
+            It gets checkpoints too, and the same call goes on from the last of them.
         overwrite: Let `out` be a folder that holds a run already.
+        checkpoint_every: The steps from one checkpoint to the next, or 0 for none. Left out, they
+            are 10 seconds apart, or more where they would take over 1.5% of the time.
+        tensorboard: Write TensorBoard logs into `out`, while it trains.
+        wandb: The Weights & Biases project to send the same scalars to.
         **options: The options in the manual's page on training, which `help()` lists too.
     """
-    folder = None if out is None else writable_folder(out)
-    if folder:
-        _check_free(folder, overwrite)
-    algorithm = algorithm_named(algo)
-    given = {**options, "steps": steps, "planner": planner, "seed": seed}
-    with run_scope(options.get("device", "auto")):
-        run = _built(algorithm, env_id, given)
-        run.callbacks += callback if isinstance(callback, list) else [callback] if callback else []
-        try:
-            algorithm.learn([run], progress=progress)
-        finally:
-            if folder and algorithm.steps_taken(run):
-                _save(run, folder, overwrite)
+    algorithm, folder = algorithm_named(algo), None if out is None else writable_folder(out)
+    if folder is None and (tensorboard or checkpoint_every):
+        raise InputError("tensorboard and checkpoint_every write into a folder. Name one with out.")
+    check_boards(tensorboard, wandb)
+    every = (
+        None if checkpoint_every is None else whole("checkpoint_every", checkpoint_every, 0, 10**12)
+    )
+    given = {**options, "steps": steps, "planner": planner, "seed": seed, **_some(callback)}
+    with run_scope(options.get("device", "auto")), ExitStack() as stack:
+        algorithm.check(spec := algorithm.spec(env_id, given))
+        if folder is None:
+            run = algorithm.build(spec)
+        else:
+            run = stack.enter_context(RunFolder(folder, algorithm, spec, overwrite).training(every))
+        if tensorboard or wandb:
+            run.sink = board = stack.enter_context(closing(Board(algorithm.steps_taken(run))))
+            if folder and tensorboard:
+                board.with_tensorboard(folder / "tensorboard")
+            if wandb:
+                group = f"{run.settings['env']}, {algorithm.name}"
+                board.with_wandb(wandb, folder or Path.cwd(), group, plain(run.settings))
+        algorithm.learn([run], progress=progress)
     return run
 
 
-def _check_free(folder: Path, overwrite: bool) -> None:
-    if holds_run(folder) and not overwrite:
-        raise InputError(
-            f"{folder} holds a run already. Choose another folder, or pass overwrite (--overwrite)."
-        )
-
-
-def _save(run: Run, folder: Path, overwrite: bool) -> None:
-    """Another command may have written there while this one trained. Neither's work is lost."""
-    try:
-        _check_free(folder, overwrite)
-    except InputError as error:
-        run.save(other := tempfile.mkdtemp(prefix="run-", dir=folder))
-        raise InputError(f"{error} This run is saved in {other} instead.") from None
-    run.save(folder)
+def _some(callback: object) -> dict[str, object]:
+    return {"callback": callback} if callback else {}
 
 
 @takes(*option_models(), but=["seed"])
@@ -106,6 +112,7 @@ def train_seeds(
     *,
     seeds: int | Iterable[int],
     planner: PlannerSpec = DEFAULT_MODEL,
+    callback: str | None = None,
     progress: bool = False,
     **options: Unpack[TrainKeywords],
 ) -> list[Run]:
@@ -121,14 +128,16 @@ def train_seeds(
     """
     if "seed" in options:
         raise InputError("train_seeds takes seeds, and no seed. For one run, use train.")
+    if not isinstance(callback, str | None):
+        raise InputError('Each seed needs its own callback. Name what makes one, as "module:name".')
     chosen = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1, 10_000))
     algorithm, given = algorithm_named(algo), {**options, "steps": steps, "planner": planner}
     with run_scope(options.get("device", "auto")):
-        runs = [_built(algorithm, env_id, {**given, "seed": seed}) for seed in chosen]
+        runs = []
+        for seed in chosen:
+            algorithm.check(
+                spec := algorithm.spec(env_id, {**given, **_some(callback), "seed": seed})
+            )
+            runs.append(algorithm.build(spec))
         algorithm.learn(runs, progress=progress)
     return runs
-
-
-def _built(algorithm: Algorithm, env: EnvSource, given: Mapping[str, object]) -> Run:
-    algorithm.check(spec := algorithm.spec(env, given))
-    return algorithm.build(spec)

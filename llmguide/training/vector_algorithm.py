@@ -10,23 +10,24 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import gymnasium as gym
 from gymnasium import spaces
-from pydantic import BeforeValidator, Field
 
-from llmguide.arguments import AnyCase, Number, unknown
-from llmguide.core import InputError, Record
-from llmguide.env_options import UnplannedShare, VectorKeywords, VectorOptions
+from llmguide.arguments import unknown
+from llmguide.core import InputError, Planner, Record
+from llmguide.env_options import VectorOptions
 from llmguide.models.stored import Stored
-from llmguide.options import Options
 from llmguide.outputs import replacing
 from llmguide.planners.factory import as_planner, is_none, name_of
 from llmguide.success import references_in
+from llmguide.training import search_spaces
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
+from llmguide.training.learner_options import NETWORKS, LearnerOptions, TrainingEnvOptions
 from llmguide.training.run import MODEL_FILE, Evaluation, Model, Run
+from llmguide.training.saved import read_summary
 from llmguide.training.spec import RunSpec
 
 if TYPE_CHECKING:
@@ -34,37 +35,11 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
 
+    from llmguide.training.envs import ActingEnvs
+
 _SET_BY_THE_RUN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
-
-
-class TrainingEnvOptions(VectorOptions):
-    max_unplanned: UnplannedShare = 0.25
-
-
-class LearnerOptions(Options):
-    policy: Annotated[Literal["auto", "mlp", "cnn"], AnyCase] = Field(
-        "auto",
-        description="The network. `auto` is the CNN for images from 36×36 up, and else the MLP.",
-    )
-    count_bonus: Number = Field(
-        0.0,
-        ge=0,
-        le=1e6,
-        description="A baseline that is not policy-invariant: add this ÷ √(visits to the "
-        "observation) to each reward.",
-    )
-    settings: Annotated[dict[str, object], BeforeValidator(lambda given: given or {})] = Field(
-        None,
-        validate_default=True,
-        description="Arguments of the model's class, which replace the recipe's.",
-    )
-
-
-class LearnerKeywords(VectorKeywords, total=False):
-    n_envs: int
-    policy: str
-    count_bonus: float
-    settings: Mapping[str, object] | None
+_BESIDE_WEIGHTS, _BYTES_FOR_EPISODES = 100_000, 1
+"""The rest of a saved run, and for each step its list of episodes, if these are short."""
 
 
 class VectorAlgorithm(Algorithm):
@@ -86,6 +61,7 @@ class VectorAlgorithm(Algorithm):
         "stable-baselines3",
         "torch",
     )
+    space = search_spaces.ANY_SB3
     recipe: ClassVar[Mapping[str, object]] = {}
     reads_masks: ClassVar[bool] = False
     action_spaces: ClassVar[tuple[type[gym.Space], ...]] = (
@@ -103,13 +79,17 @@ class VectorAlgorithm(Algorithm):
         from llmguide.training.policies import sb3_model
 
         gamma, settings = _envs(spec).gamma, _own(spec).settings
-        return sb3_model(self.model_class(), policy, venv, gamma, spec.seed, device, settings)
+        kind = _own(spec).policy_class() or policy
+        return sb3_model(self.model_class(), kind, venv, gamma, spec.seed, device, settings)
 
     def callbacks(self, run: Run) -> list[BaseCallback]:
         from llmguide.training.callbacks import EpisodeRecorder
         from llmguide.training.count_bonus import CountBonus
+        from llmguide.training.own_wrapper import WrapperReward
 
         callbacks: list[BaseCallback] = [EpisodeRecorder(run.episodes)]
+        if _own(run.spec).wrapper is not None:
+            callbacks.append(WrapperReward())
         if scale := _own(run.spec).count_bonus:
             callbacks.append(CountBonus(scale, run.model.get_env().observation_space))
         return callbacks
@@ -117,7 +97,7 @@ class VectorAlgorithm(Algorithm):
     def policy_for(self, policy: str, observations: gym.Space) -> str:
         from llmguide.training.spaces import fits_cnn
 
-        return policy if policy != "auto" else "cnn" if fits_cnn(observations) else "mlp"
+        return policy if policy in NETWORKS[1:] else "cnn" if fits_cnn(observations) else "mlp"
 
     def setting_names(self) -> list[str]:
         return list(inspect.signature(self.model_class()).parameters)
@@ -136,7 +116,13 @@ class VectorAlgorithm(Algorithm):
         own = self.options.among(given)
         return own.model_copy(update={"settings": self.checked_settings(own.settings)})
 
+    def own_method(self, spec: RunSpec) -> dict[str, str]:
+        return super().own_method(spec) | _own(spec).own_code()
+
     def check(self, spec: RunSpec) -> None:
+        _own(spec).check_own_code()
+        if _own(spec).wrapper is not None and _envs(spec).compiled:
+            raise InputError("A wrapper needs a Python env for each game. Leave out compiled.")
         if is_none(spec.planner) and _envs(spec).subgoal_obs:
             raise InputError("subgoal_obs needs a planner. Name one, such as 'search'.")
         if _envs(spec).masks == "abstraction" and not self.reads_masks:
@@ -151,7 +137,7 @@ class VectorAlgorithm(Algorithm):
 
         envs, own, role = _envs(spec), _own(spec), spec.role
         planner = as_planner(spec.planner, spec.planner_options)
-        venv, acting_envs = training_envs(spec, envs, planner)
+        venv, acting_envs = training_envs(spec, envs, planner, own.wrap())
         self.check_spaces(venv)
         policy = self.policy_for(own.policy, venv.observation_space)
         device = pick_device(spec.device, policy)
@@ -167,16 +153,21 @@ class VectorAlgorithm(Algorithm):
                 f"This env is shaped already, with gamma={inner}. Pass the same gamma."
             )
         invariant = getattr(venv, "policy_invariant", True) and not own.count_bonus
+        invariant &= role is None or role.policy_invariant
+        method = self.own_method(spec)
         settings = spec.record(name_of(planner)) | {
-            "policy_invariant": invariant and (role is None or role.policy_invariant),
+            "policy_invariant": invariant and not method,
+            "own_method": method,
             "levels": getattr(venv, "levels", None),
             "held_out": getattr(venv, "held_out", 0),
-            "policy": policy,
+            "policy": method.get("policy", policy),
+            "wrapper": method.get("wrapper"),
+            "callback": method.get("callback"),
             "device": str(device),
         }
         settings["learner"] = settings.pop("settings")
         run = Run(model, settings, planning, spec, self)
-        run.acting_envs, run.callbacks = acting_envs, self.callbacks(run)
+        run.acting_envs, run.callbacks = acting_envs, self.callbacks(run) + own.own_callbacks()
         return run
 
     def check_spaces(self, venv: VecEnv) -> None:
@@ -192,14 +183,19 @@ class VectorAlgorithm(Algorithm):
     def learn(
         self, runs: Sequence[Run], curves: Sequence[Curve] = (), progress: bool = False
     ) -> None:
-        from llmguide.training.callbacks import Evaluations, ProgressBar
+        from llmguide.training.callbacks import Evaluations, Pauses, ProgressBar
         from llmguide.training.evaluation import play_evaluation
 
-        callbacks = [list(run.callbacks) for run in runs]
+        callbacks = [[Pauses(run.pause), *self._logging(run), *run.callbacks] for run in runs]
         with ExitStack() as stack:
             for run, curve, its_own in zip(runs, curves, callbacks, strict=False):
-                venv = run.acting_envs(n_envs=curve.episodes, levels=curve.episodes)
-                play = partial(play_evaluation, run, stack.enter_context(closing(venv)))
+                # Other levels than the usual ones must not have the usual ones' layouts either.
+                skipped = run.settings["held_out"] if curve.first_level else 0
+                venv = run.acting_envs(
+                    n_envs=curve.episodes, levels=curve.episodes, held_out=skipped
+                )
+                stack.enter_context(closing(venv))
+                play = partial(play_evaluation, run, venv, first_level=curve.first_level)
                 its_own.append(Evaluations(curve, play))
             for run, its_own in zip(runs, callbacks, strict=True) if progress else ():
                 label = f"{self.name.upper()}, seed {run.spec.seed}"
@@ -207,16 +203,22 @@ class VectorAlgorithm(Algorithm):
                 its_own.append(stack.enter_context(closing(bar)))
             self.learn_under(runs, callbacks)
 
+    def _logging(self, run: Run) -> list[BaseCallback]:
+        from llmguide.training.scalars import Forwarding, GuidanceScalars
+
+        return [GuidanceScalars(), Forwarding(run.sink, run.spec.steps)] if run.sink else []
+
     def learn_under(self, runs: Sequence[Run], callbacks: list[list[BaseCallback]]) -> None:
         for run, its_own in zip(runs, callbacks, strict=True):
             start, model = time.perf_counter(), run.model
             try:
                 # SB3 draws from global generators, which later runs have seeded since.
-                model.set_random_seed(run.spec.seed)
+                reseed, run.reseed = run.reseed, None
+                reseed() if reseed else model.set_random_seed(run.spec.seed)
                 left = run.spec.steps - model.num_timesteps
                 model.learn(left, its_own, reset_num_timesteps=False)
             finally:
-                run.seconds = time.perf_counter() - start
+                run.seconds += time.perf_counter() - start
 
     def steps_taken(self, run: Run) -> int:
         return run.model.num_timesteps
@@ -232,8 +234,55 @@ class VectorAlgorithm(Algorithm):
             run.model.save(path)
 
     def load(self, run: Run, folder: Path) -> None:
-        env, device = run.model.get_env(), run.model.device  # SB3 would take any GPU.
-        run.model = self.model_class().load(folder / MODEL_FILE, env, device=device)
+        from llmguide.training.normalisers import set_statistics
+
+        self.load_model(run, folder)
+        if saved := read_summary(folder).get("learned", {}).get("normalisation"):
+            set_statistics(run.model.get_env(), saved)
+
+    def load_model(self, run: Run, folder: Path) -> None:
+        blank = run.model  # SB3 would take any GPU, and make a folder for its logs.
+        run.model = self.model_class().load(folder / MODEL_FILE, blank.env, device=blank.device)
+        if blank._custom_logger:
+            run.model.set_logger(blank.logger)
+
+    def learned(self, run: Run) -> Record:
+        from llmguide.training.normalisers import statistics
+
+        venv = run.model.get_env()
+        abstraction = getattr(getattr(venv, "abstraction", None), "learned", None)
+        return {"abstraction": abstraction, "normalisation": statistics(venv)}
+
+    def save_state(self, run: Run, folder: Path) -> None:
+        from llmguide.training.saved_replay import save_replay
+        from llmguide.training.snapshots import save_snapshot
+
+        save_replay(run.model, folder)
+        save_snapshot(run, folder)
+
+    def load_state(self, run: Run, folder: Path, same_release: bool) -> str:
+        from llmguide.training.saved_replay import load_replay
+        from llmguide.training.snapshots import load_snapshot
+
+        inexact = load_snapshot(run, folder, same_release)
+        load_replay(run.model, folder, bool(inexact))
+        if isinstance(run.spec.planner, Planner):
+            return inexact or "its planner was passed as an object, and began anew"
+        if _envs(run.spec).subgoal_obs and run.settings["levels"]:
+            return inexact or "the levels of its evaluations were planned again"
+        return inexact
+
+    def saved_size(self, spec: RunSpec) -> int | None:
+        plain = {"n_envs": 1, "held_out": 0, "subgoal_obs": False, "masks": "env"}
+        changes = {"planner": None, "env_options": spec.env_options.model_copy(update=plain)}
+        changes["own"] = spec.own.model_copy(update={"callback": None})
+        run = VectorAlgorithm.build(self, spec.model_copy(update={**changes, "device": "cpu"}))
+        self.close(run)
+        # Each weight that learns has two moments in Adam. A target network's have none.
+        sizes = (
+            w.nbytes * (1 if "target" in n else 3) for n, w in run.model.policy.named_parameters()
+        )
+        return sum(sizes) + _BESIDE_WEIGHTS + spec.steps * _BYTES_FOR_EPISODES
 
     def close(self, run: Run) -> None:
         run.model.get_env().close()
@@ -244,9 +293,19 @@ class VectorAlgorithm(Algorithm):
             raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
         unused = is_none(spec.planner) and options["masks"] == "env"
         options["abstraction"] = route = None if unused else route and route.strip()
-        options["policy"] = self.policy_for(_own(spec).policy, env.observation_space)
+        own, network = (
+            _own(spec).own_code(),
+            self.policy_for(_own(spec).policy, env.observation_space),
+        )
+        for key in (key for key in ("wrapper", "callback", "policy") if options[key] is not None):
+            if not isinstance(options[key], str):
+                raise InputError(f'{key} must be a text such as "my_method:name", for the workers.')
+        options |= {"policy": network, **own}
         learner, named = options.pop("settings"), references_in(options["success"])
-        return Stored({"options": options, "learner": learner}, references=(route or "", *named))
+        values = {"options": options, "learner": learner} | (
+            {"network": network} if "policy" in own else {}
+        )
+        return Stored(values, references=(route or "", *named, *own.values()))
 
     def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
         held_out = settings["options"]["held_out"]
@@ -258,7 +317,7 @@ class VectorAlgorithm(Algorithm):
         return {"options": options, "learner": self.recipe}
 
     def network(self, settings: Record) -> str | None:
-        return settings["options"]["policy"]
+        return settings.get("network", settings["options"]["policy"])
 
     def results(self, run: Run) -> dict[str, object]:
         from llmguide.training.envs import hidden_state
@@ -268,6 +327,7 @@ class VectorAlgorithm(Algorithm):
         return {
             **({"achievement_rates": rates} if rates and _envs(run.spec).goal is None else {}),
             **({"role": asdict(account)} if account else {}),
+            **_about_the_wrapper(run),
             "unit": "env steps",
             "held_out": bool(run.settings["held_out"]),
             "success_from": run.episodes.success_from,
@@ -276,6 +336,15 @@ class VectorAlgorithm(Algorithm):
             if run.planning
             else [],
         }
+
+
+def _about_the_wrapper(run: Run) -> Record:
+    if _own(run.spec).wrapper is None:
+        return {}
+    return {
+        "wrapper_evaluated": cast("ActingEnvs", run.acting_envs).wrap is not None,
+        "steps_inside": sum(run.model.get_env().get_attr("steps_inside")),
+    }
 
 
 def _envs(spec: RunSpec) -> VectorOptions:

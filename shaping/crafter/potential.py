@@ -15,7 +15,7 @@ from llmguide.abstractions.crafter.facts import affords, inside
 from llmguide.abstractions.crafter.problems import CrafterProblem
 from llmguide.abstractions.crafter.scene import SIDE, VIEW_X, VIEW_Y, Scene
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential
+from llmguide.core import Plan, PlanProgress, Potential
 from llmguide.shaping.crafter.agenda import AGENDA, STEPS, agenda_of, still_to_do
 from llmguide.shaping.crafter.survey import ACTION, AWAY, FAR, UNSEEN, X, Y, survey
 from llmguide.shaping.potentials import SIGNAL_SIZE
@@ -141,6 +141,14 @@ def write_signal(progresses: np.ndarray, env: int, out: np.ndarray) -> None:
         out[STEPS + way] = min(max(along, 0), 2) / 2
 
 
+def progress_along(agendas: np.ndarray, achievements: np.ndarray) -> PlanProgress:
+    """Each step of the plan stands once, where it first comes, and is done once it is achieved."""
+    times, places = agendas["times"][0], agendas["place"][0]
+    steps = sorted(times.nonzero()[0], key=lambda step: places[step, times[step] - 1])
+    done = [*(achievements[step] > 0 for step in steps), False].index(False)
+    return PlanProgress(tuple(PHRASES[step] for step in steps), done)
+
+
 class CrafterPotential(Potential):
     family = "crafter"
 
@@ -166,10 +174,13 @@ class CrafterPotential(Potential):
         return values
 
     def measure(self, state: np.ndarray) -> tuple[float, str | None]:
-        self.state = state
+        self.state, self._achieved = state, state["achievements"][0].copy()
         value = measure(state, self._progress, 0, self._agendas, self._reads)
         step = self._progress["subgoal"][0]
         return value, PHRASES[step] if step >= 0 else None
+
+    def progress(self) -> PlanProgress:
+        return progress_along(self._agendas, self._achieved)
 
     def signal(self, state: np.ndarray) -> np.ndarray:
         write_signal(self._progress, 0, signal := np.empty(SIGNAL_SIZE, np.float32))

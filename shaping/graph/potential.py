@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from llmguide.abstractions.graph.observed import ObservedState, Scale, call
-from llmguide.core import Action, InputError, Observation, Potential, State
+from llmguide.core import Action, InputError, Observation, PlanProgress, Potential, State
 from llmguide.shaping.graph.flatness import EpisodeWatch, Flatness, Visit
 from llmguide.shaping.graph.paths import PathsToGoal, PathToGoal
 from llmguide.shaping.graph.repairs import Repairs
@@ -36,7 +36,7 @@ class GraphPotential(Potential):
     ) -> None:
         self._paths, self._scale, self._gamma, self._dense = paths, scale, gamma, dense
         self._watch = flatness and EpisodeWatch(flatness, paths)
-        self._length = paths[start].total
+        self._length = self._nearest = paths[start].total
         self._base = base_for(max(self._length * scale.span, 1.0), gamma)
         self._repairs, self._planned, self._changes = repairs, paths, 0
         self._last: ObservedState | None = None
@@ -46,6 +46,7 @@ class GraphPotential(Potential):
 
     def measure(self, state: ObservedState) -> tuple[float, str | None]:
         way = self._paths[state.state]
+        self._nearest = min(self._nearest, way.total)
         if state.blend and self._dense:
             values = (share * self._value(self._paths[each], None) for each, share in state.blend)
             return sum(values), way.step
@@ -66,6 +67,12 @@ class GraphPotential(Potential):
         """The shaping still cancels if Φ changes here, as each step pays back what was credited."""
         if self._repairs and self._repairs.changes != self._changes:
             self._paths, self._changes = self._repairs.around(self._planned), self._repairs.changes
+
+    def progress(self) -> PlanProgress:
+        """A step is done once the agent has been as near to the goal as the plan is after it."""
+        ways = sorted(self._paths.on_plan.values(), key=lambda way: -way.total)
+        done = sum(self._nearest <= way.total + 1e-9 for way in ways[1:])
+        return PlanProgress(tuple(way.step for way in ways if way.step), done)
 
     def landscape(self) -> dict[State, tuple[float, str | None]]:
         """Φ and the next step, on entering each of the abstract states around the plan."""

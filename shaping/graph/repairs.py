@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from llmguide.core import CheckedPlan, Estimating, Problem, State, Violation
 from llmguide.planners.best_first import cheapest, cost_function
-from llmguide.shaping.graph.paths import MAX_PLANS, REJOIN_NODES, PathsToGoal
+from llmguide.shaping.graph.paths import MAX_PLANS, REJOIN_NODES, PathsToGoal, PathToGoal
 from llmguide.shaping.graph.tasks import edges
 
 TRIES = 300
@@ -26,11 +26,12 @@ class Repairs:
     is *refuted* after `TRIES` in which it never works, and cleared if it ever works.
 
     Args:
-        listed: Where the refuted steps are kept in words, for the run's record.
+        listed: Where the refuted steps are kept in words, for the run's record. Those that a saved
+            run has left there are refuted again at their first try.
     """
 
     def __init__(self, listed: list[str]) -> None:
-        self.changes, self._listed = 0, listed
+        self.changes, self._listed, self._known = 0, listed, list(listed)
         self._tries: dict[tuple[_Place, str], float] = defaultdict(float)
         self._refuted: dict[_Place, dict[str, str]] = {}
         self._paths: dict[PathsToGoal, PathsToGoal] = {}
@@ -49,6 +50,8 @@ class Repairs:
         if way.step is None or len(self._tries) > MOST_WATCHED:
             return
         key = place, way.step
+        if self._known and key not in self._tries and _words(problem, state, way) in self._known:
+            self._tries[key] = TRIES
         if self._tries[key] < 0:
             return
         if won or (after not in (None, state) and _by_its_step(paths, state, after)):
@@ -56,9 +59,11 @@ class Repairs:
         self._tries[key] += 1 / max(actions_left, 1) ** 2
         if self._tries[key] >= TRIES and self.changes < MOST_REFUTED:
             self._tries[key] = -float("inf")
-            words = f"{way.step} from [{problem.describe(state)[:300]}]"
-            self._refuted.setdefault(place, {})[way.step] = words
-            self._listed.append(words)
+            self._refuted.setdefault(place, {})[way.step] = words = _words(problem, state, way)
+            if words in self._known:
+                self._known.remove(words)
+            else:
+                self._listed.append(words)
             self._changed()
 
     def refutes(self, problem: Problem, state: State) -> Collection[str]:
@@ -87,6 +92,10 @@ class Repairs:
     def _changed(self) -> None:
         self.changes += 1
         self._paths.clear()
+
+
+def _words(problem: Problem, state: State, way: PathToGoal) -> str:
+    return f"{way.step} from [{problem.describe(state)[:300]}]"
 
 
 def _place(problem: Problem, state: State) -> _Place:

@@ -11,7 +11,7 @@ from llmguide.abstractions.grid.routes import FAR
 from llmguide.abstractions.grid.subgoals import GridProblem
 from llmguide.abstractions.grid.world import COLOURS, DOOR, FLOOR, GO_TO, KINDS, OPENED, World
 from llmguide.abstractions.jit import kernel
-from llmguide.core import Plan, Potential
+from llmguide.core import Plan, PlanProgress, Potential
 from llmguide.shaping.grid.distances import chart
 from llmguide.shaping.grid.subgoal_table import VISITED, compile_subgoals
 from llmguide.shaping.potentials import SIGNAL_SIZE, base_for
@@ -26,6 +26,7 @@ PROGRESS = np.dtype(
         ("extra", "i4"),
         ("current", "i4"),  # The first sub-goal left, or -1.
         ("finished", "i4"),
+        ("furthest", "i8"),  # The most sub-goals in a row from the first that were ever done.
     ]
 )
 
@@ -36,7 +37,7 @@ Progress = Any
 @kernel
 def begin(w: World, subgoals: np.ndarray, p: Progress, distances: np.ndarray, gamma: float) -> None:
     """Start an episode."""
-    p.visited = 0
+    p.visited = p.furthest = 0
     _rechart(w, subgoals, p, distances)
     p.base = base_for(float(max(1, min(distances[w.pose] + p.extra, w.max_steps))), gamma)
 
@@ -74,6 +75,7 @@ def _rechart(w: World, subgoals: np.ndarray, p: Progress, distances: np.ndarray)
             p.current = index
         else:
             p.finished += 1
+    p.furthest = max(p.furthest, p.current if p.current >= 0 else len(subgoals))
 
 
 @kernel
@@ -149,6 +151,9 @@ class GridPotential(Potential):
             state, self._subgoals, self._progress, self._distances, self._dense
         )
         return value, self._phrases[current] if current >= 0 else None
+
+    def progress(self) -> PlanProgress:
+        return PlanProgress(self._phrases, int(self._progress["furthest"][0]))
 
     def signal(self, state: np.ndarray) -> np.ndarray:
         signal = np.empty(SIGNAL_SIZE, np.float32)

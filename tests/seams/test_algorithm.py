@@ -14,7 +14,8 @@ from llmguide.families.text import TextFamily
 from llmguide.text import Learner
 from llmguide.text.methods.base import BC
 from llmguide.training.algorithm import Algorithm, algorithm_named
-from llmguide.training.vector_algorithm import LearnerOptions, VectorAlgorithm
+from llmguide.training.learner_options import LearnerOptions
+from llmguide.training.vector_algorithm import VectorAlgorithm
 from tests.text.support import Corridor
 
 LAKE = "FrozenLake-v1"

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import cloudpickle
 
-from llmguide.studies import code
+from llmguide import user_code as code
 
 
 class _Here:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from llmguide.abstractions.crafter import scene as c
 from llmguide.abstractions.crafter.reader import problem_of
 from llmguide.abstractions.jit import kernel
-from llmguide.core import CountingPlanner, InputError, PlanResult
+from llmguide.core import CountingPlanner, InputError, PlanProgress, PlanResult
 from llmguide.env_options import VectorOptions
 from llmguide.envs.arrays import ArrayVecEnv, LazyInfos
 from llmguide.envs.crafter.env import CrafterEnv, game_info
@@ -21,9 +21,15 @@ from llmguide.envs.crafter.player import step
 from llmguide.envs.crafter.state import GAME
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import generate, world_seed
-from llmguide.envs.seeds import training_seeds
 from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
-from llmguide.shaping.crafter.potential import PHRASES, PROGRESS, READS, measure, write_signal
+from llmguide.shaping.crafter.potential import (
+    PHRASES,
+    PROGRESS,
+    READS,
+    measure,
+    progress_along,
+    write_signal,
+)
 from llmguide.shaping.potentials import SIGNAL_SIZE, shaping_reward
 from llmguide.shaping.signals import InfoLoggingTaskReturn, reset_signals, step_signals
 from llmguide.success import FROM_FLAG, Outcome
@@ -77,13 +83,14 @@ class CrafterVecEnv(ArrayVecEnv):
         self._agendas, self._obs = np.zeros(1, AGENDA), np.zeros((n_envs, size), np.float32)
         self._arrays = (self._scenes, self._progress, self._slots, self._agendas, self._obs)
         self._everyone, self._random = np.arange(n_envs), np.random.RandomState(0)
+        self._achieved = self._slots["achievements"].copy()
         self._streams: list[list[int]] = []
         self._result: PlanResult | None = None
         self._started = time.time()
 
     def _start_all(self, seed: int | None) -> np.ndarray:
         if seed is not None:
-            seeds = self._everyone if self._evaluating else training_seeds(seed, self.num_envs)
+            seeds = self._level_seeds(seed, self.num_envs)
             self._streams = [[each, 0] for each in seeds.tolist()]
         if self._guide is not None and self._result is None:
             self._result = result = self._guide.plan(problem := problem_of(self._goal))
@@ -124,8 +131,13 @@ class CrafterVecEnv(ArrayVecEnv):
         infos = _Infos(self._slots, self._goal, self._started)
         for env in dones.nonzero()[0].tolist():
             infos.finals[env] = self._obs[env].copy()
+            self._achieved[env] = self._slots["achievements"][env]
             self._start(env)
         return self._obs, rewards, dones, infos
+
+    def last_progress(self, env: int) -> PlanProgress | None:
+        planned = self._settings["planned"][0]
+        return progress_along(self._agendas, self._achieved[env]) if planned else None
 
     def advice(self) -> np.ndarray:
         """For each env and action, whether the scripted walker would take it."""

@@ -10,14 +10,13 @@ from minigrid.minigrid_env import MiniGridEnv
 from numpy.typing import ArrayLike
 
 from llmguide.abstractions.grid.world import WORLD
-from llmguide.core import CountingPlanner, InputError
+from llmguide.core import CountingPlanner, InputError, PlanProgress
 from llmguide.env_options import POTENTIALS, VectorOptions
 from llmguide.envs.arrays import ArrayVecEnv
 from llmguide.envs.grid.features import Layout
 from llmguide.envs.grid.infos import GridInfos
 from llmguide.envs.grid.pool import LevelPool
 from llmguide.envs.grid.stepping import BAD_ACTION, SETTINGS, SLOT, advise_all, restart, step_all
-from llmguide.envs.seeds import training_seeds
 from llmguide.shaping.grid.bonus import views_of
 from llmguide.shaping.grid.potential import PROGRESS
 from llmguide.shaping.signals import reset_signals
@@ -67,9 +66,7 @@ class GridVecEnv(ArrayVecEnv):
 
     def _start_all(self, seed: int | None) -> np.ndarray:
         if seed is not None:
-            seeds = (
-                np.arange(self.levels) if self._evaluating else training_seeds(seed, self.levels)
-            )
+            seeds = self._level_seeds(seed, self.levels)
             if self._pool is None or not np.array_equal(self._pool.drawn, seeds):
                 self._pool = LevelPool(self._level, seeds, self._guide, self._medic, self._skipped)
             streams = np.random.SeedSequence(seed, spawn_key=(4,))
@@ -95,8 +92,14 @@ class GridVecEnv(ArrayVecEnv):
         infos = GridInfos(self._slots, pool, self._slips, self._started)
         if ended:
             infos.finals = dict(zip(dones.nonzero()[0].tolist(), self._obs[dones], strict=True))
+            self._endings = self._slots["level"].copy(), self._progress["furthest"].copy()
             self._restart(dones, ended)
         return self._obs, rewards, dones, infos
+
+    def last_progress(self, env: int) -> PlanProgress | None:
+        levels, furthest = self._endings
+        phrases = self._live_pool().phrases[levels[env]]
+        return PlanProgress(phrases, int(furthest[env])) if phrases else None
 
     def advice(self) -> np.ndarray:
         """For each env and action, whether it is one of the best along the plan."""

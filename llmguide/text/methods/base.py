@@ -15,6 +15,7 @@ from llmguide.text.episodes import Episode, Policy, Turn
 from llmguide.text.judges import PreferenceJudge
 from llmguide.text.networks.base import Choices, Network
 from llmguide.text.settings import Settings
+from llmguide.training.search_spaces import Space, log_range
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Method:
         compares: Whether it learns from preferences between pairs of episodes.
         shapeable: Whether a planner can shape its reward.
         defaults: The settings that have another default with it.
+        space: Where `llmguide tune` looks for its settings by default.
     """
 
     unit: ClassVar[str] = "updates"
@@ -71,6 +73,7 @@ class Method:
     compares: ClassVar[bool] = False
     shapeable: ClassVar[bool] = False
     defaults: ClassVar[Mapping[str, object]] = {}
+    space: ClassVar[Space] = {"learning_rate": log_range(1e-4, 1e-2), "batch_size": [16, 32, 128]}
 
 
 class BC(nn.Module, Method):

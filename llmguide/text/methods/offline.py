@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from llmguide.text import losses
 from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
 from llmguide.text.networks.base import NEVER, Choices, Decisions, Network
+from llmguide.training.search_spaces import Space, log_range
 
 SUPPORT = 0.02
 """Q is trusted only for choices that BC finds at least this likely, beside its favourite."""
@@ -18,6 +20,7 @@ POLYAK, HALVING = 0.1, 300
 
 
 class FilteredBC(BC):
+    space: ClassVar[Space] = {**BC.space, "keep": [0.1, 0.2, 0.3, 0.5]}
     needs_reward = True
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
@@ -26,6 +29,11 @@ class FilteredBC(BC):
 
 
 class MonteCarlo(BC):
+    space: ClassVar[Space] = {
+        **BC.space,
+        "beta": log_range(1, 64),
+        "conservatism": log_range(0.003, 0.3),
+    }
     needs_reward = True
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
@@ -59,6 +67,8 @@ class MonteCarlo(BC):
 
 
 class ILQL(MonteCarlo):
+    space: ClassVar[Space] = {**MonteCarlo.space, "expectile": [0.6, 0.7, 0.9]}
+
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)
         self.slow = copy.deepcopy(network.critic)

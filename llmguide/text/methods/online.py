@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,9 +15,11 @@ from llmguide.text import losses
 from llmguide.text.episodes import Episode, Turn
 from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
 from llmguide.text.networks.base import Decisions, Network
+from llmguide.training.search_spaces import Space, log_range
 
 
 class Online(BC):
+    space: ClassVar[Space] = {**BC.space, "online_rate": log_range(0.1, 1), "epochs": [1, 2, 4]}
     unit, needs_reward = "episodes", True
 
     def prepare(self) -> None:
@@ -43,6 +46,8 @@ class OnlineFilteredBC(Online):
 
 class Anchored(Online):
     """It keeps μ, its BC start."""
+
+    space: ClassVar[Space] = {**Online.space, "kl": log_range(0.001, 0.1)}
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)

@@ -15,6 +15,7 @@ from llmguide.roles.asking import Question, Questioner
 from llmguide.text.episodes import LiveEpisode, Policy
 from llmguide.text.methods.base import Method, TrainingSetup, best_share, turns_of
 from llmguide.text.networks.base import sample_softmax
+from llmguide.training.search_spaces import Space
 
 EXAMPLES, _LONGEST_EXAMPLE = 4, 400
 
@@ -22,6 +23,7 @@ EXAMPLES, _LONGEST_EXAMPLE = 4, 400
 class Prompted(Method):
     """After an unreadable reply, it sends an empty text, which the task cannot parse."""
 
+    space: ClassVar[Space] = {"temperature": [0.0, 0.3, 0.7, 1.0]}
     unit, learns = "episodes", False
     defaults: ClassVar[Mapping[str, object]] = {"model": DEFAULT_MODEL, "temperature": 0.0}
 

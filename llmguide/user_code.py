@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import os
 import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import fields, is_dataclass
+from functools import cache, partial
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 from llmguide.core import Record
 
-_STARTED = time.time()
 _STANDARD = Path(sysconfig.get_path("stdlib"))
 
 EXECUTED: dict[str, str] = {}
@@ -24,8 +26,8 @@ EXECUTED: dict[str, str] = {}
 
 
 @cache
-def watch() -> None:
-    """Note files as they run, as one may be edited before its run ends."""
+def watch() -> float:
+    """Note files as they run, as one may be edited before its run ends. Gives when that began."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
@@ -34,10 +36,14 @@ def watch() -> None:
                 EXECUTED[os.path.abspath(file)] = digest
 
     sys.addaudithook(hook)
+    return time.time()
 
 
-def imported(modules: Collection[str], folder: str) -> Record:
-    """For a result: all that is not installed, and the packages of the `modules` that it names."""
+def imported(modules: Collection[str], folder: str, since: float) -> Record:
+    """For a result: all that is not installed, and the packages of the `modules` that it names.
+
+    A temporary file outside `folder` that was written after `since` is taken for a library's.
+    """
     packages, names = {name.partition(".")[0] for name in modules}, dict.fromkeys(EXECUTED, "")
     for module, file in _module_files():
         package, parts = module.partition(".")[0], module.count(".") + 1
@@ -48,7 +54,7 @@ def imported(modules: Collection[str], folder: str) -> Record:
     files = (
         {"path": file, "name": name, "digest": EXECUTED.get(file) or _digest(file)}
         for file, name in sorted(names.items())
-        if not _generated(file, folder)
+        if not _generated(file, folder, since)
     )
     return {"folder": folder, "files": [each for each in files if each["digest"]]}
 
@@ -80,6 +86,38 @@ class CodeNow:
         if not (self._roots and Path(path).is_relative_to(old_folder)):
             places.append(path)
         return next(((each, digest) for each in places if (digest := _digest(each))), (path, ""))
+
+
+def source_of(value: object) -> object:
+    """Plain values that change when a function, a class or an object's functions are edited."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): source_of(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(source_of, value))
+    if isinstance(value, partial):
+        return source_of([value.func, value.args, value.keywords])
+    if is_dataclass(value) and not isinstance(value, type):
+        return source_of({each.name: getattr(value, each.name) for each in fields(value)})
+    if isinstance(value, FunctionType):
+        found = inspect.getclosurevars(value)
+        given = {**found.globals, **found.nonlocals, "defaults": value.__defaults__}
+        plain = {k: repr(v) for k, v in given.items() if isinstance(v, str | int | float | tuple)}
+        return _code_text(value.__code__), {k: v for k, v in plain.items() if " at 0x" not in v}
+    kind = value if isinstance(value, type) else type(value)
+    methods = vars(kind).values() if kind.__module__ == "__main__" else ()
+    return kind.__name__, [_code_text(m.__code__) for m in methods if isinstance(m, FunctionType)]
+
+
+def _code_text(code: CodeType) -> str:
+    """A notebook keeps no source, so it goes by what was compiled. A set has no fixed order."""
+    constants = [
+        _code_text(each) if isinstance(each, CodeType) else repr(each)
+        for each in code.co_consts
+        if not isinstance(each, frozenset)
+    ]
+    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()[:20]
 
 
 @contextmanager
@@ -120,11 +158,11 @@ def _installed(file: str) -> bool:
     )
 
 
-def _generated(file: str, folder: str) -> bool:
+def _generated(file: str, folder: str, since: float) -> bool:
     """Whether a library wrote it for this process alone, as torch does."""
     path = Path(file)
     temporary = path.is_relative_to(tempfile.gettempdir()) and not path.is_relative_to(folder)
-    return temporary and (not path.exists() or path.stat().st_mtime > _STARTED)
+    return temporary and (not path.exists() or path.stat().st_mtime > since)
 
 
 def _digest(file: str) -> str:

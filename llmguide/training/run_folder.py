@@ -1,0 +1,132 @@
+"""The folder of one `train` call: its checkpoint while it trains, and then its run."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from llmguide import user_code
+from llmguide.core import InputError, Record
+from llmguide.outputs import remove_partials, write_bytes
+from llmguide.training.algorithm import Algorithm
+from llmguide.training.checkpoints import Checkpoints, read_header, resumed
+from llmguide.training.run import Run, holds_run, plain
+from llmguide.training.spec import METHOD, RunSpec
+
+CHECKPOINT = "checkpoint.zip"
+_MAY_DIFFER = ("device", "callback")
+
+
+class RunFolder:
+    def __init__(self, folder: Path, algorithm: Algorithm, spec: RunSpec, overwrite: bool) -> None:
+        self._folder, self._checkpoint = folder, folder / CHECKPOINT
+        self._algorithm, self._spec, self._overwrite = algorithm, spec, overwrite
+        self._began = time.time()
+
+    @contextmanager
+    def training(self, every: int | None) -> Iterator[Run]:
+        """The run, from its checkpoint if there is one. It is saved however its training ends."""
+        run = self._started()
+        run.pauses.append(Checkpoints(run, self._algorithm, self._write, self._owner, every))
+        try:
+            yield run
+        finally:
+            run.pauses.clear()
+            run.sink = None
+            if self._algorithm.steps_taken(run):
+                self._save(run)
+        if self._checkpoint.exists() and not self._difference():
+            self._checkpoint.unlink()
+
+    def _started(self) -> Run:
+        if self._checkpoint.exists():
+            if not (difference := self._difference()):
+                return self._resumed()
+            if not self._overwrite:
+                raise InputError(
+                    f"{self._folder} holds a checkpoint of another run: {difference}. Use the same "
+                    "to go on with it, choose another folder, or pass overwrite (--overwrite)."
+                )
+        self._check_free()
+        return self._algorithm.build(self._spec)
+
+    def _resumed(self) -> Run:
+        holds_run(self._folder)  # One that was cut short, and is replaced.
+        remove_partials(self._checkpoint)
+        try:
+            run = resumed(self._algorithm, self._spec, self._checkpoint.read_bytes())
+        except InputError as error:
+            raise InputError(f"{error} To start afresh, delete {self._checkpoint}.") from None
+        self._overwrite, last = True, run.resumed[-1]
+        if last["inexact"]:
+            warnings.warn(
+                f"The run goes on from step {last['step']:,}. It will differ from an undisturbed "
+                f"one, since {last['inexact']}.",
+                stacklevel=6,
+            )
+        return run
+
+    def _difference(self) -> str:
+        """Between this run and the one that made the checkpoint, in words."""
+        try:
+            header = read_header(self._checkpoint)
+        except InputError as error:
+            raise InputError(f"{error} To start afresh, move it away.") from None
+        theirs, ours = header["owner"], self._identity
+        if header["method"] != METHOD:
+            return f"it is of method {header['method']}, and this llmguide has method {METHOD}"
+        for name, value in ours["settings"].items():
+            if (other := theirs["settings"].get(name, value)) != value:
+                return f"its {name} is {other!r:.100}, not {value!r:.100}"
+        for name in (
+            name for name in ours["source"] if theirs["source"].get(name) != ours["source"][name]
+        ):
+            return f"the code of its {name} has changed"
+        file = user_code.CodeNow(Path.cwd()).changed(theirs)
+        return f"{file} has changed since" if file else ""
+
+    @cached_property
+    def _identity(self) -> Record:
+        from llmguide.envs.sources import create
+        from llmguide.wrappers import wrappers_of
+
+        spec = self._spec
+        named = (
+            spec.planner if isinstance(spec.planner, str | None) else type(spec.planner).__name__
+        )
+        settings = {k: v for k, v in spec.record(named or "none").items() if k not in _MAY_DIFFER}
+        given = {k: v for k, v in spec.options.items() if k not in _MAY_DIFFER}
+        with closing(create(spec.env)) as env:
+            given["env"] = [spec.env, *map(type, (*wrappers_of(env), env.unwrapped))]
+        return plain({"settings": settings, "source": user_code.source_of(given)})
+
+    def _owner(self) -> Record:
+        return {**self._identity, "code": self._code}
+
+    @cached_property
+    def _code(self) -> Record:
+        return user_code.imported((), str(Path.cwd()), self._began)
+
+    def _write(self, packed: bytes) -> None:
+        write_bytes(self._checkpoint, packed)
+
+    def _check_free(self) -> None:
+        if holds_run(self._folder) and not self._overwrite:
+            raise InputError(
+                f"{self._folder} holds a run already. Choose another folder, or pass overwrite "
+                "(--overwrite)."
+            )
+
+    def _save(self, run: Run) -> None:
+        """Another command may have written there while this one trained. Neither's work is lost."""
+        try:
+            self._check_free()
+        except InputError as error:
+            run.save(other := tempfile.mkdtemp(prefix="run-", dir=self._folder))
+            raise InputError(f"{error} This run is saved in {other} instead.") from None
+        run.save(self._folder)
