@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from llmguide.planners import make_planner
     from llmguide.shaping.audit import audit
     from llmguide.shaping.wrap import wrap
+    from llmguide.studies.loading import load
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
+    from llmguide.studies.tuning import tune
     from llmguide.training.contrib import MaskablePPO, RecurrentPPO
     from llmguide.training.discount import RisingDiscount
     from llmguide.training.drop_in import A2C, PPO
@@ -38,6 +40,7 @@ __all__ = [
     "RisingDiscount",
     "Slip",
     "audit",
+    "load",
     "make",
     "make_planner",
     "make_vec",
@@ -46,6 +49,7 @@ __all__ = [
     "study",
     "train",
     "train_seeds",
+    "tune",
     "wrap",
 ]
 
@@ -60,6 +64,7 @@ _HOMES = {
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
     "audit": "shaping.audit",
+    "load": "studies.loading",
     "make": "envs.factory",
     "make_planner": "planners",
     "make_vec": "envs.factory",
@@ -68,6 +73,7 @@ _HOMES = {
     "study": "studies.runner",
     "train": "training.trainer",
     "train_seeds": "training.trainer",
+    "tune": "studies.tuning",
     "wrap": "shaping.wrap",
 }
 

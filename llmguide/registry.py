@@ -59,6 +59,7 @@ ROLES: dict[str, object] = {
 
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
 RECORDER = "llmguide.display.runs:record_run"
+TRANSCRIBER = "llmguide.display.runs:transcribe_run"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
 
 # By a family's name. Each has a plain default for a family with no entry.
@@ -79,6 +80,15 @@ CAPTIONS: dict[str, object] = {
 }
 SKILLS: dict[str, object] = {"grid": "llmguide.roles.grid:GridSkills"}
 TABLE_WORDS: dict[str, object] = {"graph": "llmguide.roles.graph:table_words_of"}
+
+WORKER_MODULES = (
+    "llmguide.studies.jobs",
+    "llmguide.training.drop_in",
+    "llmguide.training.envs",
+    "llmguide.families.grid",
+    "torch._dynamo",  # torch imports it for the first optimiser.
+)
+"""What nearly every run of a study needs. They are imported once for all its workers."""
 
 ENV_PACKAGES = ("minigrid",)
 """They register their envs with gymnasium as they are imported."""

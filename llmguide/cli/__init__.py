@@ -28,6 +28,7 @@ for _command in (
     check.check,
     check.audit,
     train.train,
+    study.tune,
     study.study,
     report.report,
 ):

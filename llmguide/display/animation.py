@@ -83,7 +83,7 @@ def record(
     frames, delays, returns = list[Image.Image](), list[int](), []
     with own_draws(_device_of(policy), seed):
         for episode in range(whole("episodes", episodes, 1, 20)):
-            act = _acting(policy, env)
+            act = acting(policy, env)
             shots, totals = zip(*_play(env, act, camera, seed + episode, most), strict=True)
             pace = _STEP_MS if len(shots) < 100 else _LONG_STEP_MS
             frames, delays = [*frames, *shots], [*delays, *[pace] * (len(shots) - 1), _END_MS]
@@ -110,7 +110,7 @@ def _device_of(policy: object) -> torch.device:
     return torch.device(getattr(policy, "device", guess))
 
 
-def _acting(model: Any, env: gym.Env) -> Acting:
+def acting(model: Any, env: gym.Env) -> Acting:
     """For one episode, since a model may have a memory."""
     if not hasattr(model, "predict"):
         return lambda obs, info, at_reset: model(obs)

@@ -79,7 +79,7 @@ class RoleTable:
         if "caption" in self._values:
             Narrator(env, *map(self._functions().get, ("caption", "event")))
 
-    def build(self, seed: int, device: str, transcript: Path, replayed: bool) -> object:
+    def build(self, seed: int, device: str, transcript: Path | None, replayed: bool) -> object:
         if replayed:
             return self._built(seed=seed, device=device, model=f"replay:{transcript}")
         more = {"transcript": transcript} if self.asks_model else {}

@@ -7,11 +7,12 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import gymnasium as gym
 
 from llmguide import registry
-from llmguide.arguments import keyed
+from llmguide.arguments import keyed, spelled_as_key
 from llmguide.core import InputError
 from llmguide.inputs import module_of
 from llmguide.models import DEFAULT_MODEL
@@ -25,6 +26,8 @@ from llmguide.studies.options import SET_BY_THE_STUDY
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.spec import RunOptions, RunSpec
 
+_NO_OPTIONS = ("algo", "role", "space")
+
 
 def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[str]:
     """Each option of a run, and a table for each of the algorithms' `names`."""
@@ -35,19 +38,24 @@ def arm_keys(algorithms: Sequence[Algorithm], names: Collection[str]) -> list[st
 
 
 def options_for(
-    tables: Sequence[Mapping[str, object]], algorithm: Algorithm, names: Collection[str]
+    tables: Sequence[Mapping[str, object]],
+    algorithm: Algorithm,
+    names: Collection[str],
+    over: Mapping[str, object] | None = None,
 ) -> dict[str, object]:
     """One algorithm's options. Each table lies over those before it, one value at a time.
 
     Within a table, the algorithm's own table comes last. What is no option there is one of the
     model's `settings`, if it takes any. An empty table in the last stands for the defaults.
+    The values of `over` come after all of them.
     """
-    given: dict[str, object] = {}
-    cleared = [key for key in ("settings", algorithm.name) if tables[-1].get(key) == {}]
+    given, name = dict[str, object](), spelled_as_key(algorithm.name)
+    cleared = [key for key in ("settings", name) if tables[-1].get(key) == {}]
     for whole in tables:
         table = {key: value for key, value in whole.items() if key not in cleared}
-        given |= _with_settings({k: v for k, v in table.items() if k not in (*names, "role")})
-        given |= _with_settings(_plain_table(table, algorithm.name))
+        given |= _with_settings({k: v for k, v in table.items() if k not in (*names, *_NO_OPTIONS)})
+        given |= _with_settings(_plain_table(table, name))
+    given |= over or {}
     for key in sorted(given.keys() & {*RunOptions.model_fields, *SET_BY_THE_STUDY} - {"planner"}):
         raise InputError(f"The study sets {key}. Remove it from settings and {algorithm.name}.")
     options = fields_of(algorithm.env_options, algorithm.options, PlannerOptions, RunOptions)
@@ -78,7 +86,10 @@ def _plain_table(arm: Mapping[str, object], key: str) -> dict[str, object]:
 
 
 class Arm:
-    """Its `own` keys lie over those that it has `shared` with the others."""
+    """Its `own` keys lie over those that it has `shared` with the others.
+
+    With a `learner` of its own, it has that in the place of each of the study's.
+    """
 
     def __init__(
         self,
@@ -86,10 +97,12 @@ class Arm:
         own: Mapping[str, object],
         names: Collection[str],
         folder: Path,
+        learner: Algorithm | None = None,
     ) -> None:
+        self.shared, self.own, self.learner, self.names = shared, own, learner, names
         role = own.get("role", shared.get("role"))
         usual = {"planner": DEFAULT_MODEL if role is None else "none"}
-        self._tables, self._names, self._folder = (usual, shared, own), names, folder
+        self._tables, self._folder = (usual, shared, own), folder
         self._role = None if role is None else registry.load(registry.ROLE_TABLE).read(role, folder)
         self._planners: dict[str, Stored] = {}
 
@@ -102,20 +115,35 @@ class Arm:
             )
         return planner
 
-    def options(self, algorithm: Algorithm) -> dict[str, object]:
-        return options_for(self._tables, algorithm, self._names)
+    def options(
+        self, algorithm: Algorithm, over: Mapping[str, object] | None = None
+    ) -> dict[str, object]:
+        return options_for(self._tables, algorithm, self.names, over)
+
+    def names_set(self, table: Mapping[str, object], algorithm: Algorithm) -> set[str]:
+        """The options and settings that one of its tables gives a value."""
+        cleared = [
+            key for key in ("settings", spelled_as_key(algorithm.name)) if self.own.get(key) == {}
+        ]
+        given = options_for([table, {key: {} for key in cleared}], algorithm, self.names)
+        return {*given, *cast(Mapping[str, object], given.get("settings", {}))}
 
     def run(
-        self, algorithm: Algorithm, env_id: str, env: gym.Env, success: str | None
+        self,
+        algorithm: Algorithm,
+        env_id: str,
+        env: gym.Env,
+        success: str | None,
+        over: Mapping[str, object] | None = None,
     ) -> tuple[RunSpec, Stored]:
         """Its spec and its settings with one algorithm and one env, but for the seed.
 
         `success` is the one that all arms share, if they need to be told it.
         """
-        given = self.options(algorithm) | ({"success": success} if success else {})
-        if algorithm.name not in self._planners:
-            self._planners[algorithm.name] = self._planner(given)
-        planner, spec = self._planners[algorithm.name], algorithm.spec(env_id, given)
+        given = self.options(algorithm, over) | ({"success": success} if success else {})
+        if (key := repr((given["planner"], PlannerOptions.among(given)))) not in self._planners:
+            self._planners[key] = self._planner(given)
+        planner, spec = self._planners[key], algorithm.spec(env_id, given)
         algorithm.check(spec)
         parts = [algorithm.stored(spec, env, self._folder), planner]
         values = {"planner": planner.values, **parts[0].values}
@@ -123,7 +151,7 @@ class Arm:
             registry.load(registry.ROLE_TABLE)(self._role.values).check(env)
             parts.append(self._role)
             values["role"] = self._role.values
-        named = [env_id, *(each for part in parts for each in part.references)]
+        named = [env_id, algorithm.name, *(each for part in parts for each in part.references)]
         if code := tuple(
             each for each in named if ":" in each and not each.startswith("llmguide.")
         ):

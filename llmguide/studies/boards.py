@@ -21,11 +21,15 @@ def write_curves(summary: Summary, folder: Path) -> None:
     for group in summary.groups.values():
         section = "held_out" if group.held_out else "evaluation"
         for seed, run in group.runs.items():
-            place = folder.joinpath(*map(_slug, (group.env, group.algo, group.arm)), f"seed-{seed}")
+            place = log_folder(folder, group.env, group.algo, group.arm, seed)
             with SummaryWriter(str(writable_folder(place))) as writer:
                 for metric in run["metrics"].keys() - {"step"}:
                     for step, value in zip(*map(run["metrics"].get, ("step", metric)), strict=True):
                         writer.add_scalar(f"{section}/{metric}", value, step)
+
+
+def log_folder(root: Path, env: str, algo: str, arm: str, seed: int) -> Path:
+    return root.joinpath(*map(_slug, (env, algo, arm)), f"seed-{seed}")
 
 
 def _slug(name: str) -> str:

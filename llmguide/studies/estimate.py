@@ -11,14 +11,16 @@ from llmguide.envs.sources import create
 from llmguide.planners import make_planner
 from llmguide.planners.factory import MODEL_NODES
 from llmguide.planners.library import PlanLibrary
-from llmguide.studies.jobs import Task, calls_beside_planning, uses_model
+from llmguide.studies.resuming import Starts
+from llmguide.studies.tasks import Task, calls_beside_planning, spec_of, uses_model
 
 _SAMPLE = 24
 _EPISODE_STEPS = 30
+_RESULT_BYTES, _RECORDING_BYTES = 8000, 100_000
 
 
-def estimate(tasks: Sequence[Task], total: int) -> str:
-    steps = sum(task.settings["steps"] for task in tasks)
+def estimate(tasks: Sequence[Task], total: int, starts: Starts) -> str:
+    steps = sum(task.settings["steps"] for task in tasks) - starts.steps_done
     live = [task.settings for task in tasks if uses_model(task.settings) and not task.replies]
     planned = [settings for settings in live if calls_beside_planning(settings) is None]
     parts = [f"roughly {sum(map(_requests, planned)):,}, cached ones included"] if planned else []
@@ -26,7 +28,31 @@ def estimate(tasks: Sequence[Task], total: int) -> str:
         parts.append(f"at most {caps:,} for roles")
     requests = ", and ".join(parts) or "none"
     unit = "Steps" if any(task.algorithm.axis for task in tasks) else "Env steps"
-    return f"Runs to do: {len(tasks):,} of {total:,}. {unit}: {steps:,}. Model calls: {requests}."
+    line = f"Runs to do: {len(tasks):,} of {total:,}. {unit}: {steps:,}. Model calls: {requests}."
+    return "\n".join([line, *starts.going_on])
+
+
+def disk_estimate(tasks: Sequence[Task]) -> str:
+    """From the size of an untrained model of each kind."""
+    sizes: dict[object, int | None] = {}
+    total, unknown = _RESULT_BYTES * len(tasks), 0
+    for task in (task for task in tasks if task.keeps_model):
+        if (kind := task.place[:3]) not in sizes:
+            sizes[kind] = _saved_size(task)
+        total, unknown = total + (sizes[kind] or 0), unknown + (sizes[kind] is None)
+    total += _RECORDING_BYTES * sum(task.records for task in tasks)
+    line = f"Disk: about {total / 1e6:,.1f} MB"
+    line += f", and {unknown:,} models whose size is not known beforehand" * bool(unknown)
+    return line + "." + " With keep_models = false, no model is kept." * bool(sizes)
+
+
+def _saved_size(task: Task) -> int | None:
+    settings = {key: value for key, value in task.settings.items() if key != "role"}
+    settings["planner"] = {"spec": "none"}
+    try:
+        return task.algorithm.saved_size(spec_of(task.algorithm, settings, "cpu", None, False))
+    except (Exception, SystemExit):  # The run will fail, and say why.
+        return None
 
 
 def _requests(settings: Record) -> int:

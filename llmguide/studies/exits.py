@@ -10,23 +10,23 @@ from llmguide.abstractions.binding import free_abstraction
 from llmguide.core import Record
 from llmguide.envs.sources import create
 from llmguide.inputs import exit_text, look_in
-from llmguide.studies.backends import on_pool
+from llmguide.studies.pool import apart
+from llmguide.studies.workers import Tell
 
 
 class Trial(NamedTuple):
     env: str
     folder: str
-    modules: frozenset[str] = frozenset()
+    imports: frozenset[str] = frozenset()
 
 
 def exiting(envs: Sequence[str], folder: str) -> dict[str, str]:
     """Those of the user's envs that exit as they are imported, built or reset, each with how."""
-    jobs = [[Trial(env, folder)] for env in envs if ":" in env]
-    results = ((job[0].env, result) for job, (result,) in on_pool(_try, jobs, [{}]))
+    results = ((env, apart(_try, Trial(env, folder))) for env in envs if ":" in env)
     return {env: result["error"] for env, result in results if result}
 
 
-def _try(job: Sequence[Trial]) -> list[Record]:
+def _try(job: Sequence[Trial], tell: Tell) -> Record:
     look_in(job[0].folder)
     try:
         # Any other fault shows again, where its place is known.
@@ -34,5 +34,5 @@ def _try(job: Sequence[Trial]) -> list[Record]:
             env.reset(seed=0)
             free_abstraction(env, None)
     except SystemExit as end:
-        return [{"error": exit_text(end.code)}]
-    return [{}]
+        return {"error": exit_text(end.code)}
+    return {}

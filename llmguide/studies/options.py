@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from llmguide.arguments import AnyCase, Number, Whole
+from llmguide.arguments import AnyCase, Flag, Number, Whole
 from llmguide.options import Options
 from llmguide.training.run import MAX_EPISODES
 from llmguide.training.spec import ALGO, RunOptions
@@ -68,4 +68,26 @@ class StudyOptions(Schedule):
     runs_per_gpu: Whole = Field(
         16, ge=1, le=1024, description="How many seeds train as one batch on a GPU."
     )
+    keep_models: Flag = Field(True, description="Keep each run's final model, for `llmguide.load`.")
+    checkpoint_every: Whole | None = Field(
+        None,
+        ge=0,
+        le=10**12,
+        description="The steps between a run's checkpoints, or 0 for none. Left out, they go by "
+        "the clock.",
+    )
+    folder: str = Field(
+        ".", description="Where your modules and relative paths are looked up, from the file."
+    )
+    tune_seeds: Whole = Field(
+        3, ge=1, le=100, description="For `tune`: the seeds of a trial that is not pruned."
+    )
+    tune_steps: Whole | None = Field(
+        None, ge=1, le=10**12, description="For `tune`: the steps of each run. Left out, `steps`."
+    )
+    tune_batch: Whole = Field(
+        4, ge=1, le=1000, description="For `tune`: how many trials of an arm run side by side."
+    )
+    space: object = Field(None, description="For `tune`: a table of the ranges to search.")
+    tuned: object = Field(None, description="What `tune` did. It writes this itself.")
     version: object = Field(VERSION, description="The version of the file's format.")

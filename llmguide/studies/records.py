@@ -76,6 +76,7 @@ class Index(Stored):
     baseline: str
     code_folder: str = ""
     tuning: list[Tuned] = []
+    earlier_steps: list[Positive] = []
     runs: Annotated[list[Place], Field(min_length=1)]
 
     @model_validator(mode="after")
@@ -192,6 +193,7 @@ class Finished(Stored):
         stalls: Or else the reason why they were not measured.
         own_method: The user's `wrapper`, `callback`, `policy` or `algo`, as `module:attribute`.
         wrapper_evaluated: Whether that wrapper was around the evaluation's envs too.
+        steps_inside: The steps that the task took under that wrapper, which may take its own.
     """
 
     metrics: dict[str, Annotated[list[float], Field(min_length=1)]]
@@ -212,6 +214,7 @@ class Finished(Stored):
     stalls: Stalls | str | None = None
     own_method: dict[str, str] = {}
     wrapper_evaluated: bool = False
+    steps_inside: Count | None = None
     resumed: list[Resumed] = []
 
     @model_validator(mode="after")

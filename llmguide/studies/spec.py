@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,7 +15,7 @@ from typing import TypeVar
 import gymnasium as gym
 
 from llmguide.abstractions.binding import free_abstraction
-from llmguide.arguments import MAX_SEED, keyed, number, one_of, unknown, whole
+from llmguide.arguments import MAX_SEED, keyed, number, one_of, spelled_as_key, unknown, whole
 from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.envs.sources import create
 from llmguide.family import family_of
@@ -26,12 +26,16 @@ from llmguide.studies.arms import Arm, arm_keys, options_for
 from llmguide.studies.files import check_depth, read_toml
 from llmguide.studies.options import MAX_ARMS, MAX_ENVS, MAX_RUNS, VERSION, Schedule, StudyOptions
 from llmguide.studies.success import SharedSuccess, shared_success
+from llmguide.studies.tasks import Task
+from llmguide.studies.tuned import tuning_of
 from llmguide.success import HOW_TO_GIVE
 from llmguide.training.algorithm import Algorithm, algorithm_named
+from llmguide.training.spec import RunSpec
 
 Source = str | os.PathLike[str] | Mapping[str, object]
 Exiting = Callable[[list[str], str], dict[str, str]]
 """Given env ids and their folder, it tells which of them end their process, and how."""
+Entries = Mapping[str, object]
 T = TypeVar("T")
 _ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}")
 
@@ -40,15 +44,55 @@ _ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}"
 class Cell:
     """One run's place in the study, and the settings that decide its result.
 
+    `row` is the study's learner, which is the run's `algorithm` unless its arm has its own.
     `replies` is the text of a transcript that its arm names, and `modules` are the user's that it
-    names.
+    names. `spec` lacks the seed and the steps.
     """
 
     arm: str
+    row: str
     algorithm: Algorithm
+    spec: RunSpec
     settings: Record
     replies: str
     modules: frozenset[str]
+
+    @property
+    def place(self) -> tuple[str, str, str, int]:
+        return self.settings["env"], self.row, self.arm, self.settings["seed"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A study's envs, learners and arms, from which its runs are made while the envs are open."""
+
+    envs: Mapping[str, gym.Env]
+    algorithms: Sequence[Algorithm]
+    arms: Mapping[str, Arm]
+    successes: Mapping[str, SharedSuccess]
+    metric: str
+
+    def cells(
+        self,
+        place: tuple[str, Algorithm, str],
+        schedule: Record,
+        seeds: Iterable[int],
+        over: Mapping[str, object] | None = None,
+    ) -> list[Cell]:
+        """Of one env, learner and arm. The values of `over` replace the arm's."""
+        env_id, row, name = place
+        env, arm = self.envs[env_id], self.arms[name]
+        algorithm = arm.learner or row
+        with located(f"arms.{name}"):
+            spec, stored = arm.run(algorithm, env_id, env, self.successes[env_id].given, over)
+        with located("metric"):
+            algorithm.check_metric(spec, env, self.metric)
+        modules = frozenset(module_of(each)[0].__name__ for each in stored.references)
+        runs = ({"env": env_id, "algo": algorithm.name, "seed": seed, **schedule} for seed in seeds)
+        return [
+            Cell(name, row.name, algorithm, spec, run | stored.values, stored.replies, modules)
+            for run in runs
+        ]
 
 
 @dataclass(frozen=True)
@@ -56,23 +100,39 @@ class Study:
     """`view` holds what only the report reads, so changing it repeats no run.
 
     `lost` has the place and the "error" of each run whose env exits before it can be checked.
+    `table` is the file as it was written.
     """
 
     view: Record
     cells: list[Cell]
-    runs_per_gpu: int
+    options: StudyOptions
     folder: str
     lost: list[Record]
+    grid: Grid
+    table: Mapping[str, object]
+
+    def task(self, key: str, cell: Cell) -> Task:
+        own = cell.algorithm, cell.settings, cell.replies, self.folder, cell.modules
+        return Task(key, *own, place=cell.place, checkpoint_every=self.options.checkpoint_every)
 
 
 def load(source: Source, exiting: Exiting = lambda ids, folder: {}) -> Study:
-    if isinstance(source, Mapping):
-        check_depth(source, "The study")
-        return _build(source, Path.cwd(), exiting)
-    path = Path(source).expanduser()
-    table = read_toml(path)
-    with located(str(path)):
-        return _build(table, path.parent, exiting)
+    with opened(source, exiting) as study:
+        return study
+
+
+@contextmanager
+def opened(source: Source, exiting: Exiting) -> Iterator[Study]:
+    """With its envs open, as its `grid` needs them."""
+    with ExitStack() as stack:
+        if isinstance(source, Mapping):
+            check_depth(source, "The study")
+            study = _build(source, Path.cwd(), exiting, stack)
+        else:
+            table = read_toml(path := Path(source).expanduser())
+            with located(str(path)):
+                study = _build(table, path.parent, exiting, stack)
+        yield study
 
 
 @contextmanager
@@ -83,9 +143,11 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _build(table: Mapping[str, object], folder: Path, exiting: Exiting) -> Study:
-    look_in(folder.absolute())
+def _build(table: Mapping[str, object], folder: Path, exiting: Exiting, stack: ExitStack) -> Study:
     given = keyed(table)
+    if "folder" in given:
+        folder = (folder / Path(str(given["folder"])).expanduser()).resolve()
+    look_in(folder.absolute())
     if given.get("version", VERSION) != VERSION:
         raise InputError(f"version: This llmguide reads version {VERSION}. Upgrade llmguide.")
     for key in ("envs", "arms"):
@@ -93,22 +155,22 @@ def _build(table: Mapping[str, object], folder: Path, exiting: Exiting) -> Study
             for written in get_close_matches(key, given.keys() - StudyOptions.model_fields, 1, 0.7):
                 raise unknown("key", written, StudyOptions.model_fields)
             raise InputError(f"{key}: This key is missing. A study names its envs and its arms.")
-    with ExitStack() as stack:
-        with located("envs"):
-            named = _each(given["envs"], _line, MAX_ENVS)
-            exits = exiting(named, str(folder.absolute()))
-            if len(exits) == len(named):
-                raise InputError(f"{named[0]} cannot be built. {exits[named[0]]}")
-            ids = _each([each for each in named if each not in exits], _env_id, MAX_ENVS)
-            envs = {each: stack.enter_context(closing(create(each))) for each in ids}
-        return _study(given, envs, exits, folder)
+    with located("envs"):
+        named = _each(given["envs"], _line, MAX_ENVS)
+        exits = exiting(named, str(folder.absolute()))
+        if len(exits) == len(named):
+            raise InputError(f"{named[0]} cannot be built. {exits[named[0]]}")
+        ids = _each([each for each in named if each not in exits], _env_id, MAX_ENVS)
+        envs = {each: stack.enter_context(closing(create(each))) for each in ids}
+    return _study(given, envs, exits, folder)
 
 
 def _study(
     given: dict[str, object], envs: dict[str, gym.Env], exits: dict[str, str], folder: Path
 ) -> Study:
-    algorithms, names = _algorithms(given.get("algos", StudyOptions.defaults()["algos"]), envs)
-    first, keys = algorithms[0], arm_keys(algorithms, names)
+    algorithms, entries = _algorithms(given.get("algos", StudyOptions.defaults()["algos"]), envs)
+    names = list(dict.fromkeys([*entries, *(spelled_as_key(each.name) for each in algorithms)]))
+    first, keys, table = algorithms[0], arm_keys(algorithms, names), given
     _check_keys(given, [*StudyOptions.model_fields, *keys])
     given = {**first.study_defaults, **given}
     options = StudyOptions.among(
@@ -117,7 +179,7 @@ def _study(
     whole("first_evaluation", options.first_evaluation or 1, 1, options.steps)
     with located("seeds"):
         seeds = _seeds(options.seeds)
-    shared = {key: value for key, value in given.items() if key in keys}
+    shared = {key: value for key, value in given.items() if key in (*keys, "space")}
     with located("At the top"):
         for algorithm in algorithms:
             algorithm.spec(next(iter(envs)), options_for([shared], algorithm, names))
@@ -128,29 +190,29 @@ def _study(
     view, arms = _view(options, first, list(tables)), {}
     for name, own in tables.items():
         with located(f"arms.{name}"):
-            _check_keys(own := keyed(own), keys)
-            arms[name] = Arm(shared, own, names, folder)
+            own = keyed(own)
+            learner = _own_learner(own["algo"], entries, first) if "algo" in own else None
+            its = [*names, spelled_as_key(learner.name)] if learner else names
+            _check_keys(own, [*(arm_keys([learner], its) if learner else keys), "algo", "space"])
+            arms[name] = Arm(shared, own, its, folder, learner)
 
     successes = _successes(envs, algorithms, arms)
     for env_id in (each for each, found in successes.items() if not found.known):
         view |= _without_success(env_id, view, asked=bool(given.keys() & {"metric", "threshold"}))
 
-    cells, schedule = [], dict(Schedule.among(dict(options)))
-    for (env_id, env), algorithm, (name, arm) in product(envs.items(), algorithms, arms.items()):
-        with located(f"arms.{name}"):
-            spec, stored = arm.run(algorithm, env_id, env, successes[env_id].given)
-        with located("metric"):
-            algorithm.check_metric(spec, env, view["metric"])
-        modules = frozenset(module_of(each)[0].__name__ for each in stored.references)
-        for seed in seeds:
-            settings = {"env": env_id, "algo": algorithm.name, "seed": seed, **schedule}
-            cells.append(Cell(name, algorithm, settings | stored.values, stored.replies, modules))
+    grid = Grid(envs, algorithms, arms, successes, view["metric"])
+    schedule, places = dict(Schedule.among(dict(options))), product(envs, algorithms, arms)
+    cells = [cell for place in places for cell in grid.cells(place, schedule, seeds)]
+    if options.tuned is not None:
+        with located("tuned"):
+            runs = [(cell.arm, cell.row, cell.settings, cell.algorithm) for cell in cells]
+            view["tuning"] = tuning_of(options.tuned, runs[:: len(seeds)])
     _check_envs([cell.settings for cell in cells])
     lost = [
         {"arm": arm, "env": env, "algo": algorithm.name, "seed": seed, "error": error}
         for (env, error), algorithm, arm, seed in product(exits.items(), algorithms, arms, seeds)
     ]
-    return Study(view, cells, options.runs_per_gpu, str(folder.absolute()), lost)
+    return Study(view, cells, options, str(folder.absolute()), lost, grid, table)
 
 
 def _successes(
@@ -159,7 +221,7 @@ def _successes(
     options = {}
     for (name, arm), algorithm in product(arms.items(), algorithms):
         with located(f"arms.{name}"):
-            options[name, algorithm.name] = arm.options(algorithm)
+            options[name, algorithm.name] = arm.options(arm.learner or algorithm)
     if "success" not in fields_of(algorithms[0].env_options, algorithms[0].options):
         return dict.fromkeys(envs, SharedSuccess(None, True))
     with located("success"):
@@ -176,8 +238,8 @@ def _without_success(env_id: str, view: Record, asked: bool) -> Record:
     return {"metric": "return", "threshold": None} if view["metric"] == "success" else {}
 
 
-def _algorithms(value: object, envs: Mapping[str, gym.Env]) -> tuple[list[Algorithm], list[str]]:
-    """Those that the study names, and the names of all that its envs have."""
+def _algorithms(value: object, envs: Mapping[str, gym.Env]) -> tuple[list[Algorithm], Entries]:
+    """Those that the study names, and all that its envs have."""
     first, *others = map(family_of, envs.values())
     entries = first.algorithms()
     for other in (each for each in others if each.algorithms() != entries):
@@ -187,7 +249,14 @@ def _algorithms(value: object, envs: Mapping[str, gym.Env]) -> tuple[list[Algori
         )
     with located("algos"):
         names = _each(value, lambda n: algorithm_named(n, entries, first.learner_noun).name, 100)
-    return [algorithm_named(name, entries) for name in names], list(entries)
+    return [algorithm_named(name, entries) for name in names], entries
+
+
+def _own_learner(name: object, entries: Entries, other: Algorithm) -> Algorithm:
+    with located("algo"):
+        if (found := algorithm_named(name, entries)).axis != other.axis:
+            raise InputError(f"{found.name} counts other steps than {other.name} does.")
+    return found
 
 
 def _view(options: StudyOptions, algorithm: Algorithm, arms: list[str]) -> Record:

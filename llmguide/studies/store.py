@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from llmguide.core import InputError, Record
 from llmguide.ledger import Ledger
-from llmguide.outputs import writable_folder, write_text
+from llmguide.outputs import explained, remove_partials, writable_folder, write_bytes, write_text
 from llmguide.studies.records import Failed, Finished, Index
 from llmguide.training.spec import METHOD
 from llmguide.user_code import CodeNow
@@ -53,6 +53,7 @@ class Store:
             writable_folder(self.folder / name)
         try:
             with FileLock(self.folder / ".llmguide-lock", timeout=0):
+                remove_partials(self.checkpoint("*"))
                 yield
         except Timeout:
             raise InputError(
@@ -81,7 +82,13 @@ class Store:
         here, code = self.folder.resolve(), Path(code_folder).resolve()
         place = os.path.relpath(code, here) if code.anchor == here.anchor else str(code)
         index = {**view, "method": METHOD, "code_folder": place, "runs": runs}
+        index["earlier_steps"] = sorted({*self.earlier_steps()} - {view["steps"]})
         _write(self._index, "llmguide-study", index)
+
+    def earlier_steps(self) -> list[int]:
+        """The budgets of the studies that were run here."""
+        index = self.index() if self._index.exists() else None
+        return [*index.get("earlier_steps", []), index["steps"]] if index else []
 
     def index(self) -> Record:
         """The latest study that was run here: its report's settings, and its runs."""
@@ -99,10 +106,14 @@ class Store:
 
     def result(self, name: str) -> Record | None:
         """A finished run, or the "error" of one that failed, is damaged, or is out of date."""
-        result = self._stored(name, self._view["metric"])
-        if result and result.get("code") and (file := self._code.changed(result)):
+        result = self.stored(name, self._view["metric"])
+        if result and (file := self.changed_since(result)):
             return {"error": f"It is stale: {file} has changed since it was run."}
         return result
+
+    def changed_since(self, result: Record) -> str:
+        """A file of the user's that is no longer what that run imported, if there is any."""
+        return self._code.changed(result) if result.get("code") else ""
 
     def name_for(self, key: str, metric: str, code: CodeNow) -> tuple[str, bool]:
         """The name of the run with this key and this code, and whether it is finished.
@@ -111,7 +122,7 @@ class Store:
         """
         free = []
         for name in (key if number == 1 else f"{key}-{number}" for number in count(1)):
-            if (result := self._stored(name, metric)) is None:
+            if (result := self.stored(name, metric)) is None:
                 break
             if "error" in result:
                 free.append(name)
@@ -125,9 +136,14 @@ class Store:
 
     @cached_property
     def _code(self) -> CodeNow:
-        return CodeNow(self.folder.resolve() / self._view.get("code_folder", ""))
+        return CodeNow(self.code_folder)
 
-    def _stored(self, name: str, metric: str) -> Record | None:
+    @property
+    def code_folder(self) -> Path:
+        return self.folder.resolve() / self._view.get("code_folder", "")
+
+    def stored(self, name: str, metric: str) -> Record | None:
+        """As `result`, whatever has become of the user's code."""
         if not (path := self._run_file(name)).exists():
             return None
         if (result := _read(path, "llmguide-study-run")) is None:
@@ -140,7 +156,25 @@ class Store:
     def save(self, key: str, result: Record) -> None:
         if transcript := result.pop("transcript", ""):
             write_text(self.transcript(key), transcript)
+        for name, contents in result.pop("saved", {}).items():
+            _write_bytes(self.model(key) / name, contents)
+        needed = result.pop("continuable", False) or "error" in result
         _write(self._run_file(key), "llmguide-study-run", result)
+        if not needed:
+            self.checkpoint(key).unlink(missing_ok=True)
+
+    def model(self, key: str) -> Path:
+        """A folder as `Run.save` writes it. It is whole once the run has a result."""
+        return self.folder / "models" / key
+
+    def checkpoint(self, key: str) -> Path:
+        return self.folder / "checkpoints" / f"{key}.zip"
+
+    def save_checkpoint(self, key: str, packed: bytes) -> None:
+        _write_bytes(self.checkpoint(key), packed)
+
+    def save_recording(self, key: str, suffix: str, contents: bytes) -> None:
+        _write_bytes(self.folder / "recordings" / f"{key}.{suffix}", contents)
 
     def transcript(self, key: str) -> Path:
         return self.folder / "transcripts" / f"{key}.jsonl"
@@ -156,6 +190,12 @@ class Store:
 
 def _write(path: Path, kind: str, record: Record) -> None:
     write_text(path, json.dumps({"format": kind, "version": VERSION, **record}) + "\n")
+
+
+def _write_bytes(path: Path, contents: bytes) -> None:
+    with explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(path, contents)
 
 
 def _read(path: Path, kind: str) -> Record | None:

@@ -14,8 +14,9 @@ from llmguide.abstractions.episodes import LONGEST_EPISODE, fresh_seeds, random_
 from llmguide.core import InputError, Record
 from llmguide.envs.sources import create, is_bare
 from llmguide.family import family_of
-from llmguide.studies.backends import on_pool
 from llmguide.studies.exits import Trial
+from llmguide.studies.pool import apart
+from llmguide.studies.workers import Tell
 from llmguide.success import (
     FROM_ABSTRACTION,
     FROM_FLAG,
@@ -59,7 +60,7 @@ def shared_success(
     if declared is not None and is_bare(env):  # A built-in text task needs no probe.
         return SharedSuccess(None, declared)
     # In a process of its own, since an env may end the one that steps it.
-    ((_, (probe,)),) = on_pool(_probe, [[Trial(env_id, "")]], [{}])
+    probe = apart(_probe, Trial(env_id, ""))
     source = probe.get("source")
     if source not in (None, FROM_ABSTRACTION):
         return SharedSuccess(_FLAG if source == FROM_FLAG else None, True)
@@ -88,11 +89,11 @@ def _as_text(success: object) -> str:
     return f"{module}:{name}"
 
 
-def _probe(job: Sequence[Trial]) -> list[Record]:
+def _probe(job: Sequence[Trial], tell: Tell) -> Record:
     try:
-        return [{"source": _probed(job[0].env)}]
+        return {"source": _probed(job[0].env)}
     except (Exception, SystemExit) as error:
-        return [{"error": str(error)}]
+        return {"error": str(error)}
 
 
 def _probed(env_id: str) -> str | None:

@@ -160,7 +160,9 @@ class TextAlgorithm(Algorithm):
             {"options": options, "learner": {}}, replies, (*function, str(own.success or ""))
         )
 
-    def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
+    def restored(
+        self, settings: Record, transcript: Path | None, replayed: bool
+    ) -> dict[str, object]:
         options = settings["options"]
         given = {name: options[name] for name in TextOptions.model_fields}
         if options["judge"] and options.get("asks") != "judge":

@@ -59,20 +59,20 @@ class Evaluator:
         return anchors_of(self._envs[0].unwrapped, self._data, self.game)
 
     def measure(self, policy: Policy, seeds: range) -> dict[str, float]:
-        episodes, found = self._play(seeds, policy), {}
+        episodes, found = self.play(seeds, policy), {}
         if self.success_from:  # An env may set its flag only in the episodes that succeed.
             found["success"] = float(np.mean([bool(episode.success) for episode in episodes]))
         found["return"] = float(np.mean([episode.total for episode in episodes]))
         if prefer := self._prefer:
             repeats = 1 if prefer.account else RIVALS
-            rivals = self._play([*seeds] * repeats, behaviour(np.random.default_rng(0)))
+            rivals = self.play([*seeds] * repeats, behaviour(np.random.default_rng(0)))
             chances = [c for c in map(prefer, episodes * repeats, rivals) if c is not None]
             found["win_rate"] = float(np.mean(chances)) if chances else float("nan")
         if self.anchors:
             found["score"] = self.anchors.score(found[self.anchors.metric])
         return found
 
-    def _play(self, seeds: Sequence[int], policy: Policy) -> list[Episode]:
+    def play(self, seeds: Sequence[int], policy: Policy) -> list[Episode]:
         episodes = []
         for first in range(0, len(seeds), len(self._envs)):
             seats = zip(self._envs, seeds[first:], self._tests, strict=False)

@@ -31,7 +31,7 @@ from llmguide.roles.asking import Account, ModelSpec
 from llmguide.shaping.wrap import wrap
 from llmguide.text import checkpoints
 from llmguide.text.data import checked_episodes, read_data
-from llmguide.text.episodes import Episode, play, text_env
+from llmguide.text.episodes import Episode, Policy, play, text_env
 from llmguide.text.evaluation import Evaluator, holds_out
 from llmguide.text.fingerprints import Fingerprint, fingerprint, steady
 from llmguide.text.generation import Generated, generated
@@ -189,17 +189,28 @@ class Learner:
             first_seed: Their seeds count up from this. From 2**32 on, they play training's cases.
         """
         method, temperature = self._method, self.settings.temperature
-        policy = method.policy(np.random.default_rng([self._seed, 2]), temperature)
         first, count = (
             whole("first_seed", first_seed, 0, 2**62),
             whole("episodes", episodes, 1, 10**6),
         )
-        found = self._evaluator.measure(policy, range(first, first + count))
+        found = self._evaluator.measure(self._evaluated(), range(first, first + count))
         if isinstance(network := getattr(method, "network", None), FrozenNetwork):
             found |= self._evaluator.exactly(
                 lambda *a: method.tempered(network.choices(*a), temperature)
             )
         return found
+
+    def play(self, seed: int = 0) -> Episode:
+        """One episode, as `evaluate` plays it.
+
+        Args:
+            seed: It picks the task's case.
+        """
+        return self._evaluator.play([whole("seed", seed, 0, 2**62)], self._evaluated())[0]
+
+    def _evaluated(self) -> Policy:
+        rng = np.random.default_rng([self._seed, 2])
+        return self._method.policy(rng, self.settings.temperature)
 
     def act(self, observation: str, actions: Sequence[str] = ()) -> str:
         """What it says.

@@ -142,7 +142,9 @@ class Algorithm(ABC):
         """The "options" and the "learner" of a run's file. Paths are relative to `folder`."""
 
     @abstractmethod
-    def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
+    def restored(
+        self, settings: Record, transcript: Path | None, replayed: bool
+    ) -> dict[str, object]:
         """For `spec`: the options that `stored` gave, with any model's replies in `transcript`."""
 
     @abstractmethod

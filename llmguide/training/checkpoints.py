@@ -16,12 +16,12 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from llmguide.core import InputError, Record
+from llmguide.core import Record
 from llmguide.outputs import explained
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
-from llmguide.training.run import Run
-from llmguide.training.saved import restored, whole_or_error
+from llmguide.training.run import Run, write_run
+from llmguide.training.saved import LaterFormatError, restored, whole_or_error
 from llmguide.training.spec import METHOD, RunSpec
 
 FORMAT, VERSION = "llmguide-checkpoint", 1
@@ -81,7 +81,7 @@ class Checkpoints:
             "curve": curve and {"metrics": curve.metrics, "times": curve.times},
         }
         with tempfile.TemporaryDirectory() as name, explained(folder := Path(name)):
-            run._write(folder)
+            write_run(run, folder)
             self.algorithm.save_state(run, folder)
             with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
                 archive.writestr(HEADER, json.dumps(header))
@@ -97,7 +97,7 @@ def read_header(path: Path) -> Record:
     with whole_or_error(path), zipfile.ZipFile(path) as archive:
         header = json.loads(archive.read(HEADER))
         if header["version"] != VERSION:
-            raise InputError(f"{path} has format version {header['version']}. Upgrade llmguide.")
+            raise LaterFormatError(path, header["version"])
         return {key: header[key] for key in ("method", "owner", "step", "steps")}
 
 
@@ -124,7 +124,7 @@ def resumed(algorithm: Algorithm, spec: RunSpec, packed: bytes, curve: Curve | N
 
 @cache
 def _release(packages: tuple[str, ...]) -> str:
-    """A digest of llmguide's source and of its packages' versions. Pickled objects need the same."""
+    """A digest of llmguide's source and its packages' versions. Pickled objects need the same."""
     found = hashlib.sha256(repr([version(name) for name in packages]).encode())
     for folder, folders, files in os.walk(Path(__file__).parents[1], followlinks=True):
         folders.sort()

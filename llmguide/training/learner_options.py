@@ -1,4 +1,4 @@
-"""The options of every algorithm that learns in a vector env, and the user's code that they name."""
+"""The options of every algorithm that learns in a vector env, and the user's code in them."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class TrainingEnvOptions(VectorOptions):
 class LearnerOptions(Options):
     policy: Annotated[Any, BeforeValidator(_policy)] = Field(
         "auto",
-        description="The network: `mlp`, `cnn`, or your own SB3 policy class as `module:attribute`. "
-        "`auto` is the CNN for images from 36×36 up, and else the MLP.",
+        description="The network: `mlp`, `cnn`, or your own SB3 policy class as "
+        "`module:attribute`. `auto` is the CNN for images from 36×36 up, and else the MLP.",
     )
     wrapper: SkipValidation[Any] = Field(
         None,
@@ -87,7 +87,7 @@ class LearnerOptions(Options):
         found = made if isinstance(made, list) else [made] if made or named else []
         if named and not all(isinstance(each, BaseCallback) for each in found):
             raise InputError(
-                f"{self.callback}() must give an SB3 callback, or a list of them, not {made!r:.100}."
+                f"{self.callback}() must give an SB3 callback or a list of them, not {made!r:.100}."
             )
         return found
 

@@ -63,7 +63,7 @@ class OwnWrapper(RewardLayer):
         return self._tap.steps
 
     def is_part_of_the_agent(self) -> bool:
-        """Whether the policy cannot act without it, as it sees something else. It resets the env."""
+        """Whether the policy needs it, as it sees something else then. It resets the env."""
         tap = self._tap
         layers = takewhile(lambda layer: layer is not tap, wrappers_of(self))
         return (

@@ -146,7 +146,7 @@ class Run(NotebookDisplay):
             max_steps: After this many steps, up to 2,000, an episode is cut short.
         """
         record = registry.load(registry.RECORDER)
-        return record(self, episodes=episodes, seed=seed, max_steps=max_steps)
+        return record(self, {}, episodes=episodes, seed=seed, max_steps=max_steps)
 
     def pause(self) -> None:
         """Its algorithm calls this between two rounds of learning."""
@@ -190,15 +190,16 @@ class Run(NotebookDisplay):
         """
         holds_run(place := writable_folder(folder))
         with replacing_together(place, SUMMARY_FILE) as stage:
-            self._write(stage)
+            write_run(self, stage)
 
-    def _write(self, place: Path) -> None:
-        self.algorithm.save(self, place)
-        with replacing(place / EPISODES_FILE) as path:
-            self.episodes.write(path)
-        record = {**self.summary(), "learned": self.algorithm.learned(self)}
-        text = json.dumps(plain(record), indent=2)
-        write_text(place / SUMMARY_FILE, text + "\n")
+
+def write_run(run: Run, folder: Path) -> None:
+    """Its files, into an empty folder."""
+    run.algorithm.save(run, folder)
+    with replacing(folder / EPISODES_FILE) as path:
+        run.episodes.write(path)
+    record = plain({**run.summary(), "learned": run.algorithm.learned(run)})
+    write_text(folder / SUMMARY_FILE, json.dumps(record, indent=2) + "\n")
 
 
 def plain(record: Record) -> Record:

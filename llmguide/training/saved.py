@@ -17,11 +17,16 @@ from llmguide.training.spec import RunSpec
 MAX_MIB = 256
 
 
+class LaterFormatError(InputError):
+    def __init__(self, path: Path, version: object) -> None:
+        super().__init__(f"{path} has format version {version!r:.20}. Upgrade llmguide.")
+
+
 def read_summary(folder: Path) -> Record:
     text = read_text(folder / SUMMARY_FILE, MAX_MIB, "a run's summary")
     with whole_or_error(folder):
         if (summary := json.loads(text))["version"] != FORMAT_VERSION:
-            raise InputError(f"{folder} has format version {summary['version']}. Upgrade llmguide.")
+            raise LaterFormatError(folder, summary["version"])
     return summary
 
 

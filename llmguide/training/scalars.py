@@ -60,7 +60,7 @@ class GuidanceScalars(BaseCallback):
 
 
 class Forwarding(BaseCallback, KVWriter):
-    """Hands the latest of each scalar in the model's logger to `sink`, `MOST_POINTS` times a run."""
+    """Hands the latest of each scalar in the model's logger to `sink`, up to `MOST_POINTS` times."""
 
     def __init__(self, sink: Sink, steps: int) -> None:
         super().__init__()

@@ -307,7 +307,9 @@ class VectorAlgorithm(Algorithm):
         )
         return Stored(values, references=(route or "", *named, *own.values()))
 
-    def restored(self, settings: Record, transcript: Path, replayed: bool) -> dict[str, object]:
+    def restored(
+        self, settings: Record, transcript: Path | None, replayed: bool
+    ) -> dict[str, object]:
         held_out = settings["options"]["held_out"]
         held_out = held_out and max(held_out, settings["eval_episodes"])
         return {**settings["options"], "held_out": held_out, "settings": settings["learner"]}

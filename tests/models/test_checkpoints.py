@@ -13,7 +13,7 @@ from llmguide import InputError
 from llmguide.models import checkpoints, load_model, weights
 from llmguide.models.answers import answer_in
 from llmguide.models.embedding import Embedder
-from llmguide.studies import runner
+from llmguide.studies import dispatch, runner
 from tests.models.helpers import save_tiny_model, say, user
 from tests.support.workers import in_this_process
 
@@ -136,13 +136,13 @@ def test_a_cpu_run_keeps_its_planner_there_and_names_it(built, unloaded, loads, 
 @pytest.mark.parametrize("arm", ["planner", "judge"])
 @in_this_process()
 def test_a_studys_cpu_worker_sees_no_gpu(arm, unloaded, loads, tmp_path, monkeypatch):
-    environments, on_pool = [], runner.on_pool
+    environments, pool = [], dispatch.Pool
 
-    def noting(work, jobs, each):
+    def noting(each):
         environments.extend(each)
-        return on_pool(work, jobs, each)
+        return pool(each)
 
-    monkeypatch.setattr(runner, "on_pool", noting)
+    monkeypatch.setattr(dispatch, "Pool", noting)
     judge = {"name": "judge", "objective": "Go.", "model": unloaded, "event": f"{__name__}:event"}
     arms = {"one": {"planner": unloaded} if arm == "planner" else {"role": judge}}
     spec = {"envs": [LAKE], "algos": ["q"], "seeds": 1, "steps": 50, "arms": arms}

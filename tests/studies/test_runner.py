@@ -11,10 +11,11 @@ import pytest
 
 import llmguide
 from llmguide import InputError
-from llmguide.studies.jobs import Task, execute
+from llmguide.studies.jobs import execute
 from llmguide.studies.keys import key_of
 from llmguide.studies.spec import load
 from llmguide.studies.store import Store
+from llmguide.studies.tasks import Task
 from tests.studies.support import TINY, as_toml, curves, stamps, wait_for
 from tests.support.llama import free_port
 from tests.support.workers import in_this_process

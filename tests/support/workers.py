@@ -1,27 +1,21 @@
-"""Studies with no worker processes, each of which takes seconds to import torch."""
+"""Studies with no worker processes, for tests that patch what a run uses."""
 
 import pickle
-from concurrent.futures import Future
 from unittest.mock import patch
 
 import cloudpickle
 
-from llmguide import user_code as code
+from llmguide import user_code
+from llmguide.studies.workers import Ended
 
 
-class _Here:
-    """A job and its results are pickled, as on their way to a worker and back."""
-
-    def __init__(self, *args, **kwargs):
-        code.EXECUTED.clear()
-
-    def submit(self, function, job):
-        done = Future()
-        done.set_result(_sent(function(_sent(job))))
-        return done
-
-    def shutdown(self, kill_workers):
-        pass
+def _run(pool, execute, waiting, packed):
+    """A job and its messages are pickled, as on their way to a worker and back."""
+    user_code.EXECUTED.clear()
+    while waiting:
+        job, told = waiting.popleft(), []
+        ended = Ended(execute(_sent(packed(job)), told.append))
+        yield from ((job, _sent(message)) for message in (*told, ended))
 
 
 def _sent(value):
@@ -30,4 +24,4 @@ def _sent(value):
 
 def in_this_process():
     """A decorator or a context, for a test that is about a study's runs and not about its pool."""
-    return patch("loky.ProcessPoolExecutor", _Here)
+    return patch("llmguide.studies.pool.Pool.run", _run)
