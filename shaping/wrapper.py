@@ -167,7 +167,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
 
     def last_progress(self) -> PlanProgress | None:
         """Of the episode that the last reset ended, if it had a plan."""
-        return self._last_potential and self._last_potential.progress()
+        return None if self._last_potential is None else self._last_potential.progress()
 
     def hand_over(self, gamma: float | None) -> bool:
         """From now on the shaping has the learner's γ, or with None its own again."""

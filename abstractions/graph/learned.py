@@ -106,7 +106,7 @@ class FromRollouts:
         found.env_steps, found.learned = learned["env_steps"], learned
         return found
 
-    def _readers(self, env: gym.Env) -> dict[str, Callable[[Any], object]]:
+    def _readers(self, env: gym.Env) -> Mapping[str, Callable[[Any], object]]:
         given = self.features
         keys = given if isinstance(env.observation_space, gym.spaces.Dict) else range(len(given))
         named: Mapping[str, Feature] = (

@@ -80,4 +80,5 @@ def _number(field: FieldInfo, text: str) -> float:
 
 
 step_count = partial(_number, RunOptions.model_fields["steps"])
-steps_or_none = partial(_number, FieldInfo.from_annotation(Annotated[int, Field(ge=0, le=10**12)]))
+_STEPS_OR_NONE: Any = Annotated[int, Field(ge=0, le=10**12)]
+steps_or_none = partial(_number, FieldInfo.from_annotation(_STEPS_OR_NONE))

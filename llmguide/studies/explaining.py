@@ -73,7 +73,7 @@ def _planned(run: Run, yardstick: str | None) -> dict[str, Any]:
     changes = {"planner": make_planner("search"), "max_unplanned": 1.0, "shaping": "none"}
     if run.planning is not None:
         return changes
-    route = run.spec.options["abstraction"] or yardstick
+    route: Any = run.spec.options["abstraction"] or yardstick
     with closing(create(run.spec.env)) as env:
         if getattr(found := route_for(env, route), "costly", False):
             raise InputError("Its abstraction has to be learned, and this arm learns none.")

@@ -60,7 +60,7 @@ class GuidanceScalars(BaseCallback):
 
 
 class Forwarding(BaseCallback, KVWriter):
-    """Hands the latest of each scalar in the model's logger to `sink`, up to `MOST_POINTS` times."""
+    """Hands the latest of each scalar in the model's logger to `sink`, `MOST_POINTS` times."""
 
     def __init__(self, sink: Sink, steps: int) -> None:
         super().__init__()
@@ -92,7 +92,8 @@ class Forwarding(BaseCallback, KVWriter):
         self.logger.output_formats.remove(self)
 
     def _send(self) -> None:
-        model, logger = self.model, self.logger
+        model: Any = self.model
+        logger = self.logger
         if logger.output_formats == [self] and hasattr(model, "dump_logs"):
             model.dump_logs()  # A2C does so seldom. It would also print, with `verbose`.
         self.write(logger.name_to_value, logger.name_to_excluded)

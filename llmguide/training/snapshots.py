@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from types import FunctionType
-from typing import Any, cast
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -75,7 +75,8 @@ def save_snapshot(run: Run, folder: Path) -> None:
 
 def load_snapshot(run: Run, folder: Path, same_release: bool) -> str:
     """For a run that has its saved model. Gives why it will not go on exactly, if it will not."""
-    model, state = run.model, dict[str, Any]()
+    model: Any = run.model
+    state: Record = {}
     inexact = _NONE if same_release else _OTHER_RELEASE
     if same_release and (folder / NAME).exists():
         try:
@@ -121,7 +122,7 @@ def _outside(run: Run, left_out: str) -> dict[str, object]:
     given = {name: value for name, value in spec.options.items() if name != "callback"}
     given |= {"env": spec.env, "planner": spec.planner, "replies": spec.replies}
     if isinstance(spec.options["abstraction"], str) and (tasks := _tasks(run)):
-        given["abstraction"] = route_for(tasks[0], cast(str, spec.options["abstraction"]))
+        given["abstraction"] = route_for(tasks[0], spec.options["abstraction"])
     callbacks = own if isinstance(own := spec.options["callback"], list) else [own]
     given |= {f"callback {n}": each for n, each in enumerate(callbacks)}
     given |= {

@@ -13,7 +13,7 @@ import torch
 
 import llmguide
 from llmguide.models import DEFAULT_MODEL, load_model
-from llmguide.studies import runner
+from llmguide.studies.dispatch import Dispatcher
 from llmguide.studies.runner import forecast
 from llmguide.text import read_data, write_data
 from llmguide.training.tabular import TabularQ
@@ -153,9 +153,9 @@ def test_a_study_file_loads_and_leaves_its_folder_of_method_1_alone(name, tmp_pa
 @in_this_process()
 def test_a_study_replays_offline(name, replayed, tmp_path, mock_server, monkeypatch):
     """Only the runs that asked a model are made, since the others read nothing that was stored."""
-    stored, folder, batches = STORED / "studies" / name, tmp_path / name, runner._batches
+    stored, folder, jobs = STORED / "studies" / name, tmp_path / name, Dispatcher.jobs
     monkeypatch.setattr(
-        runner, "_batches", lambda tasks, *rest: batches([t for t in tasks if t.replies], *rest)
+        Dispatcher, "jobs", lambda own, tasks, n: jobs(own, [t for t in tasks if t.replies], n)
     )
     summary = llmguide.study(stored.with_suffix(".toml"), folder, workers=1, replay=stored)
     assert {problem["error"] for problem in summary.problems} <= {"It has not been run."}

@@ -139,7 +139,7 @@ def test_a_study_of_only_such_envs_is_refused(tmp_path):
 
 
 def test_a_crash_on_import_spares_the_study(tmp_path, monkeypatch):
-    monkeypatch.setattr("llmguide.studies.backends.RETRIES", 0)
+    monkeypatch.setattr("llmguide.studies.pool.RETRIES", 0)
     crashes = f"import os\nif os.getpid() != {os.getpid()}:\n    os._exit(0)"
     project(tmp_path, ["crashes:Env", "Taxi-v4"], {"crashes.py": crashes})
     said = forecast(tmp_path / "study.toml", tmp_path / "out")
