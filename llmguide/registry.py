@@ -55,6 +55,7 @@ ROLES: dict[str, object] = {
 """The roles that an arm of a study can have, and below, the class that reads an arm's table."""
 
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
+PAPER = "llmguide.studies.paper"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
 
 # By a family's name. Each has a plain default for a family with no entry.

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
 
 Strata = Sequence[np.ndarray]
 """Arrays with runs along their last axis."""
+Band = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Values, with their lower and their upper bounds."""
 
 
 class Estimate(NamedTuple):
@@ -69,22 +71,37 @@ def improvement(strata: Strata) -> np.ndarray:
     A tie counts as half.
     """
     half = len(strata) // 2
-    chances = []
-    for ours, theirs in zip(strata[:half], strata[half:], strict=True):
-        count = ours.shape[-1]
-        ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)[..., :count]
-        chances.append((ranks.sum(-1) - count * (count + 1) / 2) / (count * theirs.shape[-1]))
-    return np.mean(chances, 0)
+    return np.mean([*map(_chance_above, strata[:half], strata[half:])], 0)
+
+
+def _chance_above(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Mann and Whitney's U, as a share. A tie is a win in just one of the two orders."""
+    count, others = ours.shape[-1], theirs.shape[-1]
+    first = np.argsort(np.concatenate([ours, theirs], -1), kind="stable") < count
+    last = np.argsort(np.concatenate([theirs, ours], -1), kind="stable") >= others
+    ranks = (first / 2 + last / 2) @ np.arange(count + others)
+    return (ranks - count * (count - 1) / 2) / (count * others)
+
+
+def profile(strata: Strata, levels: np.ndarray) -> Band:
+    """A performance profile: the share of runs above each level, with each env weighed alike."""
+    rng, sizes = np.random.default_rng(0), [len(each) for each in strata]
+    above = [each[:, None] > levels for each in strata]
+    value = np.mean([each.mean(0) for each in above], 0)
+    if min(sizes) < 2:
+        return value, value * np.nan, value * np.nan
+    shares = sum(
+        rng.multinomial(size, np.full(size, 1 / size), RESAMPLES) / size @ each
+        for each, size in zip(above, sizes, strict=True)
+    )
+    low, high = np.quantile(shares / len(strata), _tails(sizes), axis=0)
+    return value, low, high
 
 
 def interval(
     statistic: Callable[[Strata], np.ndarray], strata: Strata, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The statistic and its bounds, from resampling the runs within each stratum.
-
-    Plain percentiles are too narrow for few runs, so the tails are those of Student's t
-    (the expanded percentile interval; Hesterberg, 2014).
-    """
+) -> Band:
+    """The statistic and its bounds, from resampling the runs within each stratum."""
     value, sizes = statistic(strata), [each.shape[-1] for each in strata]
     if min(sizes) < 2:
         return value, value * np.nan, value * np.nan
@@ -92,12 +109,18 @@ def interval(
         each[..., rng.integers(0, size, (RESAMPLES, size))]
         for each, size in zip(strata, sizes, strict=True)
     ]
-    freedom = sum(sizes) - len(sizes)
-    tail = stats.norm.cdf(
-        np.sqrt(sum(sizes) / freedom) * stats.t.ppf((1 - CONFIDENCE) / 2, freedom)
-    )
-    low, high = np.quantile(statistic(resampled), [tail, 1 - tail], axis=-1)
+    low, high = np.quantile(statistic(resampled), _tails(sizes), axis=-1)
     return value, low, high
+
+
+def _tails(sizes: Sequence[int]) -> tuple[float, float]:
+    """Plain percentiles are too narrow for few runs, so these are those of Student's t.
+
+    That is the expanded percentile interval (Hesterberg, 2014).
+    """
+    freedom = sum(sizes) - len(sizes)
+    tail = ndtr(np.sqrt(sum(sizes) / freedom) * stdtrit(freedom, (1 - CONFIDENCE) / 2))
+    return tail, 1 - tail
 
 
 def estimate(statistic: Callable[[Strata], np.ndarray], strata: Strata) -> Estimate:

@@ -1,4 +1,4 @@
-"""A study's tables, as rows of text, and as CSV and LaTeX in which names stay text."""
+"""A study's tables, as rows of text, and as CSV in which names stay text."""
 
 from __future__ import annotations
 
@@ -9,99 +9,143 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-
 from llmguide.studies import stats
+from llmguide.studies.fairness import tuning_of
+from llmguide.studies.groups import UNKNOWN, Group, algo_label
 from llmguide.studies.stats import Estimate, estimate
-from llmguide.studies.summary import UNKNOWN, Group, Summary, algo_label
+from llmguide.studies.summary import Summary
 
 Table = list[list[str]]
 """A header, and then the rows."""
 
-_LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        **{"[": "{[}", "]": "{]}", "*": "{*}", "–": "--"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
-        **{"≥": r"$\geq$", "≤": r"$\leq$", "×": r"$\times$"},
-    }
-)
+_FINALS = ("success", "return")
+_RELATIONS = {"=": "exact", "≥": "lower bound", "≤": "upper bound", "?": "unknown"}
 
 
-def figures(summary: Summary, group: Group) -> dict[str, Any]:
-    """The numbers of one row of the results, less those that need a success or a threshold."""
-    budget, baseline = summary.view["steps"], summary.baseline(group)
-    found: dict[str, Any] = {"runs": len(group.runs)}
-    finals = {f"final_{metric}": group.finals(metric) for metric in ("success", "return")}
-    for name, values in {"area": group.areas, **finals}.items():
-        if len(values):
-            found[name] = estimate(stats.interquartile_mean, [values])
-    if not len(reached := group.reached):
-        return found
-    found["solved"] = int(np.isfinite(reached).sum())
-    found["restricted_mean"] = estimate(lambda s: stats.restricted_mean(s[0], budget), [reached])
-    if baseline is not None and len(baseline.reached):
-        bound, ratio = stats.speed_up(baseline.reached, reached, budget)
-        found |= {"speed_up_is": _WORDS[bound], "speed_up": math.nan if bound == "?" else ratio}
-    return found
-
-
-_WORDS = {"=": "exact", "≥": "lower bound", "≤": "upper bound", "?": "unknown"}
-
-
-def _shown(value: Estimate | None, form: str = ".2f") -> str:
+def shown(value: Estimate | None, form: str = "z.2f") -> str:
     if value is None:
         return UNKNOWN
     bounds = "" if math.isnan(value.low) else f" [{value.low:{form}}, {value.high:{form}}]"
     return f"{value.value:{form}}{bounds}"
 
 
-def _speed_up(found: dict[str, Any]) -> str:
-    kind = found.get("speed_up_is")
-    if kind in (None, "unknown"):
-        return kind or ""
-    sign, ratio = {"lower bound": "≥ ", "upper bound": "≤ "}.get(kind, ""), found["speed_up"]
-    outward = {"≥ ": math.floor, "≤ ": math.ceil}.get(sign, round)
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def compact(value: float, digits: int = 3) -> str:
+    """Such as 12.3k, with at most `digits` that are significant."""
+    value = float(f"{value:.{digits}g}")
+    for power, suffix in ((12, "T"), (9, "G"), (6, "M"), (3, "k")):
+        if abs(value) >= 10**power:
+            return f"{value / 10**power:g}{suffix}"
+    return f"{value:zg}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 99.5:
+        return f"{seconds:.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
+    if seconds < 5970:
+        return f"{seconds / 60:.1f} min" if seconds < 597 else f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:,.1f} h"
+
+
+def _against_baseline(summary: Summary, group: Group) -> tuple[str, float] | None:
+    baseline = summary.baseline(group)
+    if baseline is None or not (len(baseline.reached) and len(group.reached)):
+        return None
+    relation, ratio = stats.speed_up(baseline.reached, group.reached, summary.view["steps"])
+    return relation, math.nan if relation == "?" else ratio
+
+
+def speed_up(summary: Summary, group: Group) -> str:
+    """A bound is rounded outwards, so that it stays true."""
+    if (found := _against_baseline(summary, group)) is None:
+        return ""
+    relation, ratio = found
+    if relation == "?":
+        return UNKNOWN
+    outward = {"≥": math.floor, "≤": math.ceil}.get(relation, round)
     digits = 1 if ratio >= 1 else 2
-    return f"{sign}{outward(round(ratio * 10**digits, 6)) / 10**digits:.{digits}f}×"
+    rounded = outward(round(ratio * 10**digits, 6)) / 10**digits
+    return f"{relation} {rounded:.{digits}f}×".removeprefix("= ")
+
+
+def at_least(group: Group) -> str:
+    """What stands before its steps or its time to the threshold."""
+    return "≥ " * (group.solved < len(group.runs))
+
+
+def _learner(group: Group) -> str:
+    own, row = algo_label(group.learner), algo_label(group.algo)
+    return row if group.learner == group.algo else f"{own} (vs {row})"
+
+
+def _place(group: Group) -> list[str]:
+    return [group.env, _learner(group), group.label]
+
+
+def _steps(group: Group) -> str:
+    found = group.estimates.get("restricted_mean")
+    return at_least(group) + shown(found, ",.0f") if found else ""
+
+
+def _results(summary: Summary, group: Group) -> dict[str, str]:
+    missing = group.planned - len(group.runs)
+    if not group.runs:
+        return {"Solved": f"{missing} missing"}
+    solved = f"{group.solved} of {len(group.runs)}" if len(group.reached) else UNKNOWN
+    seconds = group.seconds_to_threshold
+    return {
+        "Solved": solved + f" ({missing} missing)" * bool(missing),
+        "Steps": _steps(group),
+        "Speed-up": speed_up(summary, group),
+        "Time to solve": "" if seconds is None else at_least(group) + duration(seconds),
+        "Run time": duration(group.seconds),
+        "Area": shown(group.estimates.get("area")),
+        "Final return": shown(group.estimates["final_return"]),
+    }
 
 
 def results_table(summary: Summary) -> Table:
-    header = ["Env", "Learner", "Arm", "Solved", "Steps", "Speed-up", "Area", "Final return"]
-    rows = []
+    """It has the time to the threshold only if some runs recorded it."""
+    timed = any(group.seconds_to_threshold is not None for group in summary.finished)
+    header = ["Solved", "Steps", "Speed-up", *["Time to solve"] * timed, "Run time", "Area"]
+    rows = [["Env", "Learner", "Arm", *header, "Final return"]]
     for group in summary.groups.values():
-        row = [group.env, algo_label(group.algo), group.label]
-        missing = group.planned - len(group.runs)
-        if group.runs:
-            found = figures(summary, group)
-            lacking = f" ({missing} missing)" * bool(missing)
-            if "solved" in found:
-                censored = "≥ " * (found["solved"] < found["runs"])
-                row.append(f"{found['solved']} of {found['runs']}{lacking}")
-                row += [censored + _shown(found["restricted_mean"], ",.0f"), _speed_up(found)]
-            else:
-                row += [UNKNOWN + lacking, "", ""]
-            row += [_shown(found.get("area")), _shown(found["final_return"])]
-        else:
-            row += [f"{missing} missing", "", "", "", ""]
-        rows.append(row)
-    return [header, *rows]
+        cells = _results(summary, group)
+        rows.append([*_place(group), *(cells.get(name, "") for name in rows[0][3:])])
+    return rows
 
 
 def overall_table(summary: Summary) -> Table:
     rows = [["Learner", "Arm", "Area", "Final success", "Final return", "P(improvement)"]]
     for groups in summary.across_envs():
-        areas = [group.areas for group in groups]
-        finals = ([group.finals(metric) for group in groups] for metric in ("success", "return"))
-        means = [
-            _shown(estimate(stats.interquartile_mean, each) if all(map(len, each)) else None)
-            for each in (areas, *finals)
-        ]
+        areas, found = [group.areas for group in groups], groups[0].estimates
+        strata = {"area": areas}
+        strata |= {f"final_{m}": [group.finals(m) for group in groups] for m in _FINALS}
+        if len(groups) > 1:
+            whole = {name: each for name, each in strata.items() if all(map(len, each))}
+            found = {name: estimate(stats.interquartile_mean, whole[name]) for name in whole}
         theirs = [other.areas for other in map(summary.baseline, groups) if other]
         compared = len(theirs) == len(groups) and all(map(len, [*areas, *theirs]))
-        chance = _shown(estimate(stats.improvement, [*areas, *theirs])) if compared else ""
-        rows.append([algo_label(groups[0].algo), groups[0].label, *means, chance])
+        chance = shown(estimate(stats.improvement, [*areas, *theirs])) if compared else ""
+        rows.append([*_place(groups[0])[1:], *map(shown, map(found.get, strata)), chance])
+    return rows
+
+
+def tuning_table(summary: Summary) -> Table:
+    """A row for every arm and learner, if any was tuned."""
+    rows = [["Learner", "Arm", "Trials", "Runs", "Steps", "Time", "Edited since"]]
+    lines = {(group.algo, group.arm): group for group in summary.groups.values()}
+    for group in lines.values() if summary.view.get("tuning") else ():
+        cells = ["not tuned", "", "", "", ""]
+        if tuned := tuning_of(group):
+            ended = ", ".join(f"{tuned[how]:,} {how}" for how in ("pruned", "failed") if tuned[how])
+            cells = [f"{tuned['trials']:,}" + f" ({ended})" * bool(ended), f"{tuned['runs']:,}"]
+            cells += [f"{tuned['steps']:,}", duration(tuned["seconds"])]
+            cells.append("yes" if tuned.get("edited") else "no")
+        rows.append([_learner(group), group.arm, *cells])
     return rows
 
 
@@ -109,9 +153,9 @@ def scores_table(summary: Summary) -> Table:
     """Crafter's convention: the mean and the standard deviation of the seeds' scores."""
     rows = [["Env", "Learner", "Arm", "Score", "By seed", "Guidance reads"]]
     for group in summary.scored:
-        scores, reads = group.scores, next(iter(group.runs.values()))["hidden_state"]
+        scores, reads = group.scores, group.first["hidden_state"]
         spread = f" ± {scores.std(ddof=1):.1f}" if len(scores) > 1 else ""
-        row = [group.env, algo_label(group.algo), group.label, f"{scores.mean():.1f}{spread}"]
+        row = [*_place(group), f"{scores.mean():.1f}{spread}"]
         rows.append([*row, ", ".join(f"{score:.1f}" for score in scores), ", ".join(reads)])
     return rows
 
@@ -154,7 +198,7 @@ def costs_table(summary: Summary) -> Table:
     rows = [["Env", "Learner", "Arm", "Wall time", "Model", "Plans by source", "No plan"]]
     for group in summary.groups.values():
         seconds = f"{sum(run['seconds'] for run in group.runs.values()):,.0f} s"
-        row = [group.env, algo_label(group.algo), group.label, seconds, "", "", ""]
+        row = [*_place(group), seconds, "", "", ""]
         if accounts := group.accounts:
             unplanned, episodes = (
                 sum(a[key] for a in accounts) for key in ("unplanned", "episodes")
@@ -171,7 +215,7 @@ def roles_table(summary: Summary) -> Table:
     """Steps beside what was asked of a model, as means over runs, if any arm has a role."""
     rows = [["Env", "Learner", "Arm", "Steps", "Source", "Requests", "Tokens", "Unreadable"]]
     groups = summary.groups.values()
-    for group, result in zip(groups, results_table(summary)[1:], strict=True):
+    for group in groups:
         if count := len(group.runs):
             cost = group.cost
             source = next((role["source"] for role in group.roles), ", ".join(group.sources))
@@ -180,8 +224,8 @@ def roles_table(summary: Summary) -> Table:
                 sum(r[k] for r in group.roles) for k in ("unreadable", "questions")
             )
             row = [
-                *result[:3],
-                result[4],
+                *_place(group),
+                _steps(group),
                 source,
                 f"{(cost.calls + cost.reused) / count:,.0f}{cached}",
             ]
@@ -202,15 +246,19 @@ def curve_rows(summary: Summary) -> Iterator[Sequence[Any]]:
 def figure_rows(summary: Summary) -> Iterator[Sequence[Any]]:
     plain = ("solved", "runs", "speed_up", "speed_up_is")
     bounded = ("restricted_mean", "area", "final_success", "final_return")
-    said = ("success_from", "held_out")
+    said = ("success_from", "held_out", "learner", "seconds", "seconds_to_threshold")
     columns = (name + part for name in bounded for part in ("", "_low", "_high"))
     yield "env", "algo", "arm", "policy_invariant", "missing", *plain, *columns, *said
     for group in summary.groups.values():
-        found: dict[str, Any] = figures(summary, group) if group.runs else {"runs": 0}
-        numbers = (number for name in bounded for number in found.get(name, [None] * 3))
-        about = (group.label == group.arm, group.planned - len(group.runs))
-        place, labels = (group.env, group.algo, group.arm), (group.success_from, group.held_out)
-        yield *place, *about, *map(found.get, plain), *numbers, *labels
+        relation, ratio = _against_baseline(summary, group) or ("", None)
+        yield (
+            *(group.env, group.algo, group.arm, not group.caveat, group.planned - len(group.runs)),
+            *(group.solved if len(group.reached) else None, len(group.runs)),
+            *(ratio, _RELATIONS.get(relation)),
+            *(number for name in bounded for number in group.estimates.get(name, [None] * 3)),
+            *(group.success_from, group.held_out, group.learner),
+            *(group.seconds if group.runs else None, group.seconds_to_threshold),
+        )
 
 
 def as_csv(rows: Iterable[Sequence[Any]]) -> str:
@@ -224,12 +272,6 @@ def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(cell, row) for row in rows)
     return text.getvalue()
-
-
-def as_latex(table: Table) -> str:
-    header, *rows = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in table)
-    start = r"\begin{tabular}{lll" + "r" * (len(table[0]) - 3) + "}"
-    return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
 
 
 def aligned(table: Table) -> str:
