@@ -41,6 +41,7 @@ nav:
       - Wrappers and spaces: wrappers.md
       - Audit it: audit.md
       - Run a study: studies.md
+      - Read its report: report.md
       - Success and held-out levels: success.md
       - Choose a model: models.md
       - Play Crafter: crafter.md

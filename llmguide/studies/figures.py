@@ -92,9 +92,13 @@ def curves_figure(chosen: Selection, metric: str) -> Figure:
         for env, groups in by_env.items()
     ]
     rows = [""] if together else list(chosen.algos.values())
+    turned = len(columns) == 1 < len(rows)  # One env's learners lie side by side.
+    if turned:
+        columns, rows = [columns[0]._replace(title=row) for row in rows], [columns[0].title]
     y_label = f"{'held-out' if held_out else 'evaluation'} {metric.replace('_', ' ')}"
     names = (view.get("unit", "env steps"), y_label, _legend(lines.values()))
     figure, panels = Grid(chosen.width, columns, rows, *names).draw()
+    panels = [[axes for (axes,) in panels]] if turned else panels
     few = len(set(lines.values())) <= _MOST_LINES_WITH_RUNS
     for column, groups in zip(panels, by_env.values(), strict=True):
         for group in groups:
@@ -109,7 +113,9 @@ def _caveat(groups: list[Group], metric: str) -> str:
     sources = {group.success_from for group in groups}
     if metric != "success":
         return ""
-    return "\n(success unknown)" * (UNKNOWN in sources) or "\n(guessed)" * (GUESSED in sources)
+    return "\n(success unknown)" * (UNKNOWN in sources) or "\n(success guessed)" * (
+        GUESSED in sources
+    )
 
 
 def _step_scale(end: float, view: dict[str, Any]) -> Scale:

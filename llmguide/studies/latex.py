@@ -23,7 +23,8 @@ _WORDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", 
 _WORDS |= {"<": "textless", ">": "textgreater", "ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe"}
 _WORDS |= {"ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
 _CHARACTERS = {
-    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "\\" + character for character in "&%#_{}"},
+    "$": r"$\$$",  # The dollar sign of the text font can be a Type 3 bitmap.
     **{character: "{" + character + "}" for character in "[]*`"},
     **{character: f"\\{name}{{}}" for character, name in _WORDS.items()},
     **{character: f"$\\{name}$" for character, name in _SIGNS.items()},
@@ -37,13 +38,15 @@ _SPARE = ("Run time", "Time", "Final return", "Speed-up")
 """The columns that a narrow table can do without, in the order in which they go."""
 
 # Lengths are in points, and the table's text has 8.
-_ARTICLE, _PAGE, _LINE, _GAP, _ARM = 345.0, 500.0, 10.0, 8.0, 64.0
+_ARTICLE, _PAGE, _LINE, _GAP = 345.0, 500.0, 10.0, 8.0
 _WIDTHS = {
-    **dict.fromkeys(" .,:;'!|ijlfI[]", 3.1),
-    **dict.fromkeys("()-rst", 3.5),
+    **dict.fromkeys(".,:;'!|il[]", 2.4),
+    **dict.fromkeys(" -jf", 2.9),
+    **dict.fromkeys("()rstI", 3.4),
     **dict.fromkeys("0123456789/acegoz", 4.3),
-    **dict.fromkeys("bdhknpquvxy_", 4.8),
-    **dict.fromkeys("MW@—ÆœΩ", 8.8),
+    **dict.fromkeys("bdhknpquvxy_SJ", 4.8),
+    **dict.fromkeys("ABCDEFLPRTUZ", 6.5),
+    **dict.fromkeys("MW@—ÆæœΩ", 8.8),
 }
 
 
@@ -74,7 +77,7 @@ def _character(character: str) -> str:
 
 def _width(text: str) -> float:
     """In Computer Modern, or a little more. Times is narrower."""
-    return sum(50 if "U+" in _character(c) else _WIDTHS.get(c, 7.2) for c in text)
+    return sum(45 if "U+" in _character(c) else _WIDTHS.get(c, 7.2) for c in text)
 
 
 def latex(chosen: Selection) -> str:
@@ -94,7 +97,7 @@ def latex(chosen: Selection) -> str:
             for name in kept
         )
         left = room - sum(max(map(_width, column)) + _GAP for column in texts)
-        if left >= min(longest, _ARM):
+        if left >= min(longest, 45 if stacked else 64):
             break
     rows = [
         [wrapped(name, max(left, 24), _width), *(row.get(n, _Cell()).lines(stacked) for n in kept)]
@@ -179,7 +182,7 @@ def _float(body: list[str], header: list[str], caption: str, number: int) -> str
         r"\begin{table}[tp]",
         r"\centering",
         *(later if number else [*first, r"\label{tab:results}"]),
-        r"\smallskip",
+        r"\medskip",
         rf"\fontsize{{8}}{{{_LINE:g}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}",
         r"\begin{tabular}{@{}l" + "r" * len(header) + "@{}}",
         r"\toprule",
@@ -215,9 +218,10 @@ def _on_columns(chosen: Selection, header: list[str]) -> Iterator[str]:
     if view["threshold"] is None:
         yield "There is no threshold."
     else:
-        yield f"A run is solved once its {metric} reaches the threshold of {view['threshold']:g}."
+        threshold = f"{view['threshold']:g}".replace("-", "−")
+        yield f"A run is solved once its {metric} reaches the threshold of {threshold}."
     if "Steps" in header:
-        means = "Steps and wall time are means" if "Time" in header else "Steps is the mean"
+        means = "Steps and Time (wall time) are means" if "Time" in header else "Steps is the mean"
         yield f"{means} to that point, with unsolved runs counted in full (≥ marks a bound)."
     if "Speed-up" in header:
         name = chosen.labels.get(baseline, baseline)
@@ -225,9 +229,9 @@ def _on_columns(chosen: Selection, header: list[str]) -> Iterator[str]:
         yield f"Speed-up is in steps, over “{name}”{' (? if it is unknown)' * unknown}."
     if "Run time" in header:
         yield "Run time is the mean wall time of a whole run."
-    yield f"Area is the mean height of the {metric} curve, as an interquartile mean over seeds."
+    yield f"Area, the mean height of the {metric} curve, is an interquartile mean over seeds."
     if "Final return" in header:
-        yield "The final return is one too."
+        yield "So is the final return."
     if any(len(group.runs) > 1 for group in groups):
         yield "Brackets are 95% bootstrap confidence intervals over seeds."
     else:

@@ -24,9 +24,9 @@ _CONTROLS = {"shuffled": ", shuffled as a control", "unchecked": ", left uncheck
 _SHAPINGS = {
     "none": "made plans but added no reward for them",
     "medic": "had a bonus for following plans (MEDIC)",
-    None: "used plans",
+    "": "used plans",
 }
-_SAID_ELSEWHERE = ("shaping", "success")
+_PARTS = ("options", "learner", "planner")
 
 
 def methods(summary: Summary) -> str:
@@ -66,10 +66,10 @@ def _seeds(summary: Summary) -> set[int]:
 def _design(summary: Summary) -> Iterator[str]:
     view, groups, seeds = summary.view, summary.finished, _seeds(summary)
     learners = listed(algo_label(group.learner) for group in groups)
+    yield f"We trained {learners} on {listed(group.env for group in groups)}."
     yield (
-        f"We trained {learners} on {listed(group.env for group in groups)}, with a budget of "
-        f"{view['steps']:,} {view.get('unit', 'env steps')} a run, and with "
-        f"{counted(len(seeds), 'run')} ({seeds_in_words(seeds)}) for each env, learner and arm."
+        f"The study had {counted(len(seeds), 'run')} ({seeds_in_words(seeds)}) for each env, "
+        f"learner and arm, each with a budget of {view['steps']:,} {view.get('unit', 'env steps')}."
     )
     if summary.problems:
         planned = sum(group.planned for group in summary.groups.values())
@@ -86,6 +86,7 @@ def _arm(summary: Summary, groups: list[Group]) -> Iterator[str]:
     arm, compared = groups[0].arm, len({place[2] for place in summary.groups}) > 1
     name = f'The {"baseline" if compared and arm == summary.view["baseline"] else "arm"} "{arm}"'
     yield f"{name} {listed([*_guidance(groups), *_roles(groups)])}."
+    yield from _plans(groups)
     if own := [group for group in groups if group.learner != group.algo]:
         learners = (f"{algo_label(g.learner)} in place of {algo_label(g.algo)}" for g in own)
         yield f"It learned with {listed(learners)}."
@@ -94,61 +95,79 @@ def _arm(summary: Summary, groups: list[Group]) -> Iterator[str]:
         yield f"It used our own {listed(parts)}{', and was evaluated in that wrapper' * wrapped}."
     if read := [each for group in groups for each in group.first["hidden_state"]]:
         yield f"Its guidance read state that the agent does not observe ({listed(read)})."
-    if differences := [each for group in groups for each in _differences(summary, group)]:
-        yield f"Unlike the baseline, it had {listed(differences)}."
-    if caveats := [group.caveat for group in groups if group.caveat]:
-        where = "" if len(caveats) == len(groups) else " with some learners or envs"
-        yield f"It is {listed(caveats)}{where}."
+    if differences := _differences(summary, groups):
+        yield f"Unlike the baseline, it had {differences}."
+    if marked := [group for group in groups if group.caveat]:
+        yield f"It is {listed(group.caveat for group in marked)}{_only(marked, groups)}."
 
 
-def _guidance(groups: list[Group]) -> Iterator[str]:
-    if not (planned := [group for group in groups if group.accounts]):
-        yield "used no plans"
-        return
-    shapings = (settings_of(group.first, "options").get("shaping") for group in planned)
-    yield listed(
-        _SHAPINGS.get(each and str(each), f"had potential-based shaping ({each}) along plans")
-        for each in shapings
-    ) + f" in {len(planned)} of its {len(groups)} pairs of env and learner" * (planned != groups)
+def _only(some: list[Group], groups: list[Group]) -> str:
+    """The words for a statement that holds for just `some` of an arm's groups."""
+    if len(some) == len(groups):
+        return ""
+    algos = {group.algo for group in some}
+    if len(some) == sum(group.algo in algos for group in groups):
+        return f" with {listed(algo_label(group.learner) for group in some)}"
+    return " in some of its runs"
+
+
+def _guidance(groups: list[Group]) -> list[str]:
+    kinds: dict[str, list[Group]] = {}
+    for group in (group for group in groups if group.accounts):
+        shaping = str(settings_of(group.first, "options").get("shaping", ""))
+        words = _SHAPINGS.get(shaping, f"had potential-based shaping ({shaping}) along plans")
+        kinds.setdefault(words, []).append(group)
+    return [words + _only(own, groups) for words, own in kinds.items()] or ["used no plans"]
+
+
+def _plans(groups: list[Group]) -> Iterator[str]:
     origins = Counter[str]()
-    for group in planned:
+    for group in groups:
         model = settings_of(group.first, "planner").get("spec", "a model")
         for origin, count in group.sources.items():
             source, _, control = origin.partition(", ")
             words = _SOURCES.get(source, "").format(model=model) or source
             origins[words + _CONTROLS.get(control, "")] += count
     if origins:
-        yield "took them from " + listed(f"{w} ({counted(n, 'plan')})" for w, n in origins.items())
-    accounts = [account for group in planned for account in group.accounts]
+        parts = (f"{words} ({counted(count, 'plan')})" for words, count in origins.items())
+        yield f"Its plans came from {listed(parts)}."
+    accounts = [account for group in groups for account in group.accounts]
     if unplanned := sum(account["unplanned"] for account in accounts):
-        yield f"had no plan in {unplanned:,} of {sum(a['episodes'] for a in accounts):,} episodes"
+        yield f"It had none in {unplanned:,} of {sum(a['episodes'] for a in accounts):,} episodes."
 
 
 def _roles(groups: list[Group]) -> Iterator[str]:
     for role in filter(None, (settings_of(group.first, "role") for group in groups)):
-        model = f" with {role['model']}" if role.get("model", "none") != "none" else ""
-        yield f"had the role {role.get('name')}{model}"
+        model = f" ({role['model']})" if role.get("model", "none") != "none" else ""
+        yield f'had the role "{role.get("name")}"{model}'
     if asked := [role for group in groups for role in group.roles]:
         cost = sum((Cost(**role["cost"]) for role in asked), Cost())
-        spent = f"{counted(cost.calls, 'live call')}, {cost.reused:,} answered from storage"
-        yield f"took answers from {listed(role['source'] for role in asked)} ({spent})"
+        spent = f"{counted(cost.calls, 'live call')} to a model, {cost.reused:,} stored replies"
+        where = _only([group for group in groups if group.roles], groups)
+        yield f"took answers from {listed(role['source'] for role in asked)}{where} ({spent})"
 
 
-def _differences(summary: Summary, group: Group) -> Iterator[str]:
-    if (baseline := summary.baseline(group)) is None:
-        return
-    only = f" with {algo_label(group.algo)}" * (len({place[1] for place in summary.groups}) > 1)
-    for part in ("options", "learner") if group.learner == baseline.learner else ("options",):
-        ours, theirs = (settings_of(each.first, part) for each in (group, baseline))
-        for name in {**ours, **theirs}:
-            if name not in _SAID_ELSEWHERE and ours.get(name) != theirs.get(name):
-                value = ours.get(name)
-                text = f"the default {name}" if value is None else f"{name} = {_value(value)}"
-                yield text + only * (part == "learner")
-    if strategy := settings_of(group.first, "planner").get("strategy"):
-        yield from [f"strategy = {strategy}"] * (
-            strategy != settings_of(baseline.first, "planner").get("strategy")
-        )
+def _differences(summary: Summary, groups: list[Group]) -> str:
+    compared, found = [], dict[str, list[Group]]()
+    for group in groups:
+        if baseline := summary.baseline(group):
+            compared.append(group)
+            ours, theirs = _settings(group), _settings(baseline)
+            for name in {**ours, **(theirs if group.learner == baseline.learner else {})}:
+                if (value := ours.get(name)) != theirs.get(name):
+                    text = f"the default {name}" if value is None else f"{name} = {_value(value)}"
+                    found.setdefault(text, []).append(group)
+    by_place: dict[str, list[str]] = {}
+    for text, own in found.items():
+        by_place.setdefault(_only(own, compared), []).append(text)
+    return "; ".join(listed(texts) + where for where, texts in sorted(by_place.items()))
+
+
+def _settings(group: Group) -> Record:
+    """Less those that other sentences give."""
+    options, learner, planner = (settings_of(group.first, part) for part in _PARTS)
+    every = {**options, **learner, "strategy": planner.get("strategy")}
+    return {name: value for name, value in every.items() if name not in ("shaping", "success")}
 
 
 def _value(value: object) -> str:
@@ -173,6 +192,8 @@ def _tuning(summary: Summary) -> Iterator[str]:
             f"{seeds_in_words(tuned['seeds'])}{', and the study reused some of those' * shared}"
             f"{'; its settings or the envs were changed afterwards' * tuned.get('edited', False)}."
         )
+        best = listed(f"{setting} = {_value(value)}" for setting, value in tuned["best"].items())
+        yield f"That search chose {best}." if best else "No trial beat the arm as it was written."
     if untuned:
         yield f"No such tuning is recorded for {listed(untuned)}."
 

@@ -22,7 +22,7 @@ SIZE = 8.2
 
 # Lengths are in points.
 _LINE, _PAD, _TICK = 1.25 * SIZE, 3.0, 2.5
-_NARROWEST, _LOWEST, _HIGHEST, _PAGE = 72.0, 42.0, 135.0, 7.6 * 72
+_NARROWEST, _LOWEST, _HIGHEST, _PAGE = 64.0, 36.0, 135.0, 7.6 * 72
 _HANDLE, _BETWEEN = 2.6, 1.2  # In a legend, as multiples of the text's size.
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "pdf.use14corefonts": False}
 _STYLE: Any = {"font.size": SIZE, "text.usetex": False, "text.parse_math": True}
@@ -53,10 +53,15 @@ class Scale(NamedTuple):
     def thinned(self, length: float, sizes: Sequence[float]) -> dict[float, str]:
         """Every tick, or every second, and so on: as many as texts of these sizes allow."""
         places = [self.share(value) * length for value in self.ticks]
+        tens = (
+            at for at, value in enumerate(self.ticks) if self.log and math.log10(value) % 1 == 0
+        )
+        anchor = next(tens, 0)
         for stride in range(1, len(places)):
-            neighbours = ((at - stride, at) for at in range(stride, len(places), stride))
+            first = anchor % stride
+            neighbours = ((at - stride, at) for at in range(first + stride, len(places), stride))
             if all(abs(places[b] - places[a]) >= (sizes[a] + sizes[b]) / 2 for a, b in neighbours):
-                return dict(list(self.ticks.items())[::stride])
+                return dict(list(self.ticks.items())[first::stride])
         return dict(list(self.ticks.items())[-1:])
 
 
@@ -89,6 +94,27 @@ def _height(*texts: str) -> float:
     return max((_LINE * (text.count("\n") + 1) for text in texts if text), default=0.0)
 
 
+class _Legend(NamedTuple):
+    names: list[str]
+    columns: int
+    height: float
+
+
+def _legend(names: list[str], room: float, parts: int) -> _Legend:
+    """With the names wrapped to fit `parts` columns. matplotlib fills the longer columns first."""
+    entry = (_HANDLE + 0.6 + _BETWEEN) * SIZE
+    room += _BETWEEN * SIZE
+    names = [_fitted(name, max(room / parts - entry, 8 * SIZE)) for name in names]
+    for count in range(len(names), 0, -1):
+        short, extra = divmod(len(names), count)
+        edges = [at * short + min(at, extra) for at in range(count + 1)]
+        columns = [names[edges[at] : edges[at + 1]] for at in range(count)]
+        widest = (max(map(_width, "\n".join(each).split("\n"))) for each in columns)
+        if sum(widest) + count * entry <= room and count == math.ceil(len(names) / edges[1]):
+            break
+    return _Legend(names, count, max(sum(_height(name) + 2 for name in each) for each in columns))
+
+
 @dataclass
 class Grid:
     """A panel for each of the `rows` and `columns`. Columns that do not fit go into further bands.
@@ -117,7 +143,9 @@ class Grid:
     def _lay_out(self) -> None:
         """Labels on their sides wrap by the panels' height, which their number of lines changes."""
         whole, count = self.width * 72, len(self.columns)
-        self._lay_out_legend(whole - 2 * _PAD)
+        names = [name for _, name in self.legend]
+        legends = (_legend(names, whole - 2 * _PAD, parts) for parts in (1, 2, 3))
+        self._legend = min(legends, key=lambda legend: legend.height)
         self._x_label = _fitted(self.x_label, whole - 2 * _PAD)
         self._rows, self._y_label = self.rows, self.y_label
         self._shares_y = all(column.y == self.columns[0].y for column in self.columns)
@@ -133,33 +161,19 @@ class Grid:
             bands = math.ceil(count / most)
             self._across = math.ceil(count / bands)
             self._wide = (room + self._gap) / self._across - self._gap
-            self._titles = [_fitted(column.title, self._wide + _PAD) for column in self.columns]
+            spill = min(self._gap - 2 * _PAD, 2 * overhang)
+            self._titles = [_fitted(column.title, self._wide + spill) for column in self.columns]
             starts = range(0, count, self._across)
             self._heads = [_height(*self._titles[at : at + self._across]) + _PAD for at in starts]
             around = _LINE + _TICK + 2 * _PAD + (len(self.rows) - 1) * _LINE
-            below = _height(self._x_label) + self._legend_height + _PAD
+            below = _height(self._x_label) + self._legend.height + _PAD
             fixed, panels = sum(self._heads) + bands * around + below + _PAD, bands * len(self.rows)
             shapely = min(0.72 * self._wide, _HIGHEST, (_PAGE - fixed) / panels)
             self._high = self.height or max(shapely, _LOWEST)
             self._band = len(self.rows) * self._high + around
             self._total, self._below = fixed + panels * self._high, below
-            self._rows = [_fitted(row, self._high + _PAD) for row in self.rows]
+            self._rows = [_fitted(row, self._high + _LINE - _PAD / 2) for row in self.rows]
             self._y_label = _fitted(self.y_label, self._total - below - 2 * _PAD)
-
-    def _lay_out_legend(self, room: float) -> None:
-        """matplotlib fills a legend by columns, with the longer ones first."""
-        handle = (_HANDLE + 0.6) * SIZE
-        self._names = names = [_fitted(name, room - handle) for _, name in self.legend]
-        for count in range(len(names), 0, -1):
-            short, extra = divmod(len(names), count)
-            edges = [at * short + min(at, extra) for at in range(count + 1)]
-            columns = [names[edges[at] : edges[at + 1]] for at in range(count)]
-            widest = (max(map(_width, "\n".join(each).split("\n"))) for each in columns)
-            fits = sum(widest) + count * handle + (count - 1) * _BETWEEN * SIZE <= room
-            if fits and count == math.ceil(len(names) / len(columns[0])):
-                break
-        self._legend_columns = count
-        self._legend_height = max(sum(_height(name) + 2 for name in each) for each in columns)
 
     def _column(self, figure: Figure, place: int) -> list[Axes]:
         band, slot = divmod(place, self._across)
@@ -204,15 +218,15 @@ class Grid:
         figure.supylabel(literal(self._y_label), x=x, y=y, ma="center", size=SIZE)
         figure.legend(
             [handle for handle, _ in self.legend],
-            [*map(literal, self._names)],
+            [*map(literal, self._legend.names)],
             loc="lower center",
-            ncols=self._legend_columns,
+            ncols=self._legend.columns,
             frameon=False,
             fontsize=SIZE,
             handlelength=_HANDLE,
             handletextpad=0.6,
             columnspacing=_BETWEEN,
-            labelspacing=0.35,
+            labelspacing=0.4,
             borderpad=0,
             borderaxespad=0.25,
         )

@@ -122,12 +122,15 @@ def _labels(labels: object, known: Iterable[dict[str, str]]) -> dict[str, str]:
 
 def wrapped(text: str, room: float, measure: Callable[[str], float]) -> list[str]:
     """Lines no wider than `room`, broken between words where it can be, and else within them."""
+
+    def pieces(part: str, breaks: tuple[str, ...]) -> list[str]:
+        if not breaks or measure(part.rstrip()) <= room:
+            return [part]
+        return [each for piece in re.split(breaks[0], part) for each in pieces(piece, breaks[1:])]
+
     lines, plain = [""], " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    if measure(plain) <= room:
-        return [plain]
-    for word in re.split(r"(?<=[ _/:-])(?! )|(?<=[a-z])(?=[A-Z])", plain):
-        for piece in [word] if measure(word.rstrip()) <= room else word:
-            if lines[-1] and measure((lines[-1] + piece).rstrip()) > room:
-                lines.append("")
-            lines[-1] += piece
+    for piece in pieces(plain, ("(?<= )", "(?<=[_/:-])(?! )", "(?<=[a-z])(?=[A-Z])", "(?! )")):
+        if lines[-1] and measure((lines[-1] + piece).rstrip()) > room:
+            lines.append("")
+        lines[-1] += piece
     return [line.strip() for line in lines]

@@ -51,8 +51,8 @@ def stall_chart(group: Group) -> StallChart:
     if any(stalled):
         worst = stalled.index(max(stalled))
         verdict += (
-            f" The commonest stall is at step {worst + 1}, {_name(names[worst])}, with "
-            f"{stalled[worst]:,}."
+            f" The worst step is {worst + 1}, where {stalled[worst]:,} stalled: "
+            f"{_name(names[worst])}."
         )
     if len(measured) < len(found):
         verdict += f" Only {len(measured)} of {len(found)} runs were measured."

@@ -9,7 +9,6 @@ import pytest
 import llmguide
 from llmguide import InputError
 from llmguide.studies import spec, stats
-from llmguide.studies.figures import curves_figure
 from llmguide.training.algorithm import algorithm_named
 from llmguide.training.curve import Curve
 from tests.shaping.test_success import LEDGE, Ledge, ledge_moves
@@ -48,8 +47,9 @@ def study(folder, **keys):
     return summary, rows, (folder / "report.html").read_text()
 
 
-def labels(summary, metric):
-    return [(each.get_title(), each.get_ylabel()) for each in curves_figure(summary, metric).axes]
+def labels(summary, metric, *envs):
+    figure = summary.figure(metric, envs=envs or None)
+    return [*(each.get_title() for each in figure.axes), figure.get_supylabel()]
 
 
 @pytest.mark.parametrize("asked", [{"metric": "success"}, {"threshold": 0.5}])
@@ -65,10 +65,9 @@ def test_a_report_says_where_success_is_unknown_and_what_is_held_out(tmp_path):
     assert "BabyAI-GoToLocal-v0: Evaluation is on 4 held-out levels" in page
     assert (pole["final_success"], pole["solved"], pole["success_from"]) == ("", "", "unknown")
     assert (float(pole["area"]) > 1, pole["held_out"], grid["held_out"]) == (True, "False", "True")
-    assert labels(summary, "return") == [
-        ("CartPole-v1, Q\nsuccess is unknown", "evaluation return"),
-        ("BabyAI-GoToLocal-v0, Q", "held-out return"),
-    ]
+    unknown = "CartPole\n(success unknown)"
+    assert labels(summary, "success") == [unknown, "GoToLocal", "evaluation success"]
+    assert labels(summary, "return", "GoToLocal") == ["GoToLocal", "held-out return"]
 
 
 @pytest.mark.parametrize(
@@ -118,8 +117,8 @@ def test_an_unguided_arm_is_judged_by_the_guided_ones_goal_and_old_runs_are_mark
         file.write_text(json.dumps(run))
     summary = llmguide.report(tmp_path)
     assert "guessed from the reward" in (tmp_path / "report.html").read_text()
-    assert "guessed from the reward" in labels(summary, "success")[0][0]
-    assert curves_figure(summary, "success").axes[0].get_xlim() == (0, 80)
+    assert "success guessed" in labels(summary, "success")[0]
+    assert summary.figure("success").axes[0].get_xlim() == (0, 80)
     assert "step 80" in summary.notes[-1]
 
 

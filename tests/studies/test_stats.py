@@ -82,3 +82,11 @@ def test_coverage_with_few_runs(statistic, draw, truth):
 def test_one_run_has_no_interval():
     value, *bounds = stats.estimate(stats.interquartile_mean, [np.array([3.0])])
     assert (value, np.isnan(bounds).all()) == (3, True)
+
+
+def test_a_profile_weighs_envs_alike_and_has_the_plain_bootstraps_band():
+    rng, levels = np.random.default_rng(0), np.array([-1, 0.5, 1])
+    assert stats.profile([np.array([1.0]), np.zeros(3)], levels)[0].tolist() == [1, 0.5, 0]
+    strata = [rng.uniform(size=40), rng.uniform(size=60) ** 2]
+    plain = stats.estimate(lambda s: sum((each > 0.5).mean(-1) for each in s) / 2, strata)
+    assert [each[1] for each in stats.profile(strata, levels)] == pytest.approx(plain, abs=0.015)
