@@ -104,7 +104,8 @@ def curves_figure(chosen: Selection, metric: str) -> Figure:
         for group in groups:
             axes = column[0 if together else list(chosen.algos).index(group.algo)]
             _draw_curves(axes, x, group.curves(metric), lines[group.algo, group.arm], few)
-        for axes in column if threshold is not None else ():
+    if threshold is not None:
+        for axes in figure.axes:
             axes.axhline(threshold, color="#999999", linewidth=0.5, zorder=0)
     return figure
 
@@ -132,7 +133,8 @@ def _step_scale(end: float, view: dict[str, Any]) -> Scale:
 
 def _scale(groups: list[Group], metric: str, threshold: float | None) -> Scale:
     curves = (values for group in groups for _, values in group.curves(metric))
-    values = [value for each in (*curves, [threshold]) for value in each if value is not None]
+    values = [value for each in curves for value in each]
+    values += [] if threshold is None else [threshold]
     values = [value for value in values if abs(value) < 1e100] or [0]
     low, high = min(values), max(values)
     if metric == "success" or (low >= 0 and (0.5 < high <= 1 or high == 0)):
@@ -214,8 +216,11 @@ def achievements_figure(chosen: Selection) -> Figure:
     spoken: dict[float, str] = {at: name.replace("_", " ")[:24] for at, name in enumerate(names)}
     y = Scale(len(names) - 0.4, -0.6, spoken)
     columns = [Column(f"{chosen.envs[env]}, {chosen.algos[algo]}", x, y) for env, algo in panels]
-    drawn = dict.fromkeys(lines[group.algo, group.arm] for group in scored)
-    legend: list[tuple[Artist, str]] = [(Patch(**line.fill), line.label) for line in drawn]
+    drawn = {lines[group.algo, group.arm]: group.scores.mean() for group in scored}
+    legend: list[tuple[Artist, str]] = [
+        (Patch(**line.fill), line.label + f": score {score:.1f}" * (len(panels) == 1))
+        for line, score in drawn.items()
+    ]
     height = (len(names) + 0.2) * min(max(1.35 * SIZE, 4.0 * len(drawn)), 20)
     grid = Grid(chosen.width, columns, [""], "% of training episodes", "", legend, height)
     figure, places = grid.draw()

@@ -26,6 +26,7 @@ _NARROWEST, _LOWEST, _HIGHEST, _PAGE = 64.0, 36.0, 135.0, 7.6 * 72
 _HANDLE, _BETWEEN = 2.6, 1.2  # In a legend, as multiples of the text's size.
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "pdf.use14corefonts": False}
 _STYLE: Any = {"font.size": SIZE, "text.usetex": False, "text.parse_math": True}
+_STYLE |= {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 class PaperFigure(Figure):
@@ -135,7 +136,7 @@ class Grid:
         with matplotlib.rc_context(_STYLE):
             self._lay_out()
             size = (self.width, self._total / 72)
-            figure = PaperFigure(size, dpi=200, layout="none")
+            figure = PaperFigure(size, dpi=200)
             axes = [self._column(figure, place) for place in range(len(self.columns))]
             self._surround(figure)
         return figure, axes
@@ -153,7 +154,8 @@ class Grid:
         y_ticks += _TICK + 2 * _PAD
         # A tick's text at the end of an axis sticks out by half.
         overhang = max(_width(text) for each in self.columns for text in each.x.ticks.values()) / 2
-        self._gap = max(overhang + 2 * _PAD, 0 if self._shares_y else y_ticks + _PAD)
+        first = max(_width(next(iter(each.x.ticks.values()))) for each in self.columns) / 2
+        self._gap = max(overhang + first + 1.5 * _PAD, 0 if self._shares_y else y_ticks + _PAD)
         for _ in range(3):
             self._left = _height(self._y_label) + _PAD + y_ticks
             room = whole - self._left - max(overhang, _height(*self._rows) + _PAD) - _PAD / 2

@@ -101,7 +101,7 @@ def _chosen(kind: str, given: object, known: dict[str, str]) -> list[str]:
     for name in names:
         if name not in spellings:
             raise unknown(kind, name, spellings)
-    return [spellings[name] for name in names]
+    return [spellings[str(name)] for name in names]
 
 
 def _labels(labels: object, known: Iterable[dict[str, str]]) -> dict[str, str]:

@@ -78,6 +78,13 @@ def test_twenty_arms_with_awkward_names_stay_apart(crowded, metric, width, monke
     assert len({(line.get_marker(), str(line._unscaled_dash_pattern)) for line in lines}) == 20
 
 
+def test_wide_ticks_at_both_ends_of_neighbouring_panels_stay_apart(tmp_path, monkeypatch):
+    summary = write_study(
+        tmp_path, ["a"], ENVS[:2], seeds=1, steps=100_000, first_evaluation=10_000
+    )
+    assert_legible(summary.figure(), monkeypatch)
+
+
 def test_the_users_own_savefig_embeds_truetype(summary):
     with matplotlib.rc_context({"pdf.fonttype": 3, "font.size": 4, "figure.autolayout": True}):
         (figure := summary.figure(algos="ppo")).savefig(file := io.BytesIO(), format="pdf")
