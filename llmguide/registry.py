@@ -60,6 +60,7 @@ ROLES: dict[str, object] = {
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
 RECORDER = "llmguide.display.runs:record_run"
 TRANSCRIBER = "llmguide.display.runs:transcribe_run"
+PAPER = "llmguide.studies.paper"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
 
 # By a family's name. Each has a plain default for a family with no entry.

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from llmguide.studies.figures import literal
+from llmguide.studies.panels import literal
 from llmguide.training.run import Run
 
 _COLOURS = ("#0072b2", "#d55e00")

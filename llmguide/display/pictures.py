@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from llmguide import registry
 from llmguide.core import InputError, Level, Plan, Potential, Problem, State
-from llmguide.studies.figures import literal
+from llmguide.studies.panels import literal
 
 FRAME_SIDE = 324
 _MOST_ROWS = 24

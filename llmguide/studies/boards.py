@@ -5,14 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from llmguide.inputs import extra
 from llmguide.models.records import digest
 from llmguide.outputs import writable_folder
 from llmguide.studies.summary import Summary
-
-
-def check_tensorboard() -> None:
-    extra("tensorboard", "tensorboard")
 
 
 def write_curves(summary: Summary, folder: Path) -> None:

@@ -26,18 +26,24 @@ _IN_EVERY_REPORT = (
     "curves.csv",
     "table.csv",
     "table.tex",
+    "methods.txt",
+    "profile.pdf",
+    "profile.png",
     "return.pdf",
     "return.png",
 )
-_FIGURES = ("success", "return", "score", "win_rate", "achievements")
+_FIGURES = ("success", "return", "score", "win_rate", "achievements", "profile")
 _MARKS = {
     "report.html": b"95% bootstrap intervals",
     "curves.csv": b"env,algo,arm,seed,step,",
     "table.csv": b"env,algo,arm,policy_invariant,",
-    "table.tex": b"Env & Learner & Arm & ",
+    "table.tex": b"% Written by llmguide.",
+    "table.te[x]": b"Env & Learner & Arm & ",  # That of an earlier release.
+    "methods.txt": b"We evaluated each run ",
     "achievements.csv": b"env,algo,arm,seed,score,",
     **{f"{name}.{kind}": b"Matplotlib" for name in _FIGURES for kind in ("pdf", "png")},
-    "tensorboard/*/*/*/seed-*/events.out.tfevents.*": b"/return",
+    "tensorboard/*/*/*/seed-*/events.out.tfevents.*": b"held_out/return",
+    "tensorboard/*/*/*/seed-*/events.out.tfevent[s].*": b"evaluation/return",
 }
 """What a report's files are known by, in a folder that was made or copied without a ledger."""
 

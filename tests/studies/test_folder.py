@@ -57,12 +57,14 @@ def test_a_file_in_the_reports_way_is_refused_before_any_run(tmp_path, name):
 
 @pytest.mark.parametrize("ledger", ["kept", "lost"])
 def test_a_new_report_replaces_only_the_old_one(folder, ledger):
-    (old,) = folder.glob("tensorboard/Frozen*/**/events*")
+    live, old = sorted(
+        folder.glob("tensorboard/Frozen*/**/events*"), key=lambda f: -f.stat().st_size
+    )
     if ledger == "lost":
         (folder / ".llmguide-files").unlink()
     llmguide.report(folder, tensorboard=True)
-    (new,) = folder.glob("tensorboard/Frozen*/**/events*")
-    assert new != old
+    (new,) = {*folder.glob("tensorboard/Frozen*/**/events*")} - {live}
+    assert (new != old, live.exists()) == (True, True)
     assert [(folder / name).read_text() for name in OWN] == ["mine"] * len(OWN)
 
 

@@ -102,7 +102,8 @@ def test_changed_settings_are_other_runs(change):
 
 
 def test_the_estimate_counts_runs_and_model_calls(tmp_path):
-    assert forecast(TINY, tmp_path) == "Runs to do: 6 of 6. Env steps: 36,000. Model calls: none."
+    said = forecast(TINY, tmp_path)
+    assert said.startswith("Runs to do: 6 of 6. Env steps: 36,000. Model calls: none.\nDisk: ")
     arms = {"reusing": {"reuse": True}, "capped": {"reuse": False, "max_calls": 100}}
     assert f"roughly {3 * 3 + 3 * 100}," in forecast(TINY | {"arms": arms}, tmp_path)
     assert not (tmp_path / "runs").exists()
