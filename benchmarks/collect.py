@@ -11,6 +11,7 @@ from typing import Any
 
 import llmguide
 from benchmarks.common import RESULTS, STUDIES, print_table
+from llmguide import registry
 from llmguide.studies.summary import Summary
 from llmguide.studies.tables import learners_table, results_table, roles_table, scores_table
 from llmguide.training.episodes import score_of
@@ -52,6 +53,12 @@ def keep(name: str, summary: Summary, only_some: bool) -> None:
     path.write_text("".join(json.dumps(r, separators=(",", ":")) + "\n" for r in (header, *rows)))
 
 
+def untuned(table: dict[str, Any]) -> dict[str, Any]:
+    """Without the learners' tables, whose values `tune` would leave alone."""
+    kept = {key: value for key, value in table.items() if key not in registry.ALGORITHMS}
+    return kept | ({"arms": {k: untuned(v) for k, v in table["arms"].items()}} if "arms" in table else {})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -61,6 +68,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     parser.add_argument("--arms", nargs="+", help="run only these")
     parser.add_argument("--seeds", type=int, help="in place of the file's")
+    parser.add_argument("--trials", type=int, help="tune anew, in place of the file's settings")
     arguments = parser.parse_args()
     for name in arguments.studies:
         spec = tomllib.loads((STUDIES / f"{name}.toml").read_text())
@@ -68,7 +76,10 @@ def main() -> None:
         spec["arms"] = {arm: spec["arms"][arm] for arm in arguments.arms or spec["arms"]}
         spec["seeds"] = arguments.seeds or spec["seeds"]
         with chdir(STUDIES):
-            summary = llmguide.study(spec, out, workers=arguments.workers, progress=True)
+            how = {"workers": arguments.workers, "progress": True}
+            if arguments.trials:
+                spec = llmguide.tune(untuned(spec), out, trials=arguments.trials, **how).file
+            summary = llmguide.study(spec, out, **how)
         keep(name, summary, only_some=bool(arguments.arms))
         shown = [table(summary) for table in (results_table, scores_table, roles_table)]
         for header, *rows in (*shown, *(learners_table(summary, m) for m in summary.metrics)):

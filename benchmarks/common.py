@@ -20,7 +20,12 @@ FIXED: dict[str, dict[str, Any]] = {
     "ppo": {**_SHARED, "n_steps": 32, "batch_size": 128, "n_epochs": 4},
     "a2c": {**_SHARED, "n_steps": 8},
 }
-"""Settings that do not adapt, so that SB3's own classes take them. Tuning starts from them."""
+"""Settings that do not adapt, so that SB3's own classes take them."""
+PUBLISHED_PPO = {
+    **{"learning_rate": 1e-3, "gae_lambda": 0.95, "ent_coef": 0.01, "start_discount": 0.99},
+    **{"n_steps": 128, "batch_size": 256, "n_epochs": 4},
+}
+"""Those of the MEDIC paper."""
 
 
 class Results:

@@ -48,9 +48,11 @@ def disk_estimate(tasks: Sequence[Task]) -> str:
 
 def _saved_size(task: Task) -> int | None:
     settings = {key: value for key, value in task.settings.items() if key != "role"}
-    settings["planner"] = {"spec": "none"}
+    algorithm = task.algorithm
     try:
-        return task.algorithm.saved_size(spec_of(task.algorithm, settings, "cpu", None, False))
+        size = algorithm.saved_size(spec := spec_of(algorithm, settings, "cpu", None, False))
+        # A run that a longer one can go on from keeps its last checkpoint too.
+        return size and size * (1 if algorithm.why_not_continued(spec) else 2)
     except (Exception, SystemExit):  # The run will fail, and say why.
         return None
 

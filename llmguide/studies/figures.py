@@ -17,12 +17,10 @@ from matplotlib.ticker import MaxNLocator
 
 from llmguide.studies import stats
 from llmguide.studies.groups import GUESSED, UNKNOWN, Group, algo_label
-from llmguide.studies.panels import SIZE, Column, Grid, Scale, literal
+from llmguide.studies.panels import SIZE, Column, Grid, Scale
 from llmguide.studies.selection import Selection
 from llmguide.studies.summary import Summary
 from llmguide.studies.tables import compact
-
-__all__ = ["achievements_figure", "curves_figure", "literal", "profile_figure"]
 
 # The counts have no common factor, so no two of 60 lines share their dashes and their marker.
 _COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

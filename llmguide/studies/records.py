@@ -62,6 +62,10 @@ class Tuned(Stored):
     edited: bool = False
 
 
+class Schedule(Stored):
+    steps: Positive
+
+
 class Index(Stored):
     """study.json. `code_folder` is the study file's, relative to this one."""
 
@@ -76,7 +80,7 @@ class Index(Stored):
     baseline: str
     code_folder: str = ""
     tuning: list[Tuned] = []
-    earlier_steps: list[Positive] = []
+    schedules: list[Schedule] = []
     runs: Annotated[list[Place], Field(min_length=1)]
 
     @model_validator(mode="after")

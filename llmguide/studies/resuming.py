@@ -21,7 +21,7 @@ class Starts:
 
     def __init__(self, store: Store, code: CodeNow, metric: str) -> None:
         self._store, self._code, self._metric = store, code, metric
-        self._budgets = sorted(store.earlier_steps(), reverse=True)
+        self._schedules = sorted(store.schedules(), key=lambda each: -each["steps"])
         self._resumed = self._continued = 0
         self._afresh = Counter[tuple[str, str]]()
         self.steps_done = 0
@@ -31,8 +31,10 @@ class Starts:
             self._resumed += 1
             return replace(task, starts_from=task.key)
         reasons = []
-        for steps in (steps for steps in self._budgets if steps < task.settings["steps"]):
-            key = key_of({**task.settings, "steps": steps}, task.algorithm)
+        for schedule in (
+            each for each in self._schedules if each["steps"] < task.settings["steps"]
+        ):
+            steps, key = schedule["steps"], key_of(task.settings | schedule, task.algorithm)
             name, finished = self._store.name_for(key, self._metric, self._code)
             reason = task.algorithm.why_not_continued(spec.model_copy(update={"steps": steps}))
             if not reason and self._usable(task, name):

@@ -275,6 +275,7 @@ def _view(options: StudyOptions, algorithm: Algorithm, arms: list[str]) -> Recor
         "steps": options.steps,
         "eval_episodes": options.eval_episodes,
         "first_evaluation": options.first_evaluation,
+        "schedules": [options.model_dump(include={"steps", "evaluations", "first_evaluation"})],
         "threshold": threshold,
         "metric": metric,
         **({"unit": algorithm.axis} if algorithm.axis else {}),

@@ -88,13 +88,16 @@ class Store:
         here, code = self.folder.resolve(), Path(code_folder).resolve()
         place = os.path.relpath(code, here) if code.anchor == here.anchor else str(code)
         index = {**view, "method": METHOD, "code_folder": place, "runs": runs}
-        index["earlier_steps"] = sorted({*self.earlier_steps()} - {view["steps"]})
+        known = self.schedules()
+        index["schedules"] = known + [
+            each for each in view.get("schedules", ()) if each not in known
+        ]
         _write(self._index, "llmguide-study", index)
 
-    def earlier_steps(self) -> list[int]:
-        """The budgets of the studies that were run here."""
-        index = self.index() if self._index.exists() else None
-        return [*index.get("earlier_steps", []), index["steps"]] if index else []
+    def schedules(self) -> list[Record]:
+        """The `steps` of each study that was run here, with the keys that space its evaluations."""
+        index = self.index() if self._index.exists() else {}
+        return index.get("schedules", [{"steps": index["steps"]}] if index else [])
 
     def index(self) -> Record:
         """The latest study that was run here: its report's settings, and its runs."""

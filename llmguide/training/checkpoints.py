@@ -98,7 +98,7 @@ def read_header(path: Path) -> Record:
         header = json.loads(archive.read(HEADER))
         if header["version"] != VERSION:
             raise LaterFormatError(path, header["version"])
-        return {key: header[key] for key in ("method", "owner", "step", "steps")}
+        return {key: header[key] for key in ("owner", "step")}
 
 
 def resumed(algorithm: Algorithm, spec: RunSpec, packed: bytes, curve: Curve | None = None) -> Run:
@@ -114,6 +114,8 @@ def resumed(algorithm: Algorithm, spec: RunSpec, packed: bytes, curve: Curve | N
         with whole_or_error(Path("The checkpoint")):
             same = header["release"] == _release(algorithm.packages)
             inexact = algorithm.load_state(run, folder, same)
+    if header["method"] != METHOD:
+        inexact = f"it began under method {header['method']}, whose recipe was another"
     run.seconds = header["seconds"]
     run.resumed.append({"step": header["step"], "steps": header["steps"], "inexact": inexact})
     if curve and header["curve"]:

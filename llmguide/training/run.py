@@ -30,7 +30,6 @@ from llmguide.training.spec import METHOD, RunSpec
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.vec_env import VecEnv
 
 FORMAT_VERSION = 1
 MODEL_FILE, EPISODES_FILE, SUMMARY_FILE = FILES = ("model.zip", "episodes.csv", "run.json")
@@ -96,7 +95,7 @@ class Run(NotebookDisplay):
     planning: PlanningStats | None
     spec: RunSpec = field(repr=False)
     algorithm: ModelKeeper = field(repr=False)
-    acting_envs: Callable[..., VecEnv] = field(init=False, repr=False)
+    acting_envs: Any = field(init=False, repr=False)
     callbacks: list[BaseCallback] = field(default_factory=list, repr=False)
     episodes: Episodes = field(default_factory=Episodes)
     seconds: float = 0.0

@@ -12,14 +12,16 @@ from pathlib import Path
 
 from llmguide import user_code
 from llmguide.core import InputError, Record
+from llmguide.models.records import digest
 from llmguide.outputs import remove_partials, write_bytes
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.checkpoints import Checkpoints, read_header, resumed
 from llmguide.training.run import Run, holds_run, plain
-from llmguide.training.spec import METHOD, RunSpec
+from llmguide.training.spec import RunSpec
 
 CHECKPOINT = "checkpoint.zip"
 _MAY_DIFFER = ("device", "callback")
+_CODE = ("abstraction", "success", "wrapper", "policy")
 
 
 class RunFolder:
@@ -78,15 +80,12 @@ class RunFolder:
         except InputError as error:
             raise InputError(f"{error} To start afresh, move it away.") from None
         theirs, ours = header["owner"], self._identity
-        if header["method"] != METHOD:
-            return f"it is of method {header['method']}, and this llmguide has method {METHOD}"
         for name, value in ours["settings"].items():
             if (other := theirs["settings"].get(name, value)) != value:
                 return f"its {name} is {other!r:.100}, not {value!r:.100}"
-        for name in (
-            name for name in ours["source"] if theirs["source"].get(name) != ours["source"][name]
-        ):
-            return f"the code of its {name} has changed"
+        for name, code in ours["source"].items():
+            if theirs["source"].get(name, code) != code:
+                return f"the code of its {name} has changed"
         file = user_code.CodeNow(Path.cwd()).changed(theirs)
         return f"{file} has changed since" if file else ""
 
@@ -100,10 +99,12 @@ class RunFolder:
             spec.planner if isinstance(spec.planner, str | None) else type(spec.planner).__name__
         )
         settings = {k: v for k, v in spec.record(named or "none").items() if k not in _MAY_DIFFER}
-        given = {k: v for k, v in spec.options.items() if k not in _MAY_DIFFER}
+        given = {k: v for k, v in spec.options.items() if k in _CODE}
         with closing(create(spec.env)) as env:
             given["env"] = [spec.env, *map(type, (*wrappers_of(env), env.unwrapped))]
-        return plain({"settings": settings, "source": user_code.source_of(given)})
+        # A function's variables may hold a key, so only a digest is kept.
+        source = {name: digest(user_code.source_of(each))[:20] for name, each in given.items()}
+        return plain({"settings": settings, "source": source})
 
     def _owner(self) -> Record:
         return {**self._identity, "code": self._code}

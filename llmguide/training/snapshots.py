@@ -20,7 +20,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import torch
-from gymnasium import Env
+from gymnasium import Env, Wrapper
 from gymnasium.utils import EzPickle
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
@@ -57,7 +57,7 @@ def save_snapshot(run: Run, folder: Path) -> None:
         "adaptation": getattr(model, "_adaptation", None),
         "discount": getattr(getattr(model, "rollout_buffer", None), "gamma", None),
         "envs": (model.get_env(), run.acting_envs, role),
-        "callbacks": run.callbacks,
+        "callbacks": [each for each in run.callbacks if each not in _given_callbacks(run)],
         "refuted": run.planning and run.planning.refuted,
         "draws": _draws(model.device),
     }
@@ -92,7 +92,8 @@ def load_snapshot(run: Run, folder: Path, same_release: bool) -> str:
         vars(model).update({k: v for k, v in state["model"].items() if k in own})
         model.env, run.acting_envs, role = state["envs"]
         model._vec_normalize_env = unwrap_vec_normalize(model.env)
-        run.spec, run.callbacks = run.spec.model_copy(update={"role": role}), state["callbacks"]
+        run.spec = run.spec.model_copy(update={"role": role})
+        run.callbacks = state["callbacks"] + _given_callbacks(run)
         if state["discount"] is not None:
             model.rollout_buffer.gamma = state["discount"]
     adaptation = state.get("adaptation")
@@ -103,6 +104,12 @@ def load_snapshot(run: Run, folder: Path, same_release: bool) -> str:
         model.paused_adaptation = adaptation
     run.reseed = partial(_new_draws, run) if inexact else partial(_set_draws, state["draws"], model)
     return inexact
+
+
+def _given_callbacks(run: Run) -> list[Any]:
+    """Those that the caller built. Their state is the caller's to keep."""
+    given = run.spec.options["callback"]
+    return [] if isinstance(given, str | None) else given if isinstance(given, list) else [given]
 
 
 def _tasks(run: Run) -> list[Env]:
@@ -123,10 +130,9 @@ def _outside(run: Run, left_out: str) -> dict[str, object]:
     given |= {"env": spec.env, "planner": spec.planner, "replies": spec.replies}
     if isinstance(spec.options["abstraction"], str) and (tasks := _tasks(run)):
         given["abstraction"] = route_for(tasks[0], spec.options["abstraction"])
-    callbacks = own if isinstance(own := spec.options["callback"], list) else [own]
-    given |= {f"callback {n}": each for n, each in enumerate(callbacks)}
     given |= {
         "model": model,
+        "source": run.acting_envs.source,
         "policy": getattr(model, "policy", None),
         "logger": model.logger,
         "episodes": run.episodes,
@@ -142,13 +148,15 @@ def _outside(run: Run, left_out: str) -> dict[str, object]:
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, outside: Mapping[str, object]) -> None:
         super().__init__(file)
-        self._replies = outside.get("replies")
+        self._replies, self._has_tasks = outside.get("replies"), "task 0" in outside
         self._names = {id(value): name for name, value in outside.items()}
 
     def reducer_override(self, value: Any) -> Any:
         """It is asked of no plain value, and so costs far less than `persistent_id` would."""
         if (name := self._names.get(id(value))) is not None:
             return _outside_object, (name,)
+        if self._has_tasks and isinstance(value, Env) and not isinstance(value, Wrapper):
+            return _outside_object, ("task 0",)  # The one that an abstraction was read from.
         if isinstance(value, Path) and value == self._replies:
             return _outside_object, ("replies",)
         if isinstance(value, BaseCallback):  # These two are SB3's, as of its last step.

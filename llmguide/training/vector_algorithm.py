@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
 
-    from llmguide.training.envs import ActingEnvs
-
 _SET_BY_THE_RUN = ("policy", "env", "gamma", "seed", "device", "_init_setup_model")
 _BESIDE_WEIGHTS, _BYTES_FOR_EPISODES = 100_000, 1
 """The rest of a saved run, and for each step its list of episodes, if these are short."""
@@ -344,7 +342,7 @@ def _about_the_wrapper(run: Run) -> Record:
     if _own(run.spec).wrapper is None:
         return {}
     return {
-        "wrapper_evaluated": cast("ActingEnvs", run.acting_envs).wrap is not None,
+        "wrapper_evaluated": run.acting_envs.wrap is not None,
         "steps_inside": sum(run.model.get_env().get_attr("steps_inside")),
     }
 

@@ -19,19 +19,18 @@ from tests.support.workers import in_this_process
 
 TASK = """
 import gymnasium as gym
-from tests.support.corridor import Corridor
 
 def make():
-    return gym.wrappers.TimeLimit(Corridor(), 6)
+    return gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=20)
 
 def won(obs, reward, terminated, info):
-    return terminated
+    return obs == 15
 """
 FILE = """
 envs = "tuned_task:make"
 algos = "q"
 seeds = [0, 1_000_001]
-steps = 1k
+steps = 2k
 evaluations = 4
 eval_episodes = 4
 success = "tuned_task:won"
@@ -76,7 +75,7 @@ def test_each_arm_gets_the_same_trials_on_other_seeds_and_poor_ones_are_pruned(p
     rows = [row for row in trials(project / "out") if row["arm"] == "plain"]
     pruned = [row for row in rows if row["state"] == "pruned"]
     assert {row["seeds"] for row in pruned} == {"1"}
-    assert (plain["pruned"], plain["steps"]) == (len(pruned), 1000 * (12 - len(pruned)))
+    assert (plain["pruned"], plain["steps"]) == (len(pruned), 2000 * (12 - len(pruned)))
     best = max(
         (row for row in rows if row["state"] == "complete"), key=lambda row: float(row["area"])
     )

@@ -99,9 +99,10 @@ def test_compiled_and_plain_envs_tell_the_same_progress(env, goal):
         venv = llmguide.make_vec(env, 4, planner="search", goal=goal, compiled=compiled, held_out=0)
         venv.use_evaluation_seeds()
         venv.reset()
+        actions = [1, 2, 3, 4, 5, 5] if goal else range(7)  # Crafter's moves, and "do".
         rng, first = np.random.default_rng(0), {}
         while len(first) < 4:
-            _, _, dones, infos = venv.step(rng.integers(venv.action_space.n, size=4))
+            _, _, dones, infos = venv.step(rng.choice(actions, size=4))
             first = {n: progress_of(venv, n, infos[n]) for n in dones.nonzero()[0].tolist()} | first
         found.append(first)
     assert found[0] == found[1]

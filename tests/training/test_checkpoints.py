@@ -133,8 +133,9 @@ def test_otherwise_it_keeps_what_it_has_learned_and_says_why(
 
 def test_a_checkpoint_of_version_1_goes_on(tmp_path):
     shutil.copy(STORED, tmp_path)
+    settings = {"buffer_size": 2048}
     with pytest.warns(UserWarning, match="from step 512"):
-        run = llmguide.train(LAKE, "dqn", 1024, planner="search", out=tmp_path)
+        run = llmguide.train(LAKE, "dqn", 1024, planner="search", settings=settings, out=tmp_path)
     assert (run.complete, run.model.replay_buffer.size()) == (True, 64)
 
 
