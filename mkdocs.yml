@@ -41,6 +41,10 @@ nav:
       - Wrappers and spaces: wrappers.md
       - Audit it: audit.md
       - Run a study: studies.md
+      - Tune it: tuning.md
+      - Add your own method: own-method.md
+      - Watch its runs: watching.md
+      - Checkpoints and saved models: checkpoints.md
       - Read its report: report.md
       - Success and held-out levels: success.md
       - Choose a model: models.md

@@ -56,7 +56,9 @@ def keep(name: str, summary: Summary, only_some: bool) -> None:
 def untuned(table: dict[str, Any]) -> dict[str, Any]:
     """Without the learners' tables, whose values `tune` would leave alone."""
     kept = {key: value for key, value in table.items() if key not in registry.ALGORITHMS}
-    return kept | ({"arms": {k: untuned(v) for k, v in table["arms"].items()}} if "arms" in table else {})
+    return kept | (
+        {"arms": {k: untuned(v) for k, v in table["arms"].items()}} if "arms" in table else {}
+    )
 
 
 def main() -> None:

@@ -13,9 +13,8 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 import llmguide
-from benchmarks.common import RESULTS, Results, print_table
+from benchmarks.common import PUBLISHED_PPO, RESULTS, Results, print_table
 from benchmarks.exact import task_of
-from benchmarks.tuning import PUBLISHED
 from llmguide.models import DEFAULT_MODEL
 
 HOUSEHOLD, MARIO, MINECRAFT = (f"llmguide/{w}-v0" for w in ("Household", "Mario", "Minecraft"))
@@ -28,9 +27,8 @@ ARMS: dict[str, dict[str, Any]] = {
     "script, search": {"planner": "search", "script": True},
     "script, model": {"planner": DEFAULT_MODEL, "script": True},
 }
-_PPO = PUBLISHED["ppo"]
 UNSHAPED: dict[str, list[dict[str, Any]]] = {
-    "ppo": [_PPO, {**_PPO, "ent_coef": 0.05, "n_steps": 32, "batch_size": 128}],
+    "ppo": [PUBLISHED_PPO, {**PUBLISHED_PPO, "ent_coef": 0.05, "n_steps": 32, "batch_size": 128}],
     "dqn": [{}],
 }
 

@@ -6,15 +6,20 @@ import numpy as np
 
 import llmguide
 from benchmarks.common import print_table, short_name
-from benchmarks.trials import GRID
-from benchmarks.tuning import TARGETS
 from llmguide.envs.sources import create
 
-EPISODES = 200
+EPISODES, SLIP = 200, 0.1
+LEVELS = (
+    "BabyAI-GoToLocal-v0",
+    "BabyAI-PickupLoc-v0",
+    "MiniGrid-DoorKey-8x8-v0",
+    "BabyAI-PutNextLocal-v0",
+    "BabyAI-UnlockPickup-v0",
+)
 
 
 def blindly(name: str) -> list[float]:
-    env, returns = llmguide.wrap(llmguide.Slip(create(name), GRID["slip"])), []
+    env, returns = llmguide.wrap(llmguide.Slip(create(name), SLIP)), []
     for seed in range(EPISODES):
         env.reset(seed=seed)
         for action in env.problem.refine(env.last_plan.plan):
@@ -26,7 +31,7 @@ def blindly(name: str) -> list[float]:
 
 
 def from_the_state(name: str) -> list[float]:
-    venv = llmguide.make_vec(name, EPISODES, slip=GRID["slip"], levels=EPISODES)
+    venv = llmguide.make_vec(name, EPISODES, slip=SLIP, levels=EPISODES)
     venv.use_evaluation_seeds()
     venv.reset()
     returns: dict[int, float] = {}
@@ -39,7 +44,7 @@ def from_the_state(name: str) -> list[float]:
 
 def main() -> None:
     rows = []
-    for (name,) in (target.envs for target in TARGETS.values() if len(target.envs) == 1):
+    for name in LEVELS:
         played = (np.array(play(name)) for play in (blindly, from_the_state))
         rows.append([short_name(name), *(f"{np.mean(r > 0):.0%}, {r.mean():.2f}" for r in played)])
     print_table(["Level", "Replayed blindly", "Read off the true state"], rows)
