@@ -7,6 +7,7 @@ so only the release that wrote it reads it, and any other goes on from the rest 
 from __future__ import annotations
 
 import gzip
+import inspect
 import io
 import pickle
 import random
@@ -23,7 +24,7 @@ import torch
 from gymnasium import Env, Wrapper
 from gymnasium.utils import EzPickle
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnvWrapper, unwrap_vec_normalize
 
 from llmguide.abstractions.binding import route_for
 from llmguide.core import Record
@@ -162,9 +163,16 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(value, BaseCallback):  # These two are SB3's, as of its last step.
             state = {**vars(value), "locals": {}, "globals": {}}
             return object.__new__, (type(value),), state
+        if isinstance(value, VecEnvWrapper):  # SB3's cannot be pickled, or drop their envs.
+            state = {**vars(value), "class_attributes": None}
+            return object.__new__, (type(value),), state, None, None, _set_wrapper
         if isinstance(value, type | FunctionType) and _is_named(value):
             return NotImplemented  # cloudpickle would copy a script's, with its global variables.
         return super().reducer_override(value)
+
+
+def _set_wrapper(wrapper: Any, state: Record) -> None:
+    vars(wrapper).update(state, class_attributes=dict(inspect.getmembers(type(wrapper))))
 
 
 def _outside_object(name: str) -> object:

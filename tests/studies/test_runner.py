@@ -172,6 +172,7 @@ def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path):
     import ray
     from ray.cluster_utils import Cluster
 
+    study = TINY | {"checkpoint_every": 1500}
     node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 2**27}
     cluster = Cluster(
         True, True, {**node, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
@@ -181,7 +182,7 @@ def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path):
         cluster.wait_for_nodes()
         assert {each["NodeManagerAddress"] for each in ray.nodes()} == {"127.0.0.1"}
         with ThreadPoolExecutor(1) as thread:
-            running = thread.submit(llmguide.study, TINY, tmp_path, ray=cluster.address)
+            running = thread.submit(llmguide.study, study, tmp_path, ray=cluster.address)
             wait_for(
                 lambda: (
                     running.done() or (stamps(tmp_path) and "CPU" not in ray.available_resources())
@@ -190,7 +191,11 @@ def test_two_ray_nodes_of_which_one_is_killed(finished, tmp_path):
             cluster.remove_node(doomed, allow_graceful=False)
             assert len(stamps(tmp_path)) < 6
             assert not running.result(timeout=400).problems
+        short = TINY | {"steps": 256, "tune_seeds": 1, "arms": {"a": {"planner": "none"}}}
+        (tuned,) = llmguide.tune(short, tmp_path / "tuned", trials=2, ray=cluster.address).arms
+        assert tuned["runs"] == 2
     finally:
         ray.shutdown()
         cluster.shutdown()
     assert curves(tmp_path) == curves(finished)
+    assert len([*tmp_path.glob("models/*/model.zip")]) == 6

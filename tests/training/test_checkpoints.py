@@ -82,6 +82,7 @@ class Locked(Corridor):
         ("Taxi-v4", "maskable_ppo", 512, {"settings": {"n_steps": 4, "n_epochs": 1}}),
         ("Pendulum-v1", "sac", 480, {"planner": None, "settings": {"learning_starts": 128}}),
         (short, "ppo", 3000, {"abstraction": FromRollouts(["cell"], steps=200)}),
+        (short, f"{NAME}:Normalising", 1500, {}),
         (short, "ppo", 1500, {"wrapper": f"{NAME}:normalised"}),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
