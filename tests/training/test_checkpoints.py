@@ -63,10 +63,9 @@ class Closed(Corridor):
         """As if it held a simulator's process."""
 
 
-class Locked(Corridor):
-    def __init__(self):
-        super().__init__()
-        self.lock = threading.Lock()
+def locked():
+    (env := gym.Wrapper(Corridor())).lock = threading.Lock()
+    return env
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,7 @@ def test_a_resumed_run_equals_an_undisturbed_one(env, algo, steps, options, tmp_
     ("kind", "algo", "reason"),
     [
         (Closed, "ppo", "env cannot be stored"),
-        (Locked, "dqn", "env cannot"),
+        (locked, "dqn", "envs and its planner cannot"),
         (Corridor, "dqn", "has changed"),
     ],
 )
