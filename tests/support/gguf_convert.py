@@ -1,4 +1,7 @@
-"""Writes a SmolLM2 checkpoint as a GGUF file for llama.cpp."""
+"""Writes a SmolLM2 checkpoint as a GGUF file for llama.cpp.
+
+It keeps single precision, since conda-forge's build is several times slower with half.
+"""
 
 import json
 
@@ -20,7 +23,6 @@ def convert(model, target):
         array = parameter.detach().numpy()
         if count := heads.get(name.split(".")[-2]):
             array = _pair_rotary_rows(array, count)
-        array = array.astype("float16" if array.ndim == 2 else "float32")
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), array)
 
     writer.write_header_to_file()
@@ -38,7 +40,7 @@ def _pair_rotary_rows(matrix, heads):
 
 
 def _add_shape(writer, config):
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
     writer.add_feed_forward_length(config.intermediate_size)

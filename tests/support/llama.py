@@ -30,6 +30,8 @@ def llama_server(tmp_path_factory):
     log = tmp_path_factory.mktemp("llama") / "server.log"
     command = [binary, "--model", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--ctx-size", "8192", "--parallel", "1", "--threads", "1", "--device", "none"]
+    # conda-forge's build emulates half precision, and its flash attention does without BLAS.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
     with log.open("wb") as output:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
