@@ -1,6 +1,6 @@
 """The shaping cancels, on real episodes and in exact value iteration."""
 
-import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -96,9 +96,9 @@ def explore(shaping):
     while frontier:
         following = {}
         for state, here in frontier.items():
-            table[state] = []
+            table[state], saved = [], pickle.dumps(here)
             for action in range(6):
-                there = copy.deepcopy(here)
+                there = pickle.loads(saved)
                 _, shaped, terminated, truncated, info = there.step(action)
                 own = info["llmguide"]
                 # A time-out is an ending here, so the potential that it kept is taken back.
