@@ -48,4 +48,16 @@ def kernel(function: Callable[..., Any]) -> Any:
         digest.update("".join(_stamps[name] for name in sorted(imported & set(_stamps))).encode())
         _stamps[module] = digest.hexdigest()[:8]
     function.__qualname__ += f"_{_stamps[module]}"
-    return numba.njit(cache=True, error_model="numpy")(function)
+    # No kernel is passed as a value, which is all that a C wrapper is for.
+    compiled = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    if hasattr(compiled, "get_call_template"):  # Not under NUMBA_DISABLE_JIT.
+        _ignore_constants(compiled)
+    return compiled
+
+
+def _ignore_constants(compiled: Any) -> None:
+    """numba would compile a kernel anew for each constant that another kernel passes to it."""
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: template(
+        tuple(map(numba.types.unliteral, args)), kws
+    )
