@@ -4,11 +4,22 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 
 from notebooks.refresh import execute
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    """One for all, since each would take seconds to import torch and load the models."""
+    manager = AsyncKernelManager()
+    yield manager
+    if manager.has_kernel:
+        run_sync(manager.shutdown_kernel)()
 
 
 def code_cells(notebook):
@@ -32,11 +43,11 @@ def test_the_saved_outputs_are_from_one_clean_run(path):
 
 
 @each_notebook
-def test_it_runs_at_a_small_budget_and_shows_the_same_things(path, monkeypatch):
+def test_it_runs_at_a_small_budget_and_shows_the_same_things(path, kernel, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # The other tests keep the other cores busy.
     notebook = nbformat.read(path, as_version=4)
     saved = kinds(notebook)
-    execute(notebook, BUDGET=0.03, SEEDS=2, STEPS=2, TRIES=1)
+    execute(notebook, kernel, BUDGET=0.03, SEEDS=2, STEPS=2, TRIES=1)
     assert kinds(notebook) == saved
     assert any("text/html" in each for each in saved)
     if path.stem.startswith("1-"):
