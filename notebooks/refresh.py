@@ -11,7 +11,6 @@ from typing import Any
 import nbformat
 from nbclient import NotebookClient
 
-
 # A kernel that has run another notebook keeps its imports and loaded models, and no variable.
 MOVE_IN = """
 import os
