@@ -32,6 +32,7 @@ def llama_server(tmp_path_factory):
     command += ["--ctx-size", "8192", "--parallel", "1", "--threads", "1", "--device", "none"]
     # conda-forge's build emulates half precision, and its flash attention does without BLAS.
     command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    command += ["--ubatch-size", "128"]  # Less of a long prompt's attention is masked out.
     with log.open("wb") as output:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
