@@ -12,6 +12,7 @@ EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+    if (page.stem, number) != ("other-loops", 0)  # shaping/test_other_loops.py runs it.
 ]
 
 
