@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import sparse
 
 from llmguide import InputError
 from llmguide.roles import NLRL
@@ -17,13 +18,13 @@ def policy_iteration(world, gamma=1 - 1e-9):
     index = {state: row for row, state in enumerate(reachable(world))}
     policy = {state: world.moves(state)[0] for state in index}
     while True:
-        matrix, rewards = np.eye(len(index)), np.zeros(len(index))
+        matrix, rewards = sparse.eye_array(len(index), format="lil"), np.zeros(len(index))
         for state, row in index.items():
             for chance, after, reward in world.outcomes(state, policy[state]):
                 rewards[row] += chance * reward
                 if after is not None:
                     matrix[row, index[after]] -= gamma * chance
-        values = dict(zip(index, np.linalg.solve(matrix, rewards), strict=True))
+        values = dict(zip(index, sparse.linalg.spsolve(matrix.tocsr(), rewards), strict=True))
         before = dict(policy)
         for state in index:
             best = values[state]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 
 from llmguide.envs.double_t import GOAL, MOVES, STARTS, Cell, moved, walls
 from llmguide.roles.nlrl.worlds import Outcome, World
@@ -82,7 +83,9 @@ class Breakthrough(_BoardGame):
     starts: Sequence[str] = ("XXX------OOO",)
     width = 3
 
-    def _options(self, board: str, side: str) -> dict[str, str]:
+    @staticmethod
+    @lru_cache(2**15)
+    def _options(board: str, side: str) -> dict[str, str]:
         options = {}
         for start in (cell for cell, piece in enumerate(board) if piece == side):
             row, column = start // 3 + (1 if side == "X" else -1), start % 3
