@@ -127,13 +127,13 @@ def test_recording_needs_pictures_and_a_policy():
     assert llmguide.record(env, lambda obs: 0, max_steps=3).returns == (-3,)
 
 
-def test_progress_is_drawn_in_a_terminal_and_not_into_a_pipe():
+def test_progress_is_drawn_in_a_terminal_and_not_into_a_pipe(capfd):
     code = "import llmguide; llmguide.train('Taxi-v4', 'q', 999, planner=None, progress=True)"
-    command = [sys.executable, "-W", "ignore", "-c", code]
-    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    exec(code)
+    assert capfd.readouterr().err == ""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    subprocess.run(command, stderr=theirs, check=True)
+    subprocess.run([sys.executable, "-W", "ignore", "-c", code], stderr=theirs, check=True)
     assert b"Q, seed 0: 100%" in os.read(ours, 1 << 16)
 
 
