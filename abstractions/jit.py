@@ -48,4 +48,5 @@ def kernel(function: Callable[..., Any]) -> Any:
         digest.update("".join(_stamps[name] for name in sorted(imported & set(_stamps))).encode())
         _stamps[module] = digest.hexdigest()[:8]
     function.__qualname__ += f"_{_stamps[module]}"
-    return numba.njit(cache=True, error_model="numpy")(function)
+    # No kernel is passed as a value, which is all that a C wrapper is for.
+    return numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
