@@ -16,14 +16,12 @@ from llmguide.core import Record
 from llmguide.models.records import digest
 from llmguide.outputs import explained
 from llmguide.studies.cluster import Cluster
-from llmguide.studies.jobs import execute
 from llmguide.studies.pool import RETRIES, Pool
 from llmguide.studies.processes import ON_CPU
 from llmguide.studies.store import Store
 from llmguide.studies.tasks import Checkpoint, Job, Recorded, Result, Task
 from llmguide.studies.watching import Watch
 from llmguide.studies.workers import Ended, Workers
-from llmguide.training.fast import pick_device
 
 
 class Dispatcher(ExitStack):
@@ -38,6 +36,8 @@ class Dispatcher(ExitStack):
 
     def jobs(self, tasks: Sequence[Task], runs_per_gpu: int) -> dict[bool, list[Job]]:
         """By whether they need a GPU. It raises `InputError` for a device that is not there."""
+        from llmguide.training.fast import pick_device
+
         cpu_jobs: list[Job] = []
         alike: dict[str, Job] = {}
         for task in tasks:
@@ -59,6 +59,8 @@ class Dispatcher(ExitStack):
 
     def carry_out(self, jobs: dict[bool, list[Job]], watch: Watch) -> None:
         """Each run then has a result in the store, or an error."""
+        from llmguide.studies.jobs import execute  # It imports torch, so not before `warm_up`.
+
         for gpu, listed in jobs.items():
             self._starts = {task.key: task.starts_from for job in listed for task in job}
             waiting, tries = deque(listed), Counter[str]()
@@ -102,6 +104,8 @@ class Dispatcher(ExitStack):
             if name := self._starts[task.key]:
                 with explained(path := self._store.checkpoint(name)):
                     task = replace(task, checkpoint=path.read_bytes())
+            if not self._ray:
+                task = replace(task, model_folder=self._store.model(task.key).absolute())
             own = ":" in task.algorithm.name
             packed.append(replace(task, algorithm=cast(Any, None)) if own else task)
         return packed

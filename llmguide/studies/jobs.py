@@ -20,6 +20,7 @@ from llmguide.hardware import cpu_name
 from llmguide.inputs import exit_text, look_in
 from llmguide.models.scope import run_scope
 from llmguide.models.transcript import transcript_text
+from llmguide.outputs import writable_folder
 from llmguide.studies.explaining import recording_of, stalls_of
 from llmguide.studies.options import Schedule
 from llmguide.studies.tasks import (
@@ -146,8 +147,7 @@ class _Attempt:
         task, run, device = self.task, self.run, self.run.model.device
         self._log_evaluations()
         if task.keeps_model:
-            self._folder.mkdir()
-            write_run(run, self._folder)
+            write_run(run, writable_folder(task.model_folder or self._folder))
         seconds = time.perf_counter() - self.curve.started - others_seconds
         kept = ("planning", "cuda_graphs", "models", "versions", "resumed")
         return {

@@ -25,6 +25,7 @@ class Task:
         replies: A transcript's text, to be used in place of the model.
         folder: The study file's, where the user's `modules` may lie.
         place: Its env, learner, arm and seed, for whoever watches.
+        model_folder: Where a worker on this machine puts the model. Any other sends it back.
         checkpoint: What it goes on from. It is read from `starts_from` as the task is sent.
         logs: Whether it sends its scalars.
         measures_stalls: Whether it finds out where along the plan its episodes end.
@@ -41,6 +42,7 @@ class Task:
     on_cpu: bool = False
     place: tuple[str, str, str, int] = ("", "", "", 0)
     keeps_model: bool = False
+    model_folder: Path | None = None
     checkpoint_every: int | None = 0
     starts_from: str | None = None
     checkpoint: bytes = b""
