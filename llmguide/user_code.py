@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import os
 import sys
 import sysconfig
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -101,8 +100,11 @@ def source_of(value: object) -> object:
     if is_dataclass(value) and not isinstance(value, type):
         return source_of({each.name: getattr(value, each.name) for each in fields(value)})
     if isinstance(value, FunctionType):
-        found = inspect.getclosurevars(value)
-        given = {**found.globals, **found.nonlocals, "defaults": value.__defaults__}
+        given = {name: value.__globals__.get(name) for name in value.__code__.co_names}
+        given["defaults"] = value.__defaults__
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # It has no value yet.
+                given[name] = cell.cell_contents
         plain = {k: repr(v) for k, v in given.items() if isinstance(v, str | int | float | tuple)}
         return _code_text(value.__code__), {k: v for k, v in plain.items() if " at 0x" not in v}
     kind = value if isinstance(value, type) else type(value)

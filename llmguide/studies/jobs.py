@@ -39,7 +39,7 @@ from llmguide.training.algorithm import algorithm_named
 from llmguide.training.checkpoints import Checkpoints, resumed
 from llmguide.training.curve import Curve
 from llmguide.training.episodes import WINDOW
-from llmguide.training.run import Run, write_run
+from llmguide.training.run import UNSAVABLE, Run, write_run
 from llmguide.training.spec import RunSpec
 
 PROGRESS_SECONDS = 0.5
@@ -105,9 +105,8 @@ class _Attempt:
         blank = partial(Curve, schedule.marks(), schedule.eval_episodes, first_level, started=start)
         if task.checkpoint:
             try:
-                return resumed(
-                    task.algorithm, self._spec(), task.checkpoint, curve := blank()
-                ), curve
+                curve = blank()
+                return resumed(task.algorithm, self._spec(), task.checkpoint, curve), curve
             except InputError as error:
                 self._tell(Remark(task.key, f"It starts afresh. {error}"))
         return task.algorithm.build(self._spec()), blank()
@@ -146,8 +145,7 @@ class _Attempt:
         """The runs of a batch share their wall time, so `others_seconds` of it are not its own."""
         task, run, device = self.task, self.run, self.run.model.device
         self._log_evaluations()
-        if task.keeps_model:
-            write_run(run, writable_folder(task.model_folder or self._folder))
+        unsaved = self._save() if task.keeps_model else "the study had keep_models = false"
         seconds = time.perf_counter() - self.curve.started - others_seconds
         kept = ("planning", "cuda_graphs", "models", "versions", "resumed")
         return {
@@ -163,6 +161,7 @@ class _Attempt:
                 "system": platform.system(),
                 "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
             },
+            "unsaved": unsaved,
             "replayed": bool(task.replies),
             "metrics": self.curve.metrics,
             "times": self.curve.times,
@@ -173,6 +172,15 @@ class _Attempt:
             "continuable": self._continuable,
             "seconds": round(seconds, 3),
         }
+
+    def _save(self) -> str:
+        """Gives why it could not, since the run's curve is worth keeping all the same."""
+        try:
+            write_run(self.run, writable_folder(self.task.model_folder or self._folder))
+        except UNSAVABLE as error:
+            self._tell(Remark(self.task.key, f"Its model cannot be saved: {error}"))
+            return f"it could not be saved ({error})"
+        return ""
 
     @property
     def _own_method(self) -> dict[str, str]:

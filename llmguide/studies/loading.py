@@ -58,9 +58,8 @@ def load(
     if "error" in result:
         raise InputError(f"This run has no result: {result['error']} Run `llmguide study` again.")
     if not (store.model(key) / SUMMARY_FILE).exists():
-        cause = "an earlier release made it, which kept no models"
-        if "times" in result:
-            cause = "the study had keep_models = false, or its folder `models` is gone"
+        cause = result.get("unsaved", "an earlier release made it, which kept no models")
+        cause = cause or f"{store.model(key)} is gone"
         raise InputError(
             f"{store.folder} has no model of this run: {cause}. Run the study into a new folder."
         )

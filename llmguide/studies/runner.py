@@ -13,6 +13,7 @@ from pathlib import Path
 from llmguide.core import InputError
 from llmguide.models.records import digest
 from llmguide.models.transcript import transcript_text
+from llmguide.studies.cells import Cell, Study
 from llmguide.studies.dispatch import Dispatcher
 from llmguide.studies.estimate import disk_estimate, estimate
 from llmguide.studies.exits import exiting
@@ -20,7 +21,7 @@ from llmguide.studies.keys import key_of
 from llmguide.studies.processes import warm_up
 from llmguide.studies.report import report
 from llmguide.studies.resuming import Starts
-from llmguide.studies.spec import Cell, Source, Study, load
+from llmguide.studies.spec import Source, load
 from llmguide.studies.store import Store
 from llmguide.studies.summary import Summary
 from llmguide.studies.tasks import Task, uses_model

@@ -1,12 +1,11 @@
-"""A study's settings, checked, and the runs that they stand for."""
+"""Reads a study's settings, and checks them."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -16,21 +15,20 @@ import gymnasium as gym
 
 from llmguide.abstractions.binding import free_abstraction
 from llmguide.arguments import MAX_SEED, keyed, number, one_of, spelled_as_key, unknown, whole
-from llmguide.core import InputError, LLMGuideError, Record
+from llmguide.core import InputError, Record
 from llmguide.envs.sources import create
 from llmguide.family import family_of
-from llmguide.inputs import look_in, module_of
+from llmguide.inputs import look_in
 from llmguide.numerals import OnlyCount, amount, shown
 from llmguide.options import fields_of
 from llmguide.studies.arms import Arm, arm_keys, options_for
+from llmguide.studies.cells import Grid, Study, located
 from llmguide.studies.files import check_depth, read_toml
 from llmguide.studies.options import MAX_ARMS, MAX_ENVS, MAX_RUNS, VERSION, Schedule, StudyOptions
 from llmguide.studies.success import SharedSuccess, shared_success
-from llmguide.studies.tasks import Task
 from llmguide.studies.tuned import tuning_of
 from llmguide.success import HOW_TO_GIVE
 from llmguide.training.algorithm import Algorithm, algorithm_named
-from llmguide.training.spec import RunSpec
 
 Source = str | os.PathLike[str] | Mapping[str, object]
 Exiting = Callable[[list[str], str], dict[str, str]]
@@ -38,82 +36,6 @@ Exiting = Callable[[list[str], str], dict[str, str]]
 Entries = Mapping[str, object]
 T = TypeVar("T")
 _ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]{1,100}")
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One run's place in the study, and the settings that decide its result.
-
-    `row` is the study's learner, which is the run's `algorithm` unless its arm has its own.
-    `replies` is the text of a transcript that its arm names, and `modules` are the user's that it
-    names. `spec` lacks the seed and the steps.
-    """
-
-    arm: str
-    row: str
-    algorithm: Algorithm
-    spec: RunSpec
-    settings: Record
-    replies: str
-    modules: frozenset[str]
-
-    @property
-    def place(self) -> tuple[str, str, str, int]:
-        return self.settings["env"], self.row, self.arm, self.settings["seed"]
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A study's envs, learners and arms, from which its runs are made while the envs are open."""
-
-    envs: Mapping[str, gym.Env]
-    algorithms: Sequence[Algorithm]
-    arms: Mapping[str, Arm]
-    successes: Mapping[str, SharedSuccess]
-    metric: str
-
-    def cells(
-        self,
-        place: tuple[str, Algorithm, str],
-        schedule: Record,
-        seeds: Iterable[int],
-        over: Mapping[str, object] | None = None,
-    ) -> list[Cell]:
-        """Of one env, learner and arm. The values of `over` replace the arm's."""
-        env_id, row, name = place
-        env, arm = self.envs[env_id], self.arms[name]
-        algorithm = arm.learner or row
-        with located(f"arms.{name}"):
-            spec, stored = arm.run(algorithm, env_id, env, self.successes[env_id].given, over)
-        with located("metric"):
-            algorithm.check_metric(spec, env, self.metric)
-        modules = frozenset(module_of(each)[0].__name__ for each in stored.references)
-        runs = ({"env": env_id, "algo": algorithm.name, "seed": seed, **schedule} for seed in seeds)
-        return [
-            Cell(name, row.name, algorithm, spec, run | stored.values, stored.replies, modules)
-            for run in runs
-        ]
-
-
-@dataclass(frozen=True)
-class Study:
-    """`view` holds what only the report reads, so changing it repeats no run.
-
-    `lost` has the place and the "error" of each run whose env exits before it can be checked.
-    `table` is the file as it was written.
-    """
-
-    view: Record
-    cells: list[Cell]
-    options: StudyOptions
-    folder: str
-    lost: list[Record]
-    grid: Grid
-    table: Mapping[str, object]
-
-    def task(self, key: str, cell: Cell) -> Task:
-        own = cell.algorithm, cell.settings, cell.replies, self.folder, cell.modules
-        return Task(key, *own, place=cell.place, checkpoint_every=self.options.checkpoint_every)
 
 
 def load(source: Source, exiting: Exiting = lambda ids, folder: {}) -> Study:
@@ -133,14 +55,6 @@ def opened(source: Source, exiting: Exiting) -> Iterator[Study]:
             with located(str(path)):
                 study = _build(table, path.parent, exiting, stack)
         yield study
-
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except LLMGuideError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def _build(table: Mapping[str, object], folder: Path, exiting: Exiting, stack: ExitStack) -> Study:

@@ -14,7 +14,7 @@ from llmguide.arguments import keyed, spelled_as_key
 from llmguide.core import InputError, Record
 from llmguide.ledger import Ledger
 from llmguide.outputs import write_text
-from llmguide.studies.spec import Study
+from llmguide.studies.cells import Study
 from llmguide.studies.store import TUNING_FILES
 from llmguide.studies.tables import as_csv
 from llmguide.studies.trials import Search

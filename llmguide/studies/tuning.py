@@ -17,6 +17,7 @@ from llmguide.arguments import whole
 from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.ledger import Ledger
 from llmguide.studies import stats
+from llmguide.studies.cells import Cell, Study, located
 from llmguide.studies.dispatch import Dispatcher
 from llmguide.studies.exits import exiting
 from llmguide.studies.keys import key_of
@@ -25,7 +26,7 @@ from llmguide.studies.processes import warm_up
 from llmguide.studies.ranges import space_of
 from llmguide.studies.resuming import Starts
 from llmguide.studies.runner import Folder
-from llmguide.studies.spec import Cell, Source, Study, located, opened
+from llmguide.studies.spec import Source, opened
 from llmguide.studies.store import TUNING_FILES, Store
 from llmguide.studies.tasks import Task
 from llmguide.studies.trials import Search, Trial

@@ -74,7 +74,7 @@ class Watch:
 
     def finish(self, key: str, failed: bool) -> None:
         left = self._tasks[key].settings["steps"] - self._steps.pop(key, 0)
-        self.skip(left) if failed else self._count(left)
+        (self.skip if failed else self._count)(left)
         self._done, self._failed = self._done + 1, self._failed + failed
         for opened in (self._bars, self._boards):
             if key in opened:

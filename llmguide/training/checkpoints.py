@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 import time
+import warnings
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from llmguide.core import Record
 from llmguide.outputs import explained
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
-from llmguide.training.run import Run, write_run
+from llmguide.training.run import UNSAVABLE, Run, write_run
 from llmguide.training.saved import LaterFormatError, restored, whole_or_error
 from llmguide.training.spec import METHOD, RunSpec
 
@@ -67,7 +68,11 @@ class Checkpoints:
         else:
             due = 0 < self.every <= steps - self._saved
         if steps > self._saved and (due or (self.last_too and 0 < left <= last_round)):
-            self.write(self._packed(steps, now - self._started))
+            try:
+                self.write(self._packed(steps, now - self._started))
+            except UNSAVABLE as error:
+                warnings.warn(f"This run writes no checkpoints: {error}", stacklevel=2)
+                self.every, self.last_too = 0, False
             self._saved, self._saved_at = steps, time.perf_counter()
             self._cost = self._saved_at - now
             self.seconds += self._cost

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MODEL_FILE, EPISODES_FILE, SUMMARY_FILE = FILES = ("model.zip", "episodes.csv", "run.json")
 MAX_EPISODES = 4096
+UNSAVABLE = (AttributeError, NotImplementedError, TypeError, pickle.PicklingError)
+"""What saving raises for a user's model that holds something which cannot be stored."""
 
 Model = Any
 """Whatever an algorithm builds."""

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 
 from llmguide import user_code
@@ -17,7 +17,9 @@ from llmguide.outputs import remove_partials, write_bytes
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.checkpoints import Checkpoints, read_header, resumed
 from llmguide.training.run import Run, holds_run, plain
+from llmguide.training.saved import read_summary
 from llmguide.training.spec import RunSpec
+from llmguide.wrappers import wrappers_of
 
 CHECKPOINT = "checkpoint.zip"
 _MAY_DIFFER = ("device", "callback")
@@ -28,13 +30,16 @@ class RunFolder:
     def __init__(self, folder: Path, algorithm: Algorithm, spec: RunSpec, overwrite: bool) -> None:
         self._folder, self._checkpoint = folder, folder / CHECKPOINT
         self._algorithm, self._spec, self._overwrite = algorithm, spec, overwrite
-        self._began = time.time()
+        # Now, since it builds an env, and a function's variables may change as it trains.
+        self._identity, self._began = _identity(spec), time.time()
 
     @contextmanager
     def training(self, every: int | None) -> Iterator[Run]:
         """The run, from its checkpoint if there is one. It is saved however its training ends."""
         run = self._started()
-        run.pauses.append(Checkpoints(run, self._algorithm, self._write, self._owner, every))
+        owner = {**self._identity, "code": user_code.imported((), str(Path.cwd()), self._began)}
+        write = partial(write_bytes, self._checkpoint)
+        run.pauses.append(Checkpoints(run, self._algorithm, write, lambda: owner, every))
         try:
             yield run
         finally:
@@ -55,10 +60,13 @@ class RunFolder:
                     "to go on with it, choose another folder, or pass overwrite (--overwrite)."
                 )
         self._check_free()
-        return self._algorithm.build(self._spec)
+        run = self._algorithm.build(self._spec)
+        self._checkpoint.unlink(missing_ok=True)
+        return run
 
     def _resumed(self) -> Run:
-        holds_run(self._folder)  # One that was cut short, and is replaced.
+        if holds_run(self._folder) and read_summary(self._folder)["complete"]:
+            self._check_free()  # One that was cut short is this very run.
         remove_partials(self._checkpoint)
         try:
             run = resumed(self._algorithm, self._spec, self._checkpoint.read_bytes())
@@ -89,33 +97,6 @@ class RunFolder:
         file = user_code.CodeNow(Path.cwd()).changed(theirs)
         return f"{file} has changed since" if file else ""
 
-    @cached_property
-    def _identity(self) -> Record:
-        from llmguide.envs.sources import create
-        from llmguide.wrappers import wrappers_of
-
-        spec = self._spec
-        named = (
-            spec.planner if isinstance(spec.planner, str | None) else type(spec.planner).__name__
-        )
-        settings = {k: v for k, v in spec.record(named or "none").items() if k not in _MAY_DIFFER}
-        given = {k: v for k, v in spec.options.items() if k in _CODE}
-        with closing(create(spec.env)) as env:
-            given["env"] = [spec.env, *map(type, (*wrappers_of(env), env.unwrapped))]
-        # A function's variables may hold a key, so only a digest is kept.
-        source = {name: digest(user_code.source_of(each))[:20] for name, each in given.items()}
-        return plain({"settings": settings, "source": source})
-
-    def _owner(self) -> Record:
-        return {**self._identity, "code": self._code}
-
-    @cached_property
-    def _code(self) -> Record:
-        return user_code.imported((), str(Path.cwd()), self._began)
-
-    def _write(self, packed: bytes) -> None:
-        write_bytes(self._checkpoint, packed)
-
     def _check_free(self) -> None:
         if holds_run(self._folder) and not self._overwrite:
             raise InputError(
@@ -131,3 +112,16 @@ class RunFolder:
             run.save(other := tempfile.mkdtemp(prefix="run-", dir=self._folder))
             raise InputError(f"{error} This run is saved in {other} instead.") from None
         run.save(self._folder)
+
+
+def _identity(spec: RunSpec) -> Record:
+    from llmguide.envs.sources import create
+
+    named = spec.planner if isinstance(spec.planner, str | None) else type(spec.planner).__name__
+    settings = {k: v for k, v in spec.record(named or "none").items() if k not in _MAY_DIFFER}
+    given = {k: v for k, v in spec.options.items() if k in _CODE}
+    with closing(create(spec.env)) as env:
+        given["env"] = [spec.env, *map(type, (*wrappers_of(env), env.unwrapped))]
+    # A function's variables may hold a key, so only a digest is kept.
+    source = {name: digest(user_code.source_of(each))[:20] for name, each in given.items()}
+    return plain({"settings": settings, "source": source})

@@ -108,16 +108,16 @@ class TabularQ:
         self.num_timesteps *= not reset_num_timesteps
         end, callbacks = self.num_timesteps + total_timesteps, CallbackList(callback)
         callbacks.init_callback(self)  # type: ignore[arg-type]
-        if self._rows is None:
-            self._rows = list(map(self.values, self.env.reset()))
-        rows = self._rows
+        self._rows = rows = self._rows or list(map(self.values, self.env.reset()))
         callbacks.on_training_start({}, {})
-        while self.num_timesteps < end:
-            callbacks.on_rollout_start()
-            if not all(self._step(rows, callbacks) for _ in range(_ROLLOUT)):
-                break
-            callbacks.on_rollout_end()
-        self._rows = None
+        try:
+            while self.num_timesteps < end:
+                callbacks.on_rollout_start()
+                if not all(self._step(rows, callbacks) for _ in range(_ROLLOUT)):
+                    break
+                callbacks.on_rollout_end()
+        finally:
+            self._rows = None
         callbacks.on_training_end()
         return self
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import time
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -16,19 +15,17 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from llmguide.arguments import unknown
-from llmguide.core import InputError, Planner, Record
+from llmguide.core import InputError, Record
 from llmguide.env_options import VectorOptions
 from llmguide.models.stored import Stored
-from llmguide.outputs import replacing
 from llmguide.planners.factory import as_planner, is_none, name_of
 from llmguide.success import references_in
 from llmguide.training import search_spaces
-from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
 from llmguide.training.learner_options import NETWORKS, LearnerOptions, TrainingEnvOptions
-from llmguide.training.run import MODEL_FILE, Evaluation, Model, Run
-from llmguide.training.saved import read_summary
+from llmguide.training.run import Evaluation, Model, Run
 from llmguide.training.spec import RunSpec
+from llmguide.training.vector_storage import VectorStorage
 
 if TYPE_CHECKING:
     import torch
@@ -40,7 +37,7 @@ _BESIDE_WEIGHTS, _BYTES_FOR_EPISODES = 100_000, 1
 """The rest of a saved run, and for each step its list of episodes, if these are short."""
 
 
-class VectorAlgorithm(Algorithm):
+class VectorAlgorithm(VectorStorage):
     """A subclass gives `model_class`, and its `recipe` if it has one.
 
     Attributes:
@@ -68,10 +65,6 @@ class VectorAlgorithm(Algorithm):
         spaces.MultiDiscrete,
         spaces.MultiBinary,
     )
-
-    @abstractmethod
-    def model_class(self) -> type[Model]:
-        """An SB3 algorithm, or a class with the part of that interface that is used here."""
 
     def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
         from llmguide.training.policies import sb3_model
@@ -212,7 +205,7 @@ class VectorAlgorithm(Algorithm):
             try:
                 # SB3 draws from global generators, which later runs have seeded since.
                 reseed, run.reseed = run.reseed, None
-                reseed() if reseed else model.set_random_seed(run.spec.seed)
+                (reseed or partial(model.set_random_seed, run.spec.seed))()
                 left = run.spec.steps - model.num_timesteps
                 model.learn(left, its_own, reset_num_timesteps=False)
             finally:
@@ -226,49 +219,6 @@ class VectorAlgorithm(Algorithm):
 
         with closing(run.acting_envs(n_envs=episodes, compiled=False)) as venv:
             return play_evaluation(run, venv, deterministic)
-
-    def save(self, run: Run, folder: Path) -> None:
-        with replacing(folder / MODEL_FILE) as path:
-            run.model.save(path)
-
-    def load(self, run: Run, folder: Path) -> None:
-        from llmguide.training.normalisers import set_statistics
-
-        self.load_model(run, folder)
-        if saved := read_summary(folder).get("learned", {}).get("normalisation"):
-            set_statistics(run.model.get_env(), saved)
-
-    def load_model(self, run: Run, folder: Path) -> None:
-        blank = run.model  # SB3 would take any GPU, and make a folder for its logs.
-        run.model = self.model_class().load(folder / MODEL_FILE, blank.env, device=blank.device)
-        if blank._custom_logger:
-            run.model.set_logger(blank.logger)
-
-    def learned(self, run: Run) -> Record:
-        from llmguide.training.normalisers import statistics
-
-        venv = run.model.get_env()
-        abstraction = getattr(getattr(venv, "abstraction", None), "learned", None)
-        return {"abstraction": abstraction, "normalisation": statistics(venv)}
-
-    def save_state(self, run: Run, folder: Path) -> None:
-        from llmguide.training.saved_replay import save_replay
-        from llmguide.training.snapshots import save_snapshot
-
-        save_replay(run.model, folder)
-        save_snapshot(run, folder)
-
-    def load_state(self, run: Run, folder: Path, same_release: bool) -> str:
-        from llmguide.training.saved_replay import load_replay
-        from llmguide.training.snapshots import load_snapshot
-
-        inexact = load_snapshot(run, folder, same_release)
-        load_replay(run.model, folder, bool(inexact))
-        if isinstance(run.spec.planner, Planner):
-            return inexact or "its planner was passed as an object, and began anew"
-        if _envs(run.spec).subgoal_obs and run.settings["levels"]:
-            return inexact or "the levels of its evaluations were planned again"
-        return inexact
 
     def saved_size(self, spec: RunSpec) -> int | None:
         plain = {"n_envs": 1, "held_out": 0, "subgoal_obs": False, "masks": "env"}
@@ -291,18 +241,15 @@ class VectorAlgorithm(Algorithm):
             raise InputError(f'abstraction must be a text such as "my_task:model", not {route!r}.')
         unused = is_none(spec.planner) and options["masks"] == "env"
         options["abstraction"] = route = None if unused else route and route.strip()
-        own, network = (
-            _own(spec).own_code(),
-            self.policy_for(_own(spec).policy, env.observation_space),
-        )
+        network = self.policy_for(_own(spec).policy, env.observation_space)
+        own = _own(spec).own_code()
         for key in (key for key in ("wrapper", "callback", "policy") if options[key] is not None):
             if not isinstance(options[key], str):
                 raise InputError(f'{key} must be a text such as "my_method:name", for the workers.')
         options |= {"policy": network, **own}
         learner, named = options.pop("settings"), references_in(options["success"])
-        values = {"options": options, "learner": learner} | (
-            {"network": network} if "policy" in own else {}
-        )
+        values = {"options": options, "learner": learner}
+        values |= {"network": network} if "policy" in own else {}
         return Stored(values, references=(route or "", *named, *own.values()))
 
     def restored(

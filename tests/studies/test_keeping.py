@@ -67,6 +67,17 @@ def test_load_says_what_it_needs(summary, tmp_path):
         llmguide.load(tmp_path)
 
 
+@in_this_process()
+def test_a_model_that_cannot_be_saved_costs_no_result(tmp_path):
+    arms = {"a": {"planner": "none", "callback": f"{NAME}:Locking"}}
+    study = {**SMALL, "envs": "FrozenLake-v1", "steps": 600, "checkpoint_every": 1, "arms": arms}
+    with pytest.warns(UserWarning, match="cannot pickle") as said:
+        assert llmguide.study(study, tmp_path).problems == []
+    assert sum("cannot pickle" in str(each.message) for each in said) == 2
+    with pytest.raises(InputError, match="could not be saved"):
+        llmguide.load(tmp_path)
+
+
 def test_the_estimate_of_the_disk_is_near(summary, tmp_path):
     line = next(line for line in forecast(STUDY, tmp_path).splitlines() if line.startswith("Disk"))
     files = [file for file in summary.view["folder"].rglob("*") if file.is_file()]

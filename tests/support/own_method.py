@@ -1,5 +1,7 @@
 """A researcher's own code, for arms to name."""
 
+import threading
+
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -68,6 +70,12 @@ class Counting(BaseCallback):
 
     def _on_step(self):
         self.model.calls_counted = self.n_calls
+        return True
+
+
+class Locking(BaseCallback):
+    def _on_step(self):
+        self.model.lock = threading.Lock()
         return True
 
 

@@ -151,6 +151,17 @@ def test_another_runs_checkpoint_is_refused_or_overwritten(tmp_path):
     assert run.resumed == []
 
 
+def test_a_checkpoint_never_replaces_a_finished_run_unasked(tmp_path):
+    killed(LAKE, "q", 1024, tmp_path, planner=None)
+    packed = (tmp_path / "checkpoint.zip").read_bytes()
+    llmguide.train(LAKE, "q", 64, planner=None, out=tmp_path, overwrite=True)
+    assert not (tmp_path / "checkpoint.zip").exists()
+    (tmp_path / "checkpoint.zip").write_bytes(packed)
+    with pytest.raises(InputError, match="holds a run already"):
+        llmguide.train(LAKE, "q", 1024, planner=None, out=tmp_path)
+    assert llmguide.train(LAKE, "q", 1024, planner=None, out=tmp_path, overwrite=True).resumed
+
+
 def test_a_write_that_fails_leaves_the_older_checkpoint(tmp_path, monkeypatch):
     write = Path.write_bytes
 
