@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, cast
@@ -23,6 +23,9 @@ from llmguide.studies.tasks import Checkpoint, Job, Recorded, Result, Task
 from llmguide.studies.watching import Watch
 from llmguide.studies.workers import Ended, Workers
 
+Jobs = dict[bool, list[Job]]
+"""By whether they need a GPU."""
+
 
 class Dispatcher(ExitStack):
     """Its workers start when they are first needed, and stay until it is closed."""
@@ -32,10 +35,13 @@ class Dispatcher(ExitStack):
         self._store, self._ray = store, ray
         self._count = loky.cpu_count() if workers is None else whole("workers", workers, 1, 1024)
         self._workers: dict[bool, Workers] = {}
+        self._waiting = {gpu: deque[Job]() for gpu in (False, True)}
+        self._deaths = Counter[str]()
         self._starts: dict[str, str | None] = {}
+        """For each run that has no result yet, the name of its latest checkpoint."""
 
-    def jobs(self, tasks: Sequence[Task], runs_per_gpu: int) -> dict[bool, list[Job]]:
-        """By whether they need a GPU. It raises `InputError` for a device that is not there."""
+    def jobs(self, tasks: Sequence[Task], runs_per_gpu: int) -> Jobs:
+        """It raises `InputError` for a device that is not there."""
         from llmguide.training.fast import pick_device
 
         cpu_jobs: list[Job] = []
@@ -57,29 +63,41 @@ class Dispatcher(ExitStack):
         ]
         return {False: cpu_jobs, True: gpu_jobs}
 
-    def carry_out(self, jobs: dict[bool, list[Job]], watch: Watch) -> None:
-        """Each run then has a result in the store, or an error."""
+    def carry_out(
+        self, jobs: Jobs, watch: Watch, then: Callable[[str], Jobs] = lambda key: {}
+    ) -> None:
+        """Each run then has a result in the store, or an error.
+
+        `then` is told of each that has, and gives any jobs that follow from that.
+        """
         from llmguide.studies.jobs import execute  # It imports torch, so not before `warm_up`.
 
-        for gpu, listed in jobs.items():
-            self._starts = {task.key: task.starts_from for job in listed for task in job}
-            waiting, tries = deque(listed), Counter[str]()
-            if not waiting:
-                continue
-            with closing(self._workers_for(gpu).run(execute, waiting, self._packed)) as messages:
+        self._then = then
+        self._add(jobs, watch)
+        while due := [gpu for gpu, waiting in self._waiting.items() if waiting]:
+            waiting = self._waiting[due[0]]
+            with closing(self._workers_for(due[0]).run(execute, waiting, self._packed)) as messages:
                 for job, message in messages:
                     if not isinstance(message, Ended):
                         self._take(message, watch)
-                    elif not message.lost:
+                    elif message.lost:
+                        waiting.extend([task] for task in self._to_retry(job, message.lost, watch))
+                    else:
                         for task, result in zip(job, message.returned, strict=True):
                             self._finish(task.key, result, watch)
-                    else:
-                        for task in (task for task in job if task.key in self._starts):
-                            tries[task.key] += len(job) == 1  # In a batch, another may be to blame.
-                            if tries[task.key] > RETRIES:
-                                self._finish(task.key, {"error": message.lost}, watch)
-                            else:
-                                waiting.append([task])
+
+    def _add(self, jobs: Jobs, watch: Watch) -> None:
+        for gpu, listed in jobs.items():
+            watch.expect(tasks := [task for job in listed for task in job])
+            self._starts |= {task.key: task.starts_from for task in tasks}
+            self._waiting[gpu].extend(listed)
+
+    def _to_retry(self, job: Job, lost: str, watch: Watch) -> Job:
+        for task in job:
+            self._deaths[task.key] += len(job) == 1  # In a batch, another may be to blame.
+            if self._deaths[task.key] > RETRIES:
+                self._finish(task.key, {"error": lost}, watch)
+        return [task for task in job if task.key in self._starts]
 
     def _take(self, message: Any, watch: Watch) -> None:
         if isinstance(message, Checkpoint):
@@ -97,6 +115,7 @@ class Dispatcher(ExitStack):
             self._store.save(key, result)
             del self._starts[key]
             watch.finish(key, "error" in result)
+            self._add(self._then(key), watch)
 
     def _packed(self, job: Job) -> Job:
         packed = []

@@ -44,7 +44,7 @@ class Pool:
                     self._send(slot, job[0].imports, cloudpickle.dumps((execute, packed(job))))
             yield from heard  # Only now, so that no worker waits for the disk.
             heard = []
-            if running:
+            if running and not (waiting and len(running) < len(self._environments)):
                 wait([self._workers[slot].pipe for slot in running], timeout=1)
             for slot in list(running):
                 if (message := self._received(slot)) is not None:

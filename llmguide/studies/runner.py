@@ -80,7 +80,6 @@ def study(
         steps = sum(task.settings["steps"] for task in to_do)
         with dispatcher, closing(Watch("Study", steps, progress, len(to_do))) as watch:
             watch.log_to(store.folder, tensorboard, wandb)
-            watch.expect(to_do)
             dispatcher.carry_out(jobs, watch)
         return report(store.folder, tensorboard=tensorboard)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import count, islice, product
@@ -18,7 +18,7 @@ from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.ledger import Ledger
 from llmguide.studies import stats
 from llmguide.studies.cells import Cell, Study, located
-from llmguide.studies.dispatch import Dispatcher
+from llmguide.studies.dispatch import Dispatcher, Jobs
 from llmguide.studies.exits import exiting
 from llmguide.studies.keys import key_of
 from llmguide.studies.options import MAX_RUNS, Schedule
@@ -114,7 +114,6 @@ class _Tuner:
         self._rows = {each.name: each for each in grid.algorithms}
         self._code = CodeNow(Path(study.folder), list(sys.path))
         self.searches = [self._checked(*place) for place in product(grid.arms, self._rows)]
-        self._steps_of_a_seed = steps * len(grid.envs)
         runs = sum(map(self._budget, self.searches)) * len(self._seeds) * len(grid.envs)
         if runs > MAX_RUNS:
             raise InputError(
@@ -146,45 +145,59 @@ class _Tuner:
         return [grid.cells(place, self._schedule, [seed], values)[0] for place in places]
 
     def search(self, dispatcher: Dispatcher, watch: Watch) -> None:
-        """Batch by batch and seed by seed, so the number of workers changes no result."""
-        batch = self.study.options.tune_batch
-        for first in range(0, self._trials, batch):
-            running = [
-                (search, search.ask())
-                for search in self.searches
-                for _ in range(first, min(first + batch, self._budget(search)))
-            ]
-            for seed in self._seeds:
-                going = [each for each in running if each[1].state == "running"]
-                watch.skip((len(running) - len(going)) * self._steps_of_a_seed)
-                self._run(going, seed, dispatcher, watch)
-                for search in self.searches:
-                    search.prune()
+        """Each search goes at its own pace, so that no worker waits for another arm's last run."""
+        awaited = {self._rounds(search): set[str]() for search in self.searches}
 
-    def _run(
-        self, going: Sequence[tuple[Search, Trial]], seed: int, dispatcher: Dispatcher, watch: Watch
-    ) -> None:
-        metric, to_do, keys = self.study.view["metric"], dict[str, Task](), list[list[str]]()
-        starts = Starts(self._store, self._code, metric)
-        for search, trial in going:
-            keys.append([])
-            try:
-                cells = self._cells(search, trial.values, seed)
-            except InputError as error:  # Two of its values do not go together.
-                search.fail(trial, str(error))
-                cells = []
-            for cell in cells:
-                key = key_of(cell.settings, cell.algorithm)
-                key, finished = self._store.name_for(key, metric, self._code)
-                keys[-1].append(key)
-                if not (finished or key in to_do):
-                    to_do[key] = starts.task(self.study.task(key, cell), cell.spec)
-        watch.skip(len(going) * self._steps_of_a_seed - len(to_do) * self._steps)
-        watch.expect(tasks := list(to_do.values()))
-        dispatcher.carry_out(dispatcher.jobs(tasks, self.study.options.runs_per_gpu), watch)
-        for (search, trial), own in zip(going, keys, strict=True):
-            if own:
-                self._score(search, trial, own)
+        def following(finished: str) -> Jobs:
+            tasks = []
+            for keys in awaited.values():
+                keys.discard(finished)
+            for rounds, keys in awaited.items():
+                for to_do, allotted in () if keys else rounds:
+                    new = to_do.keys() - set().union(*awaited.values())  # Arms can share a run.
+                    watch.skip(allotted - len(new) * self._steps)
+                    tasks += [task for key, task in to_do.items() if key in new]
+                    keys.update(to_do)
+                    if keys:
+                        break
+            return dispatcher.jobs(tasks, self.study.options.runs_per_gpu)
+
+        dispatcher.carry_out(following(""), watch, following)
+
+    def _rounds(self, search: Search) -> Iterator[tuple[dict[str, Task], int]]:
+        """The runs that it needs next, and the steps that were allotted to that round.
+
+        It goes batch by batch and seed by seed, so the number of workers changes no result.
+        """
+        batch, budget = self.study.options.tune_batch, self._budget(search)
+        for first in range(0, budget, batch):
+            trials = [search.ask() for _ in range(min(batch, budget - first))]
+            for seed in self._seeds:
+                to_do: dict[str, Task] = {}
+                going = [trial for trial in trials if trial.state == "running"]
+                keys = [self._keys(search, trial, seed, to_do) for trial in going]
+                yield to_do, len(trials) * self._steps * len(self.study.grid.envs)
+                for trial, own in zip(going, keys, strict=True):
+                    if own:
+                        self._score(search, trial, own)
+                search.prune()
+
+    def _keys(self, search: Search, trial: Trial, seed: int, to_do: dict[str, Task]) -> list[str]:
+        """Of its run on each env. Those that are not finished are put in `to_do`."""
+        try:
+            cells = self._cells(search, trial.values, seed)
+        except InputError as error:  # Two of its values do not go together.
+            search.fail(trial, str(error))
+            return []
+        metric, keys = self.study.view["metric"], []
+        for cell in cells:
+            key = key_of(cell.settings, cell.algorithm)
+            key, finished = self._store.name_for(key, metric, self._code)
+            keys.append(key)
+            if not finished:
+                starts = Starts(self._store, self._code, metric)
+                to_do[key] = starts.task(self.study.task(key, cell), cell.spec)
+        return keys
 
     def _score(self, search: Search, trial: Trial, keys: list[str]) -> None:
         metric = self.study.view["metric"]
