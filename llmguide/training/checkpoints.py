@@ -29,6 +29,7 @@ FORMAT, VERSION = "llmguide-checkpoint", 1
 HEADER = "checkpoint.json"
 LEAST_SECONDS, TIME_SHARE = 10.0, 0.015
 """They are so far apart at least, and further where they would take more than this share."""
+MOST_GROWTH = 3
 _REPLIES = "transcript.jsonl"
 
 
@@ -63,7 +64,9 @@ class Checkpoints:
         left, last_round = self.run.spec.steps - steps, steps - self._paused
         self._paused = steps
         if self.every is None:
-            affordable = self.seconds + self._cost <= TIME_SHARE * (now - self._began)
+            # A replay buffer grows with the steps, until it is full.
+            cost = self._cost * min(steps / max(self._saved, 1), MOST_GROWTH)
+            affordable = self.seconds + cost <= TIME_SHARE * (now - self._began)
             due = affordable and now - self._saved_at >= LEAST_SECONDS
         else:
             due = 0 < self.every <= steps - self._saved
