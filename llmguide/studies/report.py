@@ -48,23 +48,26 @@ def report(
     check_boards(tensorboard, None)
     summary = Summary.of(store := Store(Path(folder).expanduser()))
     chosen = Selection.of(summary, width, arms, envs, algos, labels)
-    with store.ledger().writing(
-        keep=(*TUNING_FILES, *["tensorboard/"] * (not tensorboard))
-    ) as path:
-        write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
-        write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
-        if summary.scored:
-            write_text(path / "achievements.csv", tables.as_csv(tables.achievement_rows(summary)))
-        write_text(path / "table.tex", paper.latex(chosen))
-        write_text(path / "methods.txt", (paragraph := methods(summary)) + "\n")
-        pictures = _write_figures(chosen, path)
-        if not chosen.is_whole():
-            whole = Selection.of(summary)
-            pictures = {name: _png(paper.figure(whole, name)) for name in paper.figure_names(whole)}
-        write_text(path / "report.html", page(summary, store, pictures, paragraph))
+    kept = (*TUNING_FILES, *["tensorboard/"] * (not tensorboard))
+    with store.ledger().writing(keep=kept) as path:
+        _write(summary, chosen, store, path)
         if tensorboard:
             write_curves(summary, path / "tensorboard")
     return summary
+
+
+def _write(summary: Summary, chosen: Selection, store: Store, path: Path) -> None:
+    write_text(path / "curves.csv", tables.as_csv(tables.curve_rows(summary)))
+    write_text(path / "table.csv", tables.as_csv(tables.figure_rows(summary)))
+    if summary.scored:
+        write_text(path / "achievements.csv", tables.as_csv(tables.achievement_rows(summary)))
+    write_text(path / "table.tex", paper.latex(chosen))
+    write_text(path / "methods.txt", (paragraph := methods(summary)) + "\n")
+    pictures = _write_figures(chosen, path)
+    if not chosen.is_whole():
+        whole = Selection.of(summary)
+        pictures = {name: _png(paper.figure(whole, name)) for name in paper.figure_names(whole)}
+    write_text(path / "report.html", page(summary, store, pictures, paragraph))
 
 
 def _write_figures(chosen: Selection, folder: Path) -> dict[str, bytes]:

@@ -23,7 +23,13 @@ Names = str | Sequence[str] | None
 
 @dataclass
 class Summary(NotebookDisplay):
-    """`problems` lists the runs that failed or have not been made, each with its "error"."""
+    """What `study` and `report` return.
+
+    Attributes:
+        view: The study's title, budget, metric and threshold.
+        groups: By env, learner and arm, those runs.
+        problems: The runs that failed or have not been made, each with its "error".
+    """
 
     view: Record
     groups: dict[tuple[str, str, str], Group]
@@ -77,7 +83,15 @@ class Summary(NotebookDisplay):
         algos: Names = None,
         labels: Mapping[str, str] | None = None,
     ) -> str:
-        """The table of results for a paper, which needs booktabs. It takes `figure`'s keywords."""
+        """The table of results for a paper, which needs booktabs.
+
+        Args:
+            width: In inches, from 3 to 20.
+            arms: Those to show, in this order. Left out, all.
+            envs: Likewise, by their ids or their short titles.
+            algos: Likewise.
+            labels: For the name of an arm, an env or a learner, the text to show in its place.
+        """
         paper = registry.load(registry.PAPER)
         return paper.latex(paper.Selection.of(self, width, arms, envs, algos, labels))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -224,7 +225,8 @@ class VectorAlgorithm(VectorStorage):
         plain = {"n_envs": 1, "held_out": 0, "subgoal_obs": False, "masks": "env"}
         changes = {"planner": None, "env_options": spec.env_options.model_copy(update=plain)}
         changes["own"] = spec.own.model_copy(update={"callback": None})
-        run = VectorAlgorithm.build(self, spec.model_copy(update={**changes, "device": "cpu"}))
+        with warnings.catch_warnings(action="ignore"):  # They would be about this stand-in.
+            run = VectorAlgorithm.build(self, spec.model_copy(update={**changes, "device": "cpu"}))
         self.close(run)
         # Each weight that learns has two moments in Adam. A target network's have none.
         sizes = (

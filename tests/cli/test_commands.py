@@ -132,7 +132,8 @@ def test_no_key_reaches_a_runs_files(run, mock_server, monkeypatch, tmp_path):
 @in_this_process()
 def test_study_and_report(run, tmp_path):
     (tmp_path / "s.toml").write_text(as_toml(TINY | {"seeds": 1, "steps": "1k"}))
-    assert run("study", "s.toml", "--dry-run")[:2] == (0, ESTIMATE + "\n")
+    code, out, _ = run("study", "s.toml", "--dry-run")
+    assert (code, out.startswith(f"{ESTIMATE}\nDisk: about ")) == (0, True)
     code, out, err = run("study", "s.toml", "--out", "s", "--workers", 1)
     assert (code, ESTIMATE in err, len(out.splitlines())) == (0, True, 7)
     assert "Success is from the level's mission.\nTraining may have met" in out
