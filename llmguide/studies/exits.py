@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from llmguide.abstractions.binding import free_abstraction
+from llmguide.abstractions.episodes import FIRST_TRAINING_SEED
 from llmguide.core import Record
 from llmguide.envs.sources import create
 from llmguide.inputs import exit_text, look_in
@@ -31,7 +32,7 @@ def _try(job: Sequence[Trial], tell: Tell) -> Record:
     try:
         # Any other fault shows again, where its place is known.
         with suppress(Exception), closing(create(job[0].env)) as env:
-            env.reset(seed=0)
+            env.reset(seed=FIRST_TRAINING_SEED)
             free_abstraction(env, None)
     except SystemExit as end:
         return {"error": exit_text(end.code)}

@@ -88,7 +88,7 @@ def _study(
     _check_keys(given, [*StudyOptions.model_fields, *keys])
     given = {**first.study_defaults, **given}
     options = StudyOptions.among(
-        {k: v if k in ("title", "baseline") else amount(v) for k, v in given.items()}
+        {k: v if k in ("title", "baseline", "folder") else amount(v) for k, v in given.items()}
     )
     whole("first_evaluation", options.first_evaluation or 1, 1, options.steps)
     with located("seeds"):
