@@ -59,6 +59,11 @@ def invent(folder, template, arms, text="go to the goal"):
         store.write_index({**view, "baseline": next(iter(arms))}, index)
 
 
+class Unsightly(EmptyEnv):
+    def get_frame(self, *args, **kwargs):
+        os._exit(9)
+
+
 class Faulty(EmptyEnv):
     def __init__(self, fatal):
         super().__init__(size=5)
@@ -70,5 +75,6 @@ class Faulty(EmptyEnv):
         raise RuntimeError("the floor gave way")
 
 
+gym.register("Unsightly-v0", Unsightly, kwargs={"size": 5})
 gym.register("Raising-v0", Faulty, kwargs={"fatal": False})
 gym.register("Dying-v0", Faulty, kwargs={"fatal": True})

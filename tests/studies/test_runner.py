@@ -131,10 +131,12 @@ def test_a_full_disk_and_a_damaged_file_lose_no_other_run(finished, folder, monk
 
 
 def test_failed_runs_do_not_stop_the_rest(tmp_path):
-    envs = [*(f"tests.studies.support:{fault}-v0" for fault in ("Raising", "Dying")), *TINY["envs"]]
+    faults = ("Raising", "Dying", "Unsightly")  # The last dies only as it is recorded.
+    envs = [*(f"tests.studies.support:{fault}-v0" for fault in faults), *TINY["envs"]]
     study = TINY | {"envs": envs, "seeds": 1, "steps": 1, "arms": {"a": {"planner": "search"}}}
     summary = llmguide.study(study, tmp_path, workers=2)
-    assert [len(group.runs) for group in summary.groups.values()] == [0, 0, 1]
+    assert [len(group.runs) for group in summary.groups.values()] == [0, 0, 1, 1]
+    assert len([*tmp_path.glob("recordings/*")]) == 1
     page = (tmp_path / "report.html").read_text()
     assert "RuntimeError: the floor gave way" in page
     assert "Its worker died" in page
