@@ -12,7 +12,8 @@ from llmguide.inputs import attribute_of
 _ROUTES = """llmguide has no abstraction for {name}. It reads MiniGrid and BabyAI levels, and envs \
 with a transition table `P`, by itself. For any other, pass abstraction= (--abstraction \
 module:attribute) with one of these, from llmguide.abstractions:
-  FromRollouts({features})  the shortest: name features, and the graph is learned
+  FromDescription(sentence, names)  the shortest: it is guessed, and corrected in training
+  FromRollouts({features})  name features, and the graph is learned from random play
   FromFunctions(state, moves, goal)  three Python functions
   FromPddl(domain, goal, facts)  a PDDL domain, and the facts of an observation
   FromModel(description, facts, goal)  a language model drafts the operators"""

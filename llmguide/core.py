@@ -380,12 +380,14 @@ class PlanResult(NotebookDisplay):
     Attributes:
         plan: None if there is none.
         source: "model" if a live model answered, "cache" or "replay" if every reply was a stored
-            one, "library" for an earlier plan checked again, or "search" or "uniform".
+            one, "library" for an earlier plan checked again, or "search" or "uniform". Under
+            `FromDescription` it can also be a given "graph", or "experience".
         failure: Why there is no plan.
         nodes: The states that the search expanded.
         cost: What was spent on the model.
         transcript: What the model and the critic said.
         control: "unchecked" or "shuffled" for a plan that is meant to skip the critic.
+        problem: The one that the plan is for, if experience has revised the one that was posed.
     """
 
     plan: Plan | None
@@ -395,6 +397,7 @@ class PlanResult(NotebookDisplay):
     cost: Cost = Cost()
     transcript: tuple[Event, ...] = field(default=(), repr=False)
     control: str = ""
+    problem: Problem | None = field(default=None, repr=False, compare=False)
 
     @property
     def origin(self) -> str:
@@ -450,6 +453,27 @@ class Abstraction(Protocol):
 
     def observe(self, obs: Observation = None) -> State:
         """The env's present state, in the form that its potentials read."""
+
+
+@runtime_checkable
+class Learning(Protocol):
+    """An abstraction that hears of every step, and changes between episodes.
+
+    What it has heard goes to its planner inside the next problem, and what that has learned comes
+    back inside the result. So envs in other processes learn together too.
+    """
+
+    def hear_reset(self, obs: Observation, info: Record) -> None: ...
+
+    def hear_step(
+        self, obs: Observation, reward: float, terminated: bool, info: Record, success: bool | None
+    ) -> None: ...
+
+    def planner(self, planner: Planner) -> Planner:
+        """What plans in the place of the run's own."""
+
+    def frozen(self) -> Route:
+        """For envs whose steps must teach it nothing."""
 
 
 @runtime_checkable

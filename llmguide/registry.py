@@ -16,6 +16,7 @@ FAMILIES: dict[str, object] = {
     "grid": "llmguide.families.grid:GridFamily",
     "crafter": "llmguide.families.crafter:CrafterFamily",
     "text": "llmguide.families.text:TextFamily",
+    "described": "llmguide.families.described:DescribedFamily",
 }
 """`Family` classes. An env belongs to the last that claims it, and the first claims them all."""
 
@@ -61,6 +62,7 @@ ROLE_TABLE = "llmguide.roles.table:RoleTable"
 RECORDER = "llmguide.display.runs:record_run"
 TRANSCRIBER = "llmguide.display.runs:transcribe_run"
 PAPER = "llmguide.studies.paper"
+GRAPH_FIGURE = "llmguide.display.described:graph_figure"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
 
 # By a family's name. Each has a plain default for a family with no entry.
@@ -99,6 +101,7 @@ ENVS: dict[str, tuple[str, int | None, dict[str, object]]] = {
     "Household": (f"{_WORLDS}.household:Household", 2000, {}),
     "Mario": (f"{_WORLDS}.mario:Mario", 2000, {}),
     "Minecraft": (f"{_WORLDS}.minecraft:Minecraft", 2000, {}),
+    "Bakery": ("llmguide.envs.bakery:Bakery", 60, {}),
     "PDDL": (f"{_WORLDS}.pddl_env:PddlEnv", 200, {}),
     "Crafter": ("llmguide.envs.crafter.env:CrafterEnv", None, {"observation": "pixels"}),
     "CrafterSymbolic": ("llmguide.envs.crafter.env:CrafterEnv", None, {"observation": "symbolic"}),

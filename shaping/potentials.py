@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
+
+import numpy as np
+
 from llmguide.abstractions.jit import kernel
 
 START_SHARE = 0.25
@@ -9,6 +13,15 @@ LEAST_BASE = 0.9
 
 SIGNAL_SIZE = 28
 """The numbers that `subgoal_obs` adds to an observation."""
+
+
+def hashed_signal(step: str | None, done: float) -> np.ndarray:
+    """One input for the next step, chosen by a hash of its name, and the share that is done."""
+    signal = np.zeros(SIGNAL_SIZE, np.float32)
+    if step:
+        signal[zlib.crc32(step.encode(errors="replace")) % (SIGNAL_SIZE - 1)] = 1
+    signal[-1] = min(max(done, 0), 1)
+    return signal
 
 
 @kernel

@@ -14,6 +14,7 @@ from llmguide.core import (
     Action,
     Bonus,
     InputError,
+    Learning,
     Observation,
     PlanProgress,
     PlanResult,
@@ -125,6 +126,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self.potential: Potential | None = None
         self._last_potential: Potential | None = None
         self._bonus: Bonus | None = None
+        self._learning: Learning | None = None
         self._credited = self._task_return = 0.0
         if chosen.masks == "abstraction":
             check_route(env, chosen.abstraction)
@@ -135,6 +137,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             self._family = family_named(self.abstraction.family)
             self._family.check_shaping(chosen.shaping)
             self._guide.charge(self.abstraction)
+            self._learning = self.abstraction if isinstance(self.abstraction, Learning) else None
             self.shaping_gamma, self.planning = chosen.gamma, self._guide.stats
             if chosen.shaping == "medic":
                 self.policy_invariant = False
@@ -189,7 +192,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         with self._recall.env_moving(self.potential):
             obs, info = self.env.reset(seed=seed, options=options)
-        problem = self._ground(obs)
+        problem = self._ground(obs, info)
         result = self._guide.plan_episode(problem) if self._guide and problem is not None else None
         return self._begin(obs, info, result)
 
@@ -203,7 +206,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         obs, info = self._advance(action, obs, reward, terminated, truncated, info)
         return obs, self._returned(info["llmguide"]), terminated, truncated, info
 
-    def _ground(self, obs: Observation) -> Problem | None:
+    def _ground(self, obs: Observation, info: dict[str, Any]) -> Problem | None:
         """Forget the last episode, and read the new one's problem, if there is a planner."""
         self._last_potential, self.potential, self._bonus = self.potential, None, None
         self._ended = False
@@ -211,6 +214,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self._success.reset(obs)
         if self._guide is None:
             return None
+        if self._learning is not None:
+            self._learning.hear_reset(obs, info)
         self.problem = self.abstraction.ground(obs)
         return self.problem
 
@@ -220,6 +225,7 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         """Take up that problem's plan. Gives the observation and the `info` to hand on."""
         self.last_plan, steps, source = result, None, None
         if result is not None:
+            self.problem = self.problem if result.problem is None else result.problem
             self._recall.start(obs, self.problem, result.plan)
         if result is not None and result.plan is not None:
             steps, source = result.plan.steps, result.origin
@@ -247,6 +253,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
         self._note_ending(terminated or truncated)
         reward, paid = self._rewards_inside(finite_reward(reward), info)
         outcome = self._success(obs, reward, terminated, truncated, info)
+        if self._learning is not None:
+            self._learning.hear_step(obs, reward, terminated, info, outcome.success)
         obs, potential, subgoal = self._read(obs, terminated)
         if self._bonus is not None:
             shaping = self._bonus(self.state, action, reward)

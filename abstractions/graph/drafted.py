@@ -11,12 +11,8 @@ import gymnasium as gym
 
 from llmguide.abstractions.episodes import random_episodes
 from llmguide.abstractions.graph.goals import ObservedGoal
-from llmguide.abstractions.graph.observed import (
-    ObservedAbstraction,
-    Scale,
-    call,
-    with_scale_arguments,
-)
+from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, with_scale_arguments
+from llmguide.abstractions.user_functions import call
 from llmguide.abstractions.graph.operators import (
     Facts,
     Operator,

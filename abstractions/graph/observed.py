@@ -27,7 +27,6 @@ from llmguide.core import (
 MAX_PROBLEMS = 1024
 _PLAIN = frozenset({int, float, str, bool})
 
-Result = TypeVar("Result")
 Scaled = TypeVar("Scaled", bound="type[Scale]")
 
 
@@ -168,20 +167,6 @@ class OwnObservations(ObservedAbstraction):
     def detached(self) -> ObservedAbstraction:
         (twin := copy.copy(self._inner)).repairs = self.repairs
         return twin
-
-
-def call(name: str, function: Callable[..., Result], *arguments: object) -> Result:
-    """A user's function. If it raises, the error says which one, and on what."""
-    try:
-        return function(*arguments)
-    except LLMGuideError:
-        raise
-    except Exception as error:
-        shown = " ".join(", ".join(map(repr, arguments)).split())[:200]
-        raise InputError(
-            f"The abstraction's {name}({shown}) raised {type(error).__name__}: {error}. Fix that "
-            "function."
-        ) from error
 
 
 def hashable_state(value: object) -> Hashable:

@@ -65,6 +65,11 @@ class Dialogue:
         self, messages: Sequence[Message], problem: Problem, state: State
     ) -> tuple[str, list[str]]:
         """The reply, and the steps that it names."""
+        text, answer = self.answer(messages)
+        return text, read_plan(problem, state, answer or "")
+
+    def answer(self, messages: Sequence[Message]) -> tuple[str, str | None]:
+        """The reply, and its answer without any thoughts. That is None if it was cut off."""
         reply = self.model.complete(messages, max_tokens=self._reply_tokens)
         self._count(reply)
         if not (reply.text.strip() or reply.cut_off):
@@ -73,12 +78,16 @@ class Dialogue:
         if (answer := answer_in(reply)) is None:
             self._cut_off += 1
             self.add_objection(f"That was cut off at {self._reply_tokens} tokens, and is not read.")
-        return reply.text, read_plan(problem, state, answer or "")
+        return reply.text, answer
 
     def _count(self, reply: Completion | Scores) -> None:
         self._cost += reply.cost
         self._sources.add(reply.source)
         self._replies += 1
+
+    def result(self, plan: Plan | None, failure: str) -> PlanResult:
+        source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
+        return PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))
 
     def attempt(
         self, converse: Callable[[Problem, Dialogue], Plan | str], problem: Problem
@@ -92,8 +101,7 @@ class Dialogue:
         if plan is None and self._cut_off:
             cut = f"{self._cut_off} of {self._replies} replies were cut off"
             failure = f"{failure.rstrip('.')}. {cut}. {_MORE_ROOM}"
-        source = next((s for s in ("model", "cache", "replay") if s in self._sources), "none")
-        result = PlanResult(plan, source, failure, self.nodes, self._cost, tuple(self._events))
+        result = self.result(plan, failure)
         if plan is None and self._cut_off == self._replies > 0:
             cut_off = CutOffError(
                 f"Every reply of {self.model.name} was cut off at {self._reply_tokens} tokens, "

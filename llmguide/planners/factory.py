@@ -42,6 +42,7 @@ def make_planner(
 
 def _planner_with(spec: str | LanguageModel, options: PlannerOptions) -> Planner:
     planner: Planner
+    planning_model = None
     strategy, name = options.strategy, spec.strip().lower() if isinstance(spec, str) else ":"
     if name in _SEARCHES:
         if strategy not in ("guided", "shuffled"):
@@ -67,7 +68,8 @@ def _planner_with(spec: str | LanguageModel, options: PlannerOptions) -> Planner
     if strategy == "shuffled":
         planner = Shuffled(planner, options.seed)
     variant = [strategy] * (strategy != "guided") + ["in actions"] * (options.level == "actions")
-    return NamedPlanner(", ".join([name, *variant]), planner, options.level)
+    name = ", ".join([name, *variant])
+    return NamedPlanner(name, planner, options.level, planning_model, strategy, options.seed)
 
 
 def is_none(spec: object) -> bool:
@@ -104,6 +106,9 @@ class NamedPlanner:
     name: str
     inner: Planner = field(repr=False)
     level: Level
+    model: PlanningModel | None = field(repr=False)
+    strategy: str = field(repr=False)
+    seed: int = field(repr=False)
 
     def plan(self, problem: Problem) -> PlanResult:
         return self.inner.plan(at_level(problem, self.level))

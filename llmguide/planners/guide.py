@@ -12,6 +12,7 @@ from llmguide.core import (
     CheckedPlan,
     Cost,
     InputError,
+    Learning,
     NoPlanError,
     Planner,
     PlanResult,
@@ -52,7 +53,8 @@ class Guide:
     """What their family has learnt from them of the abstraction."""
 
     def __init__(self, planner: Planner, max_unplanned: float = 0.0) -> None:
-        self.stats, self._planner, self._max_unplanned = PlanningStats(), planner, max_unplanned
+        self.stats, self._max_unplanned = PlanningStats(), max_unplanned
+        self._planner = self._given = planner
 
     def plan(self, problem: Problem) -> PlanResult:
         """The planner's result. Unless it is a control's, the critic has the last word."""
@@ -64,6 +66,7 @@ class Guide:
             result = error.result
         if not isinstance(result, PlanResult):
             raise InputError(f"A planner's `plan` must return a PlanResult, not {result!r}.")
+        problem = problem if result.problem is None else result.problem
         if result.plan is not None and not result.control:
             verdict = PlanCritic().check(problem, result.plan)
             if isinstance(verdict, CheckedPlan):
@@ -91,6 +94,8 @@ class Guide:
 
     def charge(self, abstraction: Abstraction) -> None:
         """Note what went into an abstraction. The envs of a run share one, so that counts once."""
+        if isinstance(abstraction, Learning):
+            self._planner = abstraction.planner(self._given)
         if not self.stats.rollout_steps:
             self.stats.rollout_steps = getattr(abstraction, "env_steps", 0)
             self.stats.cost += getattr(abstraction, "cost", Cost())

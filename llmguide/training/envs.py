@@ -10,7 +10,7 @@ from typing import Any, cast
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.abstractions.binding import abstraction_of
-from llmguide.core import EnvSource, Planner, Record, Route
+from llmguide.core import EnvSource, Learning, Planner, Record, Route
 from llmguide.env_options import VectorOptions
 from llmguide.envs.factory import vector_env
 from llmguide.envs.plain import PlainVecEnv
@@ -51,6 +51,7 @@ def training_envs(
     role, learned = spec.role, spec.learned
     venv = _wrapped(spec.env, planner, options, spec.seed, role, wrap, learned)
     if isinstance(made := getattr(venv, "abstraction", None), Route):
+        made = made.frozen() if isinstance(made, Learning) else made
         options = options.model_copy(update={"abstraction": made})
     needed = wrap and venv.env_method("is_part_of_the_agent", indices=0)[0]
     return venv, ActingEnvs(

@@ -32,6 +32,8 @@ from llmguide.training.spec import METHOD, RunSpec
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
 
+    from llmguide.abstractions import LearnedGraph
+
 FORMAT_VERSION = 1
 MODEL_FILE, EPISODES_FILE, SUMMARY_FILE = FILES = ("model.zip", "episodes.csv", "run.json")
 MAX_EPISODES = 4096
@@ -114,6 +116,12 @@ class Run(NotebookDisplay):
     @property
     def complete(self) -> bool:
         return self.algorithm.steps_taken(self) >= self.spec.steps
+
+    @property
+    def graph(self) -> LearnedGraph | None:
+        """What `FromDescription` has learned so far, or None for a run without it."""
+        venv = self.model.get_env() if self.planning and hasattr(self.model, "get_env") else None
+        return getattr(getattr(venv, "abstraction", None), "graph", None)
 
     def evaluate(self, episodes: int = 100, *, deterministic: bool = False) -> Evaluation:
         """The mean "return" and "success" in the real env. "success" is None where it is unknown.

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Callable
 
 import numpy as np
 
-from llmguide.abstractions.graph.observed import ObservedState, Scale, call
+from llmguide.abstractions.graph.observed import ObservedState, Scale
+from llmguide.abstractions.user_functions import call
 from llmguide.core import Action, InputError, Observation, PlanProgress, Potential, State
 from llmguide.shaping.graph.flatness import EpisodeWatch, Flatness, Visit
 from llmguide.shaping.graph.paths import PathsToGoal, PathToGoal
 from llmguide.shaping.graph.repairs import Repairs
 from llmguide.shaping.observation_keys import observation_key
-from llmguide.shaping.potentials import SIGNAL_SIZE, base_for
+from llmguide.shaping.potentials import base_for, hashed_signal
 
 MOST_DRAWN = 500
 
@@ -95,12 +95,8 @@ class GraphPotential(Potential):
         return value
 
     def signal(self, state: ObservedState) -> np.ndarray:
-        """One input for the next step, chosen by a hash of its name, and the share that is done."""
-        way, signal = self._paths[state.state], np.zeros(SIGNAL_SIZE, np.float32)
-        if way.step:
-            signal[zlib.crc32(way.step.encode(errors="replace")) % (SIGNAL_SIZE - 1)] = 1
-        signal[-1] = max(1 - way.total / (self._length or 1), 0)
-        return signal
+        way = self._paths[state.state]
+        return hashed_signal(way.step, 1 - way.total / (self._length or 1))
 
 
 def _steps(distance: Callable[[Observation, str], float], obs: Observation, step: str) -> float:

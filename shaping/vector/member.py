@@ -11,7 +11,7 @@ from llmguide.abstractions.binding import abstraction_of, route_for
 from llmguide.core import Abstraction, Action, InputError, Observation, PlanResult, Problem, Route
 from llmguide.env_options import ShapingOptions
 from llmguide.masks import KEY
-from llmguide.planners.guide import Guide
+from llmguide.planners.guide import Guide, PlanningStats
 from llmguide.shaping.masking import check_route
 from llmguide.shaping.wrapper import Reading, ShapedEnv, set_goal
 from llmguide.step_values import plain_action
@@ -80,7 +80,7 @@ class Member(gym.Wrapper):
             made = twin._shaping.abstraction
             if isinstance(made, Route) and type(twin.unwrapped) is type(self.unwrapped):
                 options = options.model_copy(update={"abstraction": made})
-        guide = Guide(_PlannedElsewhere()) if planned else None
+        guide = _PlannedElsewhere() if planned else None
         self._shaping = _Shaping(self, guide, **dict(options))
 
     def hear(self, step: Step | None, start: ObsAndInfo | None) -> Heard:
@@ -169,7 +169,7 @@ class _Shaping(ShapedEnv):
 
     def ground(self, start: ObsAndInfo) -> Problem | None:
         self._start, self._early = start, None
-        return self._ground(start.obs)
+        return self._ground(*start)
 
     def begin(self, result: PlanResult | None) -> Shaped:
         assert self._start is not None
@@ -202,6 +202,11 @@ class _Shaping(ShapedEnv):
         return Shaped(info["llmguide"], signal, mask)
 
 
-class _PlannedElsewhere:
-    def plan(self, problem: Problem) -> PlanResult:
-        raise NotImplementedError("The vector env has the one planner, and gives `begin` plans.")
+class _PlannedElsewhere(Guide):
+    """The vector env has the one planner, and gives `begin` its plans."""
+
+    def __init__(self) -> None:
+        self.stats = PlanningStats()
+
+    def charge(self, abstraction: Abstraction) -> None:
+        pass

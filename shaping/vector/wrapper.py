@@ -43,6 +43,7 @@ class ShapedVectorEnv(VectorWrapper):
     Attributes:
         last_plans: For each env, the `PlanResult` of its present episode.
         planning: As in `ShapedEnv`, for all the envs together.
+        abstraction: The one that they share, if it is learned.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class ShapedVectorEnv(VectorWrapper):
         if guide is not None:
             if route := self._members.ask("costly_route", {0: (chosen,)})[0]:
                 guide.charge(learned := self._learn(route))
+                self.abstraction = learned
                 if isinstance(learned, Route):
                     chosen = chosen.model_copy(update={"abstraction": learned})
             self.shaping_gamma, self.planning = chosen.gamma, guide.stats

@@ -10,14 +10,8 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.graph.goals import ObservedGoal
-from llmguide.abstractions.graph.observed import (
-    MAX_PROBLEMS,
-    ObservedAbstraction,
-    ObservedState,
-    Scale,
-    call,
-    with_scale_arguments,
-)
+from llmguide.abstractions.graph.observed import MAX_PROBLEMS, ObservedAbstraction, ObservedState, Scale, with_scale_arguments
+from llmguide.abstractions.user_functions import call
 from llmguide.abstractions.graph.pddl.grounding import GroundTask
 from llmguide.abstractions.graph.pddl.model import Atom, Domain, Instance, types_text
 from llmguide.abstractions.graph.pddl.problem import PddlProblem

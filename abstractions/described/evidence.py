@@ -1,0 +1,136 @@
+"""What experience has shown so far, in a size that does not grow."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from llmguide.abstractions.described.names import GOAL, Layout
+from llmguide.abstractions.described.recorder import Stretch
+
+BLOCK = 16
+"""The *latest* events of a feature are those of its last two blocks, of up to so many each."""
+PLACES_KEPT = 24
+_SAMPLE_NUMBERS = 2**20
+
+
+class Evidence:
+    """A feature's *event* is the step at which it first rises above its value at an episode's start.
+
+    What holds just before every event may be a need of that feature, and one event without it
+    shows that it is none. So minima are all that has to be kept.
+
+    Attributes:
+        seen: For each feature, its events.
+        always: For each feature, the least of each feature and of each highest value, before them.
+        again: The least of each feature before its later rises in an episode.
+        again_seen: The stretches that had such a rise.
+        gives: Its least rise at an event.
+        places: The points before its last events.
+        least: For each feature, its least value anywhere.
+        whole: For each variable, whether it has always been a whole number.
+        dry: The episodes since the last success.
+    """
+
+    def __init__(self, layout: Layout, rng: np.random.Generator) -> None:
+        self.layout, self._rng, size, count = layout, rng, layout.size, 2 * layout.size
+        self.steps = self.episodes = self.dry = 0
+        self.step_reward, self.goal_worth = 0.0, (0.0, False)
+        self.seen, self.again_seen = np.zeros((2, count), int)
+        self.gives, self.least = np.full((2, count), np.inf, np.float32)
+        self.whole = np.ones(size, bool)
+        self.always = np.full((count, 2 * count), np.inf, np.float32)
+        self.again = np.full((count, count), np.inf, np.float32)
+        self._before = np.full((2, count, 2 * count), np.inf, np.float32)
+        self._falls = np.full((2, count, size), np.inf, np.float32)
+        self.places = np.full((count, PLACES_KEPT, layout.width - 2 * count), np.nan, np.float32)
+        room = int(np.clip(_SAMPLE_NUMBERS // layout.width, 512, 4096))
+        self._sample = np.zeros((room, layout.width), np.float32)
+        self._reached, self._sampled = np.zeros((room, count), bool), 0
+
+    def add_start(self, row: np.ndarray) -> None:
+        """So that there is something to go by before the first step."""
+        self._note_values(row[None])
+        self._sample[0], self._sampled = row, 1
+
+    def _note_values(self, rows: np.ndarray) -> None:
+        size = self.layout.size
+        self.least = np.minimum(self.least, rows[:, : 2 * size].min(0))
+        self.whole &= (rows[:, :size] == np.rint(rows[:, :size])).all(0)
+
+    def add(self, stretch: Stretch) -> None:
+        size, rows = self.layout.size, stretch.rows
+        self.episodes += stretch.ending
+        self.dry += stretch.ending
+        if len(rows) == 1:
+            return
+        features, start = rows[:, : 2 * size], stretch.start[: 2 * size]
+        reached = rows[:, 2 * size : 4 * size] > start
+        self.steps += len(rows) - 1
+        self._note_values(rows)
+        if len(new := np.flatnonzero(reached[-1] & ~reached[0])):
+            times = reached[:, new].argmax(0)
+            self._add_events(new, rows[times - 1], rows[times])
+        rises = (features[1:] > features[:-1]) & reached[:-1]
+        if len(later := np.flatnonzero(rises.any(0))):
+            times = len(rises) - 1 - rises[::-1, later].argmax(0)
+            self.again[later] = np.minimum(self.again[later], features[times])
+            self.again_seen[later] += 1
+        self._add_to_sample(rows[:-1], reached[:-1])
+        if stretch.goal_worth is None:
+            self.step_reward = min(stretch.step_reward, 0) if not reached[0, GOAL] else self.step_reward
+        else:
+            self.goal_worth, self.dry = max(self.goal_worth, stretch.goal_worth), 0
+
+    def _add_events(self, new: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+        size, seen = self.layout.size, self.seen[new]
+        blocks, fresh, each = seen // BLOCK % 2, seen % BLOCK == 0, np.arange(len(new))
+        conditions, falls = before[:, : 4 * size], before[:, :size] - after[:, :size]
+        for kept, values in ((self._before, conditions), (self._falls, falls)):
+            kept[blocks, new] = np.where(fresh[:, None], values, np.minimum(kept[blocks, new], values))
+        self.always[new] = np.minimum(self.always[new], conditions)
+        self.gives[new] = np.minimum(self.gives[new], after[each, new] - before[each, new])
+        self.places[new, seen % PLACES_KEPT] = before[:, 4 * size :]
+        self.seen[new] += 1
+
+    def _add_to_sample(self, rows: np.ndarray, reached: np.ndarray) -> None:
+        """New rows take the place of random old ones, so that it holds mostly the latter half."""
+        room = len(self._sample)
+        taken = np.flatnonzero(self._rng.random(len(rows)) < 2 * room / self.steps)
+        slots = self._sampled + np.arange(len(taken))
+        slots = np.where(slots < room, slots, self._rng.integers(room, size=len(taken)))
+        self._sample[slots], self._reached[slots] = rows[taken], reached[taken]
+        self._sampled = min(self._sampled + len(taken), room)
+
+    @property
+    def sample(self) -> np.ndarray:
+        """Rows that are drawn from all the steps."""
+        return self._sample[: self._sampled]
+
+    def waiting(self, feature: int) -> np.ndarray:
+        """For each row of `sample`, whether its episode has yet to have that feature's event."""
+        return ~self._reached[: self._sampled, feature]
+
+    def latest(self, feature: int) -> tuple[int, np.ndarray, np.ndarray]:
+        """Of its latest events: their number, their `always`, and each variable's least fall."""
+        seen = self.seen[feature]
+        count = seen if seen <= BLOCK else BLOCK + (seen - 1) % BLOCK + 1
+        return int(count), self._before[:, feature].min(0), self._falls[:, feature].min(0)
+
+    def uses(self, feature: int) -> list[int]:
+        """The counts and flags that fell at each of its latest events."""
+        others = {feature % self.layout.size, GOAL, *self.layout.points}
+        fell = np.flatnonzero((self._falls[:, feature].min(0) > 0) & self.whole).tolist()
+        return [each for each in fell if each not in others] if self.seen[feature] else []
+
+    def used_up(self) -> set[int]:
+        """By the rise of any variable."""
+        seen = np.flatnonzero(self.seen[: self.layout.size]).tolist()
+        return {each for feature in seen for each in self.uses(feature)}
+
+    @property
+    def most(self) -> np.ndarray:
+        return -np.roll(self.least, self.layout.size)
+
+    def is_flag(self, feature: int) -> bool:
+        variable, size = feature % self.layout.size, self.layout.size
+        return bool(self.whole[variable] and -self.least[size + variable] - self.least[variable] <= 1)

@@ -1,0 +1,134 @@
+"""All that the envs of one run know together, and the agenda that follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from llmguide.abstractions.described.agenda import Agenda, Leg, agenda_of, in_order
+from llmguide.abstractions.described.evidence import Evidence
+from llmguide.abstractions.described.exploring import Explorer
+from llmguide.abstractions.described.induction import induced_rule, landmarks
+from llmguide.abstractions.described.names import GOAL, Layout
+from llmguide.abstractions.described.points import Points
+from llmguide.abstractions.described.recorder import Stretch
+from llmguide.abstractions.described.rules import Approach, Beliefs, Need, Rule
+from llmguide.abstractions.described.walls import Walls
+
+SOONEST, USUAL, GROWTH, LATEST = 200, 1000, 0.08, 25_000
+"""The steps between two revisions: after news, and else at first, as a share of all, and at most."""
+STALLED_EPISODES = 64
+"""After so many with no success, what is known of the goal is in doubt, and it explores again."""
+OVERRULING = 4
+"""The events after which experience replaces a rule that was given."""
+LANDMARK_WEIGHT, LASTING, COSTLY_STEPS = 0.3, 20, 20
+
+
+class Knowledge:
+    """
+    Attributes:
+        beliefs: What it started from.
+        revision: It rises whenever `agenda` changes.
+    """
+
+    def __init__(self, layout: Layout, beliefs: Beliefs, seed: int, start: np.ndarray) -> None:
+        self.layout, self.beliefs, rng = layout, beliefs, np.random.default_rng(seed)
+        self.evidence, self.points = Evidence(layout, rng), Points(layout)
+        self.evidence.add_start(start)
+        self.points.add_start(start)
+        self._explorer = Explorer(self.evidence, self.points, rng)
+        self._induced: dict[int, tuple[int, Rule]] = {}
+        self.revision = self._revised_at = self._news = 0
+        self.agenda = self._agenda(start)
+
+    def learn(self, stretches: Iterable[Stretch], start: np.ndarray) -> None:
+        """Between two episodes. `start` is the first row of the next."""
+        evidence = self.evidence
+        for stretch in stretches:
+            evidence.add(stretch)
+            self.points.add(stretch.rows, evidence.episodes)
+        # It changes at the first, second, fourth and eighth event of any feature.
+        news = int(np.frexp(np.minimum(evidence.seen, 8))[1].sum())
+        wait = SOONEST if news != self._news else min(max(USUAL, GROWTH * evidence.steps), LATEST)
+        if evidence.steps - self._revised_at >= (min(wait, 4 * USUAL) if self.exploring else wait):
+            self._revised_at, self._news = evidence.steps, news
+            if (agenda := self._agenda(start)).digest != self.agenda.digest:
+                self.agenda, self.revision = agenda, self.revision + 1
+
+    @property
+    def exploring(self) -> bool:
+        known = self.evidence.seen[GOAL] or GOAL in self.beliefs.rules
+        return not known or self.evidence.dry >= STALLED_EPISODES
+
+    def rule(self, feature: int) -> Rule:
+        """As experience has it, or as it was given until experience knows better."""
+        seen, given = self.evidence.seen[feature], self.beliefs.rules.get(feature)
+        if given is not None and seen < OVERRULING:
+            return given
+        if not seen:
+            return Rule(gives=1.0 if self.evidence.whole[feature % self.layout.size] else None)
+        if self._induced.get(feature, (0,))[0] != seen:
+            chances = self.beliefs.guesses.get(feature % self.layout.size, {})
+            chances = chances | {n.feature % self.layout.size: 1.0 for n in (given or Rule()).needs}
+            self._induced[feature] = seen, induced_rule(self.evidence, self.points, feature, chances)
+        return self._induced[feature][1]
+
+    @property
+    def walls(self) -> Walls | None:
+        return self.points.walls.walls() or self.beliefs.walls
+
+    @property
+    def worth(self) -> float:
+        """Roughly, since a learner rescales a potential that is far from what the goal pays."""
+        (paid, lasts), step = self.evidence.goal_worth, self.evidence.step_reward
+        if not self.evidence.seen[GOAL] and self.beliefs.worth:
+            return self.beliefs.worth
+        return max(paid, 0) * (LASTING if lasts else 1) - step * COSTLY_STEPS or 1.0
+
+    def _agenda(self, start: np.ndarray) -> Agenda:
+        evidence, explorer = self.evidence, self._explorer
+        explorer.turn()
+        # What was given may be what holds the agent up, so every other turn goes without it.
+        doubts = evidence.dry >= STALLED_EPISODES and explorer.turns % 2
+
+        def rule_of(feature: int) -> Rule:
+            return Rule() if doubts and not evidence.seen[feature] else self.rule(feature)
+
+        goal, novelty = rule_of(GOAL), np.zeros(0)
+        needs, approach = list(goal.needs), goal.approach
+        if evidence.seen[GOAL]:
+            needs += [
+                Need(each, float(evidence.least[each] + 1), 0, "earlier", LANDMARK_WEIGHT)
+                for each in landmarks(evidence, GOAL)
+                if each != GOAL
+            ]
+        relevance = explorer.relevance(self.beliefs.guesses)
+        if self.exploring:
+            needs += explorer.aims(relevance, evidence.used_up())
+            novelty = explorer.novelty(relevance)
+        if approach is None and (self.exploring or evidence.seen[GOAL] < OVERRULING):
+            approach = explorer.pair(relevance)
+        else:
+            explorer.rest()
+        rules, walls = in_order(Rule(tuple(needs), 1.0, approach), rule_of), self.walls
+
+        def legs_of(approach: Approach) -> tuple[Leg, Leg | None]:
+            hub, axes = self.points.hub, self.points.axes
+            led = hub not in approach[:2] and axes[hub] == axes[approach.mover]
+            lead = self._leg(Approach(hub, approach.mover), walls) if led else None
+            return self._leg(approach, walls), lead
+
+        ranges = evidence.most - evidence.least
+        return agenda_of(self.layout, rules, ranges, legs_of, novelty, self.worth, start)
+
+    def _leg(self, approach: Approach, walls: Walls | None) -> Leg:
+        mover, target, offset = approach
+        offset = offset or (0.0,) * int(self.points.axes[mover] or 2)
+        return Leg(
+            self.layout.coordinates(mover),
+            None if target is None else self.layout.coordinates(target),
+            offset,
+            self.points.span(self.evidence.sample, approach),
+            walls if walls and walls.point == mover and len(offset) == 2 else None,
+        )

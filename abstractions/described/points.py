@@ -1,0 +1,116 @@
+"""What experience shows of the points: which is the agent, and which must be near which."""
+
+from __future__ import annotations
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from llmguide.abstractions.described.names import Layout
+from llmguide.abstractions.described.rules import Approach
+from llmguide.abstractions.described.walls import WallFinder
+
+STEPS_READ, MOST_ROWS, MOST_COUNTED = 32, 512, 10
+LEAST_FOR_OFFSET, AGAINST_OFFSET = 3, 3.0
+"""A fitted offset takes so many events, and loses so much of the logarithm of its odds."""
+
+
+class Points:
+    """
+    Attributes:
+        axes: How many coordinates each point has. It is 0 until the point has been in sight.
+        walls: Where the agent's point cannot pass.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, count = layout, len(layout.points)
+        self.axes, self.walls = np.zeros(count, int), WallFinder()
+        self._together, self._changes = np.zeros((2, count, count))
+        self._moves, self._steps = np.zeros(count), 0
+        self._spans: dict[tuple[int, int | None], float] = {}
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """The points at the end of some rows, in the shape (rows, points, axes)."""
+        count, axes = len(self.axes), self._layout.axes
+        return rows[:, rows.shape[1] - count * axes :].reshape(len(rows), count, axes)
+
+    def add_start(self, row: np.ndarray) -> None:
+        self.axes = (~np.isnan(self.of(row[None])[0])).sum(1)
+
+    def add(self, rows: np.ndarray, episodes: int) -> None:
+        if not len(self.axes) or len(rows) < 2:
+            return
+        points = self.of(rows)
+        self.axes = np.maximum(self.axes, (~np.isnan(points)).sum(2).max(0))
+        some = np.nan_to_num(points[:STEPS_READ])
+        both = ~np.isnan(points[:STEPS_READ, :, 0])
+        both = both[1:] & both[:-1]
+        self._steps += len(both)
+        self._moves += ((some[1:] != some[:-1]).any(2) & both).sum(0)
+        squares = ((some[:, :, None] - some[:, None]) ** 2).sum(3)
+        together = both[:, :, None] & both[:, None]
+        self._together += together.sum(0)
+        self._changes += (together & ~np.isclose(squares[1:], squares[:-1], 1e-4, 0)).sum(0)
+        if self.axes[hub := self.hub] == 2 and self._moves[hub]:
+            self.walls.add(hub, points[:, hub, :2], points[0, self.axes == 2, :2], episodes)
+
+    @property
+    def hub(self) -> int:
+        """The agent's point, whose distances to the others change the most often.
+
+        That holds where the agent moves among things, and where they are seen from the agent.
+        """
+        alike = self.axes[:, None] == self.axes
+        return int(((self._changes * alike).sum(1) + 1e-3 * self._moves + 1e-6 / (self.axes + 1)).argmax())
+
+    def pairs(self) -> list[Approach]:
+        """Those whose distance can change, each with the agent or the livelier point as mover."""
+        hub, found = self.hub if len(self.axes) else 0, []
+        for one, other in combinations(range(len(self.axes)), 2):
+            fixed = self._together[one, other] > 10 * STEPS_READ and not self._changes[one, other]
+            movable = self._moves[one] + self._moves[other] > 0 or self._steps < 1000
+            if self.axes[one] == self.axes[other] > 0 and (movable or not fixed):
+                swap = other == hub or (one != hub and self._moves[other] > self._moves[one])
+                found.append(Approach(other, one) if swap else Approach(one, other))
+        return found
+
+    def gaps(self, rows: np.ndarray, approach: Approach) -> np.ndarray:
+        """From where the mover is to where it should be. NaN where a point is out of sight."""
+        points = self.of(rows)[:, :, : self.axes[approach.mover] or 2]
+        target = 0 if approach.target is None else points[:, approach.target]
+        return target - points[:, approach.mover] + np.array(approach.offset or 0.0)
+
+    def distances(self, rows: np.ndarray, approach: Approach) -> np.ndarray:
+        return np.nan_to_num(np.linalg.norm(self.gaps(rows, approach), axis=1), nan=np.inf)
+
+    def span(self, rows: np.ndarray, approach: Approach) -> float:
+        """A long distance for that pair. It does not shrink as the agent learns to close it."""
+        distances, pair = self.distances(rows[-MOST_ROWS:], approach), approach[:2]
+        if len(known := distances[distances < math.inf]):
+            self._spans[pair] = max(self._spans.get(pair, 0), float(np.quantile(known, 0.75)))
+        return self._spans.get(pair) or 1.0
+
+    def approach(self, events: np.ndarray, others: np.ndarray) -> Approach | None:
+        """The pair that is the nearest before these events, as compared with the `others`."""
+        if not len(self.axes):
+            return None
+        pairs, others = self.pairs(), others[:MOST_ROWS]
+        places = [Approach(each, None) for each in np.flatnonzero(self._moves).tolist()]
+        best, most = None, math.log(len(pairs) + 2)
+        for pair in (*pairs, *places):
+            gaps = self.gaps(events, pair)
+            if np.isnan(gaps).any(1).mean() > 0.1:
+                continue
+            options = [] if pair.target is None else [(pair, 0.0)]
+            if len(events) >= LEAST_FOR_OFFSET or pair.target is None:
+                offset = tuple((0.0 - np.nanmedian(gaps, 0)).round(4).tolist())
+                options.append((pair._replace(offset=offset), AGAINST_OFFSET))
+            for option, against in options:
+                reach = np.sort(self.distances(events, option))[int(0.9 * len(events))]
+                share = ((self.distances(others, option) <= reach * 1.001).sum() + 1) / (len(others) + 1)
+                counted = min(len(events) - bool(against), MOST_COUNTED)
+                aside = pair.mover != self.hub or pair.target is None
+                if (worth := -counted * math.log(share) * (0.8 if aside else 1) - against) > most:
+                    best, most = option, worth
+        return best

@@ -1,0 +1,1 @@
+"""The potential of an abstraction that is learned while the agent trains."""
