@@ -521,9 +521,13 @@ class PlanProgress(NamedTuple):
 
 
 class Potential(NotebookDisplay, ABC):
-    """Φ for one episode. It sees each state of the episode once, in order."""
+    """Φ for one episode. It sees each state of the episode once, in order.
+
+    One that is `exploring` leads only as far as is known, and the agent must find the rest.
+    """
 
     family: str
+    exploring = False
 
     @abstractmethod
     def measure(self, state: State) -> tuple[float, str | None]:

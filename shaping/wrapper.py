@@ -168,6 +168,9 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             limit._elapsed_steps = limit._max_episode_steps  # type: ignore[assignment]
         return bool(limits)
 
+    def is_exploring(self) -> bool:
+        return self.potential is not None and self.potential.exploring
+
     def last_progress(self) -> PlanProgress | None:
         """Of the episode that the last reset ended, if it had a plan."""
         return None if self._last_potential is None else self._last_potential.progress()

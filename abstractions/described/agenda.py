@@ -34,7 +34,7 @@ PENDING, READY = 1, 2
 
 
 class Leg(NamedTuple):
-    """An `Approach` as places in a row. `span` is the distance at which it is half done."""
+    """An `Approach` as places in a row. `span` is a long distance for it."""
 
     mover: int
     target: int | None
@@ -50,7 +50,7 @@ class Leg(NamedTuple):
             seen = row[self.target : self.target + axes].tolist()
             there = tuple(map(float.__add__, seen, there))
         distance = self.walls.distance(*here, *there) if self.walls else math.dist(here, there)
-        return 0.0 if math.isnan(distance) else self.span / (self.span + distance)
+        return 0.0 if math.isnan(distance) else math.exp(-1.5 * distance / self.span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,12 @@ class Agenda:
     def rises_left(self, row: np.ndarray, start: np.ndarray, status: np.ndarray) -> float:
         """The weighted rises that the goal still takes. It fills in each step's `status`."""
         return _rises_left(row, start, self.layout.size, self.steps, self.needs, status)[0]
+
+    def share_done(self, row: np.ndarray, start: np.ndarray) -> float:
+        """Of the rises that come before the goal's own."""
+        status = np.zeros(len(self.steps), np.uint8)
+        left, whole = (self.rises_left(each, start, status) - 1 for each in (row, start))
+        return min(max(1 - left / whole, 0), 1) if whole > 0 else 1.0
 
     def work_left(self, row: np.ndarray, start: np.ndarray, status: np.ndarray) -> tuple[float, int]:
         """That, less credit for being near and for novelty. And the next step, or −1."""
@@ -115,6 +121,27 @@ def in_order(goal: Rule, rule_of: Callable[[int], Rule]) -> dict[int, Rule]:
     return dict(sorted(reversed(done.items()), key=lambda item: not item[1].needs))
 
 
+def _tables(layout: Layout, rules: dict[int, Rule], ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`rules` are `in_order`, and `ranges` has how far each feature has varied."""
+    places, steps, needs = {feature: place for place, feature in enumerate(rules)}, [], []
+    weights = {GOAL: 1.0}
+    for feature, rule in rules.items():
+        for need in rule.needs:
+            needs.append((places[need.feature], need.level, need.uses, _WHEN[need.when]))
+            weights[need.feature] = max(weights.get(need.feature, 0), weights[feature] * need.weight)
+        gives = rule.gives or float(ranges[feature]) / REAL_RISES or 1.0
+        opposite = places.get(feature - layout.size, -1) if rule.gives else -1
+        steps.append((feature, gives, rule.gives is not None, weights[feature], opposite, len(needs)))
+    return np.array(steps, STEP), np.array(needs, NEED)
+
+
+def rises_at(start: np.ndarray, layout: Layout, rules: dict[int, Rule], ranges: np.ndarray) -> float:
+    """How many these rules take from the start of an episode."""
+    status = np.zeros(len(rules), np.uint8)
+    rises = _rises_left(start, start, layout.size, *_tables(layout, rules, ranges), status)[2]
+    return float(np.minimum(rises, MOST_RISES).sum())
+
+
 def agenda_of(
     layout: Layout,
     rules: dict[int, Rule],
@@ -124,23 +151,12 @@ def agenda_of(
     worth: float,
     start: np.ndarray,
 ) -> Agenda:
-    """`rules` are `in_order`, and `ranges` has how far each feature has varied."""
-    places, size = {feature: place for place, feature in enumerate(rules)}, layout.size
-    steps, needs = np.zeros(len(rules), STEP), []
-    steps["weight"][0] = 1
-    for place, (feature, rule) in enumerate(rules.items()):
-        for need in rule.needs:
-            needs.append((at := places[need.feature], need.level, need.uses, _WHEN[need.when]))
-            steps["weight"][at] = max(steps["weight"][at], steps["weight"][place] * need.weight)
-        gives = rule.gives or float(ranges[feature]) / REAL_RISES or 1.0
-        opposite = places.get(feature - size, -1) if rule.gives else -1
-        weight = steps["weight"][place]
-        steps[place] = feature, gives, rule.gives is not None, weight, opposite, len(needs)
-    table, status = np.array(needs, NEED), np.zeros(len(steps), np.uint8)
+    (steps, table), size = _tables(layout, rules, ranges), layout.size
+    status = np.zeros(len(steps), np.uint8)
     rises = _rises_left(start, start, size, steps, table, status)[2]
     steps["weight"] *= np.minimum(MOST_RISES / np.maximum(rises, 1), 1)
     length = max(float(rises @ steps["weight"]), 1) + _novelty_left(start, start, size, novelty)
-    approaches = reversed([(places[f], rule.approach) for f, rule in rules.items()])
+    approaches = reversed([(place, rule.approach) for place, rule in enumerate(rules.values())])
     legs = {place: legs_of(approach) for place, approach in approaches if approach}
     walls = [leg.walls.tolls.tolist() for leg, _ in legs.values() if leg.walls][:1]
     plain = [[leg and leg[:4] for leg in pair] for pair in legs.values()]

@@ -40,8 +40,9 @@ class Evidence:
         self.whole = np.ones(size, bool)
         self.always = np.full((count, 2 * count), np.inf, np.float32)
         self.again = np.full((count, count), np.inf, np.float32)
-        self._before = np.full((2, count, 2 * count), np.inf, np.float32)
         self._falls = np.full((2, count, size), np.inf, np.float32)
+        self._left = np.full((count, size), -np.inf, np.float32)
+        self._has_risen = np.zeros(count, bool)
         self.places = np.full((count, PLACES_KEPT, layout.width - 2 * count), np.nan, np.float32)
         room = int(np.clip(_SAMPLE_NUMBERS // layout.width, 512, 4096))
         self._sample = np.zeros((room, layout.width), np.float32)
@@ -69,8 +70,10 @@ class Evidence:
         self._note_values(rows)
         if len(new := np.flatnonzero(reached[-1] & ~reached[0])):
             times = reached[:, new].argmax(0)
-            self._add_events(new, rows[times - 1], rows[times])
-        rises = (features[1:] > features[:-1]) & reached[:-1]
+            self._add_events(new, times, rows)
+        rises = features[1:] > features[:-1]
+        self._has_risen |= rises.any(0)
+        rises &= reached[:-1]
         if len(later := np.flatnonzero(rises.any(0))):
             times = len(rises) - 1 - rises[::-1, later].argmax(0)
             self.again[later] = np.minimum(self.again[later], features[times])
@@ -81,21 +84,26 @@ class Evidence:
         else:
             self.goal_worth, self.dry = max(self.goal_worth, stretch.goal_worth), 0
 
-    def _add_events(self, new: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
-        size, seen = self.layout.size, self.seen[new]
+    def _add_events(self, new: np.ndarray, times: np.ndarray, rows: np.ndarray) -> None:
+        size, seen, before, after = self.layout.size, self.seen[new], rows[times - 1], rows[times]
         blocks, fresh, each = seen // BLOCK % 2, seen % BLOCK == 0, np.arange(len(new))
         conditions, falls = before[:, : 4 * size], before[:, :size] - after[:, :size]
-        for kept, values in ((self._before, conditions), (self._falls, falls)):
-            kept[blocks, new] = np.where(fresh[:, None], values, np.minimum(kept[blocks, new], values))
+        # An event says nothing of what rises first at the same step. Either may have come first.
+        together = np.zeros((len(new), 2 * size), bool)
+        together[:, new] = (times[:, None] == times) & (new < size)
+        conditions = np.where(np.tile(together, 2), np.inf, conditions)
+        self._left[new] = np.maximum(self._left[new], after[:, :size])
+        kept = np.where(fresh[:, None], np.inf, self._falls[blocks, new])
+        self._falls[blocks, new] = np.minimum(kept, falls)
         self.always[new] = np.minimum(self.always[new], conditions)
         self.gives[new] = np.minimum(self.gives[new], after[each, new] - before[each, new])
         self.places[new, seen % PLACES_KEPT] = before[:, 4 * size :]
         self.seen[new] += 1
 
     def _add_to_sample(self, rows: np.ndarray, reached: np.ndarray) -> None:
-        """New rows take the place of random old ones, so that it holds mostly the latter half."""
+        """Reservoir sampling (Vitter, 1985), which keeps each step so far with the same chance."""
         room = len(self._sample)
-        taken = np.flatnonzero(self._rng.random(len(rows)) < 2 * room / self.steps)
+        taken = np.flatnonzero(self._rng.random(len(rows)) < room / self.steps)
         slots = self._sampled + np.arange(len(taken))
         slots = np.where(slots < room, slots, self._rng.integers(room, size=len(taken)))
         self._sample[slots], self._reached[slots] = rows[taken], reached[taken]
@@ -110,17 +118,26 @@ class Evidence:
         """For each row of `sample`, whether its episode has yet to have that feature's event."""
         return ~self._reached[: self._sampled, feature]
 
-    def latest(self, feature: int) -> tuple[int, np.ndarray, np.ndarray]:
-        """Of its latest events: their number, their `always`, and each variable's least fall."""
-        seen = self.seen[feature]
-        count = seen if seen <= BLOCK else BLOCK + (seen - 1) % BLOCK + 1
-        return int(count), self._before[:, feature].min(0), self._falls[:, feature].min(0)
+    def falls(self, feature: int) -> np.ndarray:
+        """Each variable's least fall at its latest events. A policy may change to another way."""
+        return self._falls[:, feature].min(0)
 
     def uses(self, feature: int) -> list[int]:
-        """The counts and flags that fell at each of its latest events."""
+        """The counts and flags that its events use up."""
+        return [each for each in self._fallen(feature) if not self._is_left_behind(feature, each)]
+
+    def _fallen(self, feature: int) -> list[int]:
         others = {feature % self.layout.size, GOAL, *self.layout.points}
-        fell = np.flatnonzero((self._falls[:, feature].min(0) > 0) & self.whole).tolist()
+        fell = np.flatnonzero((self.falls(feature) > 0) & self.whole).tolist()
         return [each for each in fell if each not in others] if self.seen[feature] else []
+
+    def _is_left_behind(self, feature: int, variable: int) -> bool:
+        """Like a place or what stands there, all of it goes at once, and it comes back for nothing."""
+        if self._left[feature, variable] > self.least[variable] or not self._has_risen[variable]:
+            return False
+        if not (inputs := self._fallen(variable)):
+            return self.is_flag(variable)
+        return bool((self.again[variable, inputs] < self.falls(variable)[inputs]).all())
 
     def used_up(self) -> set[int]:
         """By the rise of any variable."""
@@ -130,6 +147,10 @@ class Evidence:
     @property
     def most(self) -> np.ndarray:
         return -np.roll(self.least, self.layout.size)
+
+    @property
+    def ranges(self) -> np.ndarray:
+        return self.most - self.least
 
     def is_flag(self, feature: int) -> bool:
         variable, size = feature % self.layout.size, self.layout.size

@@ -19,9 +19,9 @@ from llmguide.abstractions.described.rules import Need, Rule, When
 
 MOST_COUNTED = 10
 """A policy has habits, so its episodes are not independent. More events than this add nothing."""
-GUESS_ODDS, UNUSUAL, REFUTED = 30.0, 3.0, 8.0
-"""What a sure guess multiplies the odds by. The other two are taken from their logarithm: for a
-need that is more than "have some", and for one that older events have done without."""
+GUESS_ODDS, UNUSUAL = 30.0, 3.0
+"""What a sure guess multiplies the odds by. The other is taken from their logarithm, for a
+need that is more than "have some"."""
 LEAST_FOR_UNUSUAL, MOST_NEEDS = 4, 12
 
 
@@ -30,7 +30,7 @@ def induced_rule(
 ) -> Rule:
     """`chances` has the guesses of the variables that it needs."""
     layout, sample = evidence.layout, evidence.sample
-    count, before, falls = evidence.latest(feature)
+    count, before, falls = evidence.seen[feature], evidence.always[feature], evidence.falls(feature)
     used = [
         Need(each, float(evidence.least[each] + falls[each]), float(falls[each]))
         for each in evidence.uses(feature)
@@ -55,7 +55,7 @@ def induced_rule(
             for need, earlier in zip(needs, early, strict=True)
         ),
         float(evidence.gives[feature]) if evidence.whole[feature % layout.size] else None,
-        points.approach(evidence.places[feature, : evidence.seen[feature]], sample[rows]),
+        points.approach(evidence.places[feature, : evidence.seen[feature]], sample, sample[rows]),
     )
 
 
@@ -72,15 +72,17 @@ def _options(
     known: set[int],
     chances: Mapping[int, float],
 ) -> Iterator[tuple[int, float, float]]:
-    """The conditions that all its latest events met: a place in a row, a level, and log odds."""
+    """The conditions that all its events met: a place in a row, a level, and log odds."""
     layout, size = evidence.layout, evidence.layout.size
     least = np.tile(evidence.least, 2)
-    for at in np.flatnonzero(before > least).tolist():
+    for at in np.flatnonzero((before > least) & (before < np.inf)).tolist():
         variable, rises, now = at % size, at % (2 * size) < size, at < 2 * size
         if variable in known or (variable in layout.points and not rises):
             continue
         if variable in layout.points and now and not evidence.uses(at):
             continue  # That it is in sight is part of being near it, unless it has to be made.
+        if not (rises or evidence.seen[size + variable] or np.inf > before[2 * size + variable] > least[variable]):
+            continue  # It has only not risen yet, which may be no more than the policy's habit.
         levels = {}
         if evidence.seen[feature] >= LEAST_FOR_UNUSUAL and (now or not evidence.whole[variable]):
             levels[float(before[at])] = UNUSUAL
@@ -88,7 +90,7 @@ def _options(
             levels[float(least[at] + 1)] = 0.0 if rises else UNUSUAL / 2
         odds = math.log((1 + GUESS_ODDS * chances.get(variable, 0.0)) / (size + 4))
         for level, against in levels.items():
-            yield at, level, odds - against - REFUTED * (evidence.always[feature, at] < level)
+            yield at, level, odds - against
 
 
 def _explaining(holds: np.ndarray, odds: np.ndarray, count: int) -> list[int]:
@@ -113,5 +115,6 @@ def _explaining(holds: np.ndarray, odds: np.ndarray, count: int) -> list[int]:
 def landmarks(evidence: Evidence, feature: int) -> list[int]:
     """The flags and counts that every episode had raised before that feature's event."""
     size = evidence.layout.size
-    raised = evidence.always[feature, 2 * size : 3 * size] > evidence.least[:size]
+    highest = evidence.always[feature, 2 * size : 3 * size]
+    raised = (highest > evidence.least[:size]) & (highest < np.inf)
     return np.flatnonzero(raised & evidence.whole & (evidence.seen[:size] > 0)).tolist()

@@ -37,7 +37,7 @@ class Knowledge:
         self.evidence, self.points = Evidence(layout, rng), Points(layout)
         self.evidence.add_start(start)
         self.points.add_start(start)
-        self._explorer = Explorer(self.evidence, self.points, rng)
+        self._explorer = Explorer(self.evidence, self.points)
         self._induced: dict[int, tuple[int, Rule]] = {}
         self.revision = self._revised_at = self._news = 0
         self.agenda = self._agenda(start)
@@ -48,6 +48,8 @@ class Knowledge:
         for stretch in stretches:
             evidence.add(stretch)
             self.points.add(stretch.rows, evidence.episodes)
+            if stretch.ending and self.exploring:
+                self._explorer.note_ending(self.agenda.share_done(stretch.rows[-1], stretch.start))
         # It changes at the first, second, fourth and eighth event of any feature.
         news = int(np.frexp(np.minimum(evidence.seen, 8))[1].sum())
         wait = SOONEST if news != self._news else min(max(USUAL, GROWTH * evidence.steps), LATEST)
@@ -88,9 +90,9 @@ class Knowledge:
 
     def _agenda(self, start: np.ndarray) -> Agenda:
         evidence, explorer = self.evidence, self._explorer
-        explorer.turn()
-        # What was given may be what holds the agent up, so every other turn goes without it.
-        doubts = evidence.dry >= STALLED_EPISODES and explorer.turns % 2
+        explorer.take_stock()
+        # What was given may be what holds the agent up, so every other spell goes without it.
+        doubts = evidence.dry // STALLED_EPISODES % 2
 
         def rule_of(feature: int) -> Rule:
             return Rule() if doubts and not evidence.seen[feature] else self.rule(feature)
@@ -105,12 +107,12 @@ class Knowledge:
             ]
         relevance = explorer.relevance(self.beliefs.guesses)
         if self.exploring:
-            needs += explorer.aims(relevance, evidence.used_up())
+            needs += explorer.aims(relevance, rule_of, start)
             novelty = explorer.novelty(relevance)
-        if approach is None and (self.exploring or evidence.seen[GOAL] < OVERRULING):
-            approach = explorer.pair(relevance)
-        else:
-            explorer.rest()
+        guessing = approach is None and (self.exploring or evidence.seen[GOAL] < OVERRULING)
+        explorer.rest(aims=not self.exploring, pair=not guessing)
+        if guessing:
+            approach = explorer.pair(relevance, {Approach(*r.approach[:2]) for _, r in self._induced.values() if r.approach})
         rules, walls = in_order(Rule(tuple(needs), 1.0, approach), rule_of), self.walls
 
         def legs_of(approach: Approach) -> tuple[Leg, Leg | None]:
@@ -119,8 +121,7 @@ class Knowledge:
             lead = self._leg(Approach(hub, approach.mover), walls) if led else None
             return self._leg(approach, walls), lead
 
-        ranges = evidence.most - evidence.least
-        return agenda_of(self.layout, rules, ranges, legs_of, novelty, self.worth, start)
+        return agenda_of(self.layout, rules, evidence.ranges, legs_of, novelty, self.worth, start)
 
     def _leg(self, approach: Approach, walls: Walls | None) -> Leg:
         mover, target, offset = approach

@@ -14,6 +14,8 @@ from llmguide.abstractions.described.walls import WallFinder
 STEPS_READ, MOST_ROWS, MOST_COUNTED = 32, 512, 10
 LEAST_FOR_OFFSET, AGAINST_OFFSET = 3, 3.0
 """A fitted offset takes so many events, and loses so much of the logarithm of its odds."""
+LEAST_REACH, ASIDE = 0.1, 0.8
+"""No pair counts as nearer than that share of its span. One without the agent has that weight."""
 
 
 class Points:
@@ -62,7 +64,9 @@ class Points:
         That holds where the agent moves among things, and where they are seen from the agent.
         """
         alike = self.axes[:, None] == self.axes
-        return int(((self._changes * alike).sum(1) + 1e-3 * self._moves + 1e-6 / (self.axes + 1)).argmax())
+        in_sight = self._together.diagonal() / (self._steps or 1)
+        changes = (self._changes * alike).sum(1) * in_sight**4
+        return int((changes + 1e-3 * self._moves + 1e-6 / (self.axes + 1)).argmax())
 
     def pairs(self) -> list[Approach]:
         """Those whose distance can change, each with the agent or the livelier point as mover."""
@@ -86,16 +90,20 @@ class Points:
 
     def span(self, rows: np.ndarray, approach: Approach) -> float:
         """A long distance for that pair. It does not shrink as the agent learns to close it."""
-        distances, pair = self.distances(rows[-MOST_ROWS:], approach), approach[:2]
+        distances, pair = self.distances(rows[:: len(rows) // MOST_ROWS + 1], approach), approach[:2]
         if len(known := distances[distances < math.inf]):
-            self._spans[pair] = max(self._spans.get(pair, 0), float(np.quantile(known, 0.75)))
+            self._spans[pair] = max(self._spans.get(pair, 0), float(np.quantile(known, 0.9)))
         return self._spans.get(pair) or 1.0
 
-    def approach(self, events: np.ndarray, others: np.ndarray) -> Approach | None:
-        """The pair that is the nearest before these events, as compared with the `others`."""
+    def approach(self, events: np.ndarray, rows: np.ndarray, ready: np.ndarray) -> Approach | None:
+        """The pair that is the nearest before these events, as a share of the ground that it spans.
+
+        That is taken from the `rows`. A pair is passed over if it is as near in most of those that
+        are `ready` for an event, as a thing that is carried is.
+        """
         if not len(self.axes):
             return None
-        pairs, others = self.pairs(), others[:MOST_ROWS]
+        pairs, hub = self.pairs(), self.hub
         places = [Approach(each, None) for each in np.flatnonzero(self._moves).tolist()]
         best, most = None, math.log(len(pairs) + 2)
         for pair in (*pairs, *places):
@@ -103,14 +111,15 @@ class Points:
             if np.isnan(gaps).any(1).mean() > 0.1:
                 continue
             options = [] if pair.target is None else [(pair, 0.0)]
-            if len(events) >= LEAST_FOR_OFFSET or pair.target is None:
+            if len(events) >= LEAST_FOR_OFFSET:
                 offset = tuple((0.0 - np.nanmedian(gaps, 0)).round(4).tolist())
                 options.append((pair._replace(offset=offset), AGAINST_OFFSET))
             for option, against in options:
                 reach = np.sort(self.distances(events, option))[int(0.9 * len(events))]
-                share = ((self.distances(others, option) <= reach * 1.001).sum() + 1) / (len(others) + 1)
+                usual = (self.distances(ready[:MOST_ROWS], option) <= reach).sum() / (len(ready[:MOST_ROWS]) + 1)
+                share = max(reach / self.span(rows, option) + LEAST_REACH, usual) ** 2
                 counted = min(len(events) - bool(against), MOST_COUNTED)
-                aside = pair.mover != self.hub or pair.target is None
-                if (worth := -counted * math.log(share) * (0.8 if aside else 1) - against) > most:
+                direct = pair.mover == hub and pair.target is not None
+                if (worth := -counted * math.log(share) * (direct or ASIDE) - against) > most:
                     best, most = option, worth
         return best

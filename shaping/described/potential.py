@@ -20,6 +20,7 @@ class DescribedPotential(Potential):
     def __init__(self, problem: DescribedProblem, dense: bool) -> None:
         self._problem, self._agenda, self._dense = problem, problem.agenda, dense
         self._status = np.zeros(len(self._agenda.steps), np.uint8)
+        self.exploring = bool(len(self._agenda.novelty))
         self._least = np.ones_like(self._status)
         length = self._agenda.length if dense else len(self._status)
         self._base, self._work, self._step = START_SHARE ** (1 / length), length, -1
