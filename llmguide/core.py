@@ -523,11 +523,12 @@ class PlanProgress(NamedTuple):
 class Potential(NotebookDisplay, ABC):
     """Φ for one episode. It sees each state of the episode once, in order.
 
-    One that is `exploring` leads only as far as is known, and the agent must find the rest.
+    One that leads only as far as is known has `exploring` above 0, and up to 1. That says how much
+    the agent should try actions at random.
     """
 
     family: str
-    exploring = False
+    exploring = 0.0
 
     @abstractmethod
     def measure(self, state: State) -> tuple[float, str | None]:

@@ -15,11 +15,11 @@ SIGNAL_SIZE = 28
 """The numbers that `subgoal_obs` adds to an observation."""
 
 
-def hashed_signal(step: str | None, done: float) -> np.ndarray:
-    """One input for the next step, chosen by a hash of its name, and the share that is done."""
+def hashed_signal(step: str | None, done: float, spare: int = 0) -> np.ndarray:
+    """One input for the next step by a hash of its name, `spare` ones, and the share that is done."""
     signal = np.zeros(SIGNAL_SIZE, np.float32)
     if step:
-        signal[zlib.crc32(step.encode(errors="replace")) % (SIGNAL_SIZE - 1)] = 1
+        signal[zlib.crc32(step.encode(errors="replace")) % (SIGNAL_SIZE - 1 - spare)] = 1
     signal[-1] = min(max(done, 0), 1)
     return signal
 

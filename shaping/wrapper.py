@@ -168,8 +168,8 @@ class ShapedEnv(RewardLayer, RecordConstructorArgs):
             limit._elapsed_steps = limit._max_episode_steps  # type: ignore[assignment]
         return bool(limits)
 
-    def is_exploring(self) -> bool:
-        return self.potential is not None and self.potential.exploring
+    def potential_exploring(self) -> float:
+        return 0.0 if self.potential is None else self.potential.exploring
 
     def last_progress(self) -> PlanProgress | None:
         """Of the episode that the last reset ended, if it had a plan."""

@@ -20,10 +20,12 @@ MOST_RISES = 10.0
 """A step that needs more rises than this counts as so many."""
 REAL_RISES = 3.0
 """The whole range of a real number counts as so many."""
-NEARNESS, LEAD = 0.9, 1 / 3
+import os
+NEARNESS, LEAD = float(os.environ.get('N',.6)), 1 / 3
 """What being near is worth, in rises. Of that, so much goes to the agent's nearing what it moves."""
+ARRIVAL, STEEPNESS = 0.3, 1.5
 
-_ALWAYS, _FIRST, _EARLIER = range(3)
+_ALWAYS, _FIRST, _EARLIER, _IN_SIGHT, _ON_ARRIVAL = range(5)
 _WHEN = {"always": _ALWAYS, "first": _FIRST, "earlier": _EARLIER}
 STEP = np.dtype(
     [("feature", "i8"), ("gives", "f8"), ("whole", "?"), ("weight", "f8"), ("opposite", "i8"), ("end", "i8")],
@@ -42,15 +44,41 @@ class Leg(NamedTuple):
     span: float
     walls: Walls | None
 
+    def ends(self, row: np.ndarray) -> tuple[list[float], tuple[float, ...]]:
+        """Where the mover is, and where it should be."""
+        axes, there = len(self.offset), self.offset
+        if self.target is not None:
+            there = tuple(map(float.__add__, row[self.target : self.target + axes].tolist(), there))
+        return row[self.mover : self.mover + axes].tolist(), there
+
     def nearness(self, row: np.ndarray) -> float:
         """From 1, down to 0 where a point is out of sight."""
-        axes = len(self.offset)
-        here, there = row[self.mover : self.mover + axes].tolist(), self.offset
-        if self.target is not None:
-            seen = row[self.target : self.target + axes].tolist()
-            there = tuple(map(float.__add__, seen, there))
+        here, there = self.ends(row)
         distance = self.walls.distance(*here, *there) if self.walls else math.dist(here, there)
-        return 0.0 if math.isnan(distance) else math.exp(-1.5 * distance / self.span)
+        return 0.0 if math.isnan(distance) else math.exp(-STEEPNESS * distance / self.span)
+
+
+class Way(NamedTuple):
+    """The approach of the step at `place`.
+
+    Attributes:
+        lead: The agent's own leg, if the mover is another thing.
+        on_arrival: Needs that count only as it gets near, such as having free hands.
+    """
+
+    place: int
+    weight: float
+    leg: Leg
+    lead: Leg | None
+    on_arrival: tuple[Need, ...]
+
+    def credit(self, row: np.ndarray) -> float:
+        near, share = self.leg.nearness(row), NEARNESS
+        if self.lead:
+            near = (1 - LEAD) * near + LEAD * self.lead.nearness(row)
+        if self.on_arrival and all(row[need.feature] >= need.level for need in self.on_arrival):
+            share += ARRIVAL
+        return self.weight * share * near
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +87,7 @@ class Agenda:
 
     Attributes:
         rules: By feature, in that order, with only the needs that are counted.
-        legs: For each step with an approach, that and perhaps the agent's own.
+        ways: Of the steps that have an approach, with the goal's last.
         novelty: While it explores, what each feature's first rise in an episode is worth.
         worth: What the goal is worth, in the task's rewards.
         length: The work that is left at an episode's start.
@@ -69,7 +97,7 @@ class Agenda:
     rules: dict[int, Rule]
     steps: np.ndarray
     needs: np.ndarray
-    legs: dict[int, tuple[Leg, Leg | None]]
+    ways: tuple[Way, ...]
     novelty: np.ndarray
     worth: float
     length: float
@@ -86,21 +114,20 @@ class Agenda:
         left, whole = (self.rises_left(each, start, status) - 1 for each in (row, start))
         return min(max(1 - left / whole, 0), 1) if whole > 0 else 1.0
 
-    def work_left(self, row: np.ndarray, start: np.ndarray, status: np.ndarray) -> tuple[float, int]:
-        """That, less credit for being near and for novelty. And the next step, or −1."""
-        size = self.layout.size
+    def work_left(self, row: np.ndarray, start: np.ndarray, status: np.ndarray) -> tuple[float, int, Way | None]:
+        """That, less credit for being near and for novelty. Then the next step or −1, and its way."""
+        size, exploring = self.layout.size, len(self.novelty)
         work, step, _ = _rises_left(row, start, size, self.steps, self.needs, status)
-        credit, nearing = 0.0, False
-        for each, (leg, lead) in self.legs.items():
+        best, most, waiting = None, 0.0, False
+        for way in self.ways:
             # A guess at the goal's approach waits only for steps that have one of their own.
-            guessed = each == 0 and len(self.novelty) and status[0] and not nearing
-            if status[each] == READY or guessed:
-                near, nearing = leg.nearness(row), True
-                near = (1 - LEAD) * near + LEAD * lead.nearness(row) if lead else near
-                credit = max(credit, near * self.steps[each]["weight"])
-        if len(self.novelty):
+            if status[way.place] == READY or (exploring and not (way.place or waiting) and status[0]):
+                waiting = True
+                if (credit := way.credit(row)) > most:
+                    best, most, step = way, credit, way.place
+        if exploring:
             work += _novelty_left(row, start, size, self.novelty)
-        return work - NEARNESS * credit, step
+        return work - most, step, best
 
 
 def in_order(goal: Rule, rule_of: Callable[[int], Rule]) -> dict[int, Rule]:
@@ -121,13 +148,27 @@ def in_order(goal: Rule, rule_of: Callable[[int], Rule]) -> dict[int, Rule]:
     return dict(sorted(reversed(done.items()), key=lambda item: not item[1].needs))
 
 
+def _is_on_arrival(layout: Layout, rules: dict[int, Rule], rule: Rule, need: Need) -> bool:
+    """To pay for letting go of a thing anywhere would undo the lesson of picking it up."""
+    own = rules[need.feature]
+    is_free = need.feature >= layout.size and not (own.needs or own.approach)
+    return is_free and rule.approach is not None and need.when != "earlier"
+
+
 def _tables(layout: Layout, rules: dict[int, Rule], ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`rules` are `in_order`, and `ranges` has how far each feature has varied."""
     places, steps, needs = {feature: place for place, feature in enumerate(rules)}, [], []
     weights = {GOAL: 1.0}
     for feature, rule in rules.items():
-        for need in rule.needs:
-            needs.append((places[need.feature], need.level, need.uses, _WHEN[need.when]))
+        for need in sorted(rule.needs, key=lambda each: each.feature in layout.points):
+            when = _WHEN[need.when]
+            if need.feature in layout.points and when != _EARLIER:
+                when = _IN_SIGHT
+            elif feature in layout.points and need.uses:  # It is made again, not found again.
+                when = _ALWAYS
+            if _is_on_arrival(layout, rules, rule, need):
+                when, need = _ON_ARRIVAL, need._replace(weight=0.0)
+            needs.append((places[need.feature], need.level, need.uses, when))
             weights[need.feature] = max(weights.get(need.feature, 0), weights[feature] * need.weight)
         gives = rule.gives or float(ranges[feature]) / REAL_RISES or 1.0
         opposite = places.get(feature - layout.size, -1) if rule.gives else -1
@@ -156,14 +197,23 @@ def agenda_of(
     rises = _rises_left(start, start, size, steps, table, status)[2]
     steps["weight"] *= np.minimum(MOST_RISES / np.maximum(rises, 1), 1)
     length = max(float(rises @ steps["weight"]), 1) + _novelty_left(start, start, size, novelty)
-    approaches = reversed([(place, rule.approach) for place, rule in enumerate(rules.values())])
-    legs = {place: legs_of(approach) for place, approach in approaches if approach}
-    walls = [leg.walls.tolls.tolist() for leg, _ in legs.values() if leg.walls][:1]
-    plain = [[leg and leg[:4] for leg in pair] for pair in legs.values()]
+    ways = tuple(
+        Way(
+            place,
+            float(steps["weight"][place]),
+            *legs_of(rule.approach),
+            tuple(need for need in rule.needs if _is_on_arrival(layout, rules, rule, need)),
+        )
+        for place, rule in reversed([*enumerate(rules.values())])
+        if rule.approach
+    )
+    legs = [leg for way in ways for leg in (way.leg, way.lead) if leg]
+    walls = [leg.walls.tolls.tolist() for leg in legs if leg.walls][:1]
+    plain = [way.place for way in ways], [leg[:4] for leg in legs]
     parts = steps.tolist(), table.tolist(), plain, walls, novelty.tolist(), worth, length
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
     phrases = tuple(_phrase(layout, feature, rule) for feature, rule in rules.items())
-    return Agenda(layout, rules, steps, table, legs, novelty, worth, length, phrases, digest)
+    return Agenda(layout, rules, steps, table, ways, novelty, worth, length, phrases, digest)
 
 
 @lru_cache(16)
@@ -204,7 +254,7 @@ def _rises_left(
         if step["opposite"] >= 0 and kept[step["opposite"]] + wanted > 0:
             have = min(have, -kept[step["opposite"]])  # It must first go the other way.
         lacking = max(wanted - have, 0.0) / step["gives"]
-        rises[place] = np.ceil(lacking - 1e-6) if step["whole"] else lacking
+        rises[place] += np.ceil(lacking - 1e-6) if step["whole"] else lacking
         status[place] = 0
         if rises[place] > 0:
             total += rises[place] * step["weight"]
@@ -216,12 +266,14 @@ def _rises_left(
                     if not again and row[2 * size + other] < need["level"]:
                         once[need["step"]] = max(once[need["step"]], need["level"])
                         status[place] = PENDING
-                elif need["when"] == _ALWAYS or not again:
+                elif need["when"] == _IN_SIGHT and status[place] == PENDING:
+                    rises[need["step"]] += 1  # By then it may be out of sight, so staying pays nothing.
+                elif need["when"] != _FIRST or not again:
                     kept[need["step"]] = max(kept[need["step"]], need["level"] - need["uses"])
                     spent[need["step"]] += need["uses"] * np.ceil(rises[place])
-                    if row[other] < need["level"]:
+                    if row[other] < need["level"] and need["when"] != _ON_ARRIVAL:
                         status[place] = PENDING
-            if status[place] == READY:
+            if status[place] == READY and step["weight"] > 0:
                 following = place
         first = step["end"]
     return total, following, rises

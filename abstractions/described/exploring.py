@@ -32,6 +32,7 @@ HABIT = P["keep"]
 """A factor for the present aims, since a policy takes time to learn others."""
 FIRST_ROOM, ENOUGH = 20.0, P["enough"]
 """The rises that it first asks of an episode. That grows while episodes do this share of them."""
+MASTERY_EPISODES = 32
 UNSEEN_NOVELTY, SEEN_NOVELTY = P["nov"], 0.1
 NEAR, PAIR_PATIENCE = 0.3, 20_000
 
@@ -40,6 +41,7 @@ class Explorer:
     def __init__(self, evidence: Evidence, points: Points) -> None:
         self._evidence, self._points = evidence, points
         self._room, self._steps = FIRST_ROOM, 0
+        self.mastery = 1.0
         self._aims: list[Need] = []
         self._depths: dict[int, int] = {}
         self._pair: Approach | None = None
@@ -57,6 +59,7 @@ class Explorer:
 
     def note_ending(self, done: float) -> None:
         """`done` is the share of its agenda that an episode had done when it ended."""
+        self.mastery += (done - self.mastery) / MASTERY_EPISODES
         self._room = float(np.clip(self._room * np.exp(0.1 * (done - ENOUGH)), 4, 200))
 
     def relevance(self, guesses: Guesses) -> np.ndarray:

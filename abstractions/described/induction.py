@@ -22,7 +22,7 @@ MOST_COUNTED = 10
 GUESS_ODDS, UNUSUAL = 30.0, 3.0
 """What a sure guess multiplies the odds by. The other is taken from their logarithm, for a
 need that is more than "have some"."""
-LEAST_FOR_UNUSUAL, MOST_NEEDS = 4, 12
+LEAST_FOR_UNUSUAL, MOST_NEEDS, BEST_ODDS = 4, 12, 0.7
 
 
 def induced_rule(
@@ -88,7 +88,7 @@ def _options(
             levels[float(before[at])] = UNUSUAL
         if evidence.whole[variable] and (rises or evidence.is_flag(variable)):
             levels[float(least[at] + 1)] = 0.0 if rises else UNUSUAL / 2
-        odds = math.log((1 + GUESS_ODDS * chances.get(variable, 0.0)) / (size + 4))
+        odds = math.log(min((1 + GUESS_ODDS * chances.get(variable, 0.0)) / (size + 4), BEST_ODDS))
         for level, against in levels.items():
             yield at, level, odds - against
 

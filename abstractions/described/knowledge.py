@@ -63,6 +63,11 @@ class Knowledge:
         known = self.evidence.seen[GOAL] or GOAL in self.beliefs.rules
         return not known or self.evidence.dry >= STALLED_EPISODES
 
+    @property
+    def left_to_chance(self) -> float:
+        """While episodes fall far short of the agenda, random actions only get in their way."""
+        return self._explorer.mastery**2 if len(self.agenda.novelty) else 0.0
+
     def rule(self, feature: int) -> Rule:
         """As experience has it, or as it was given until experience knows better."""
         seen, given = self.evidence.seen[feature], self.beliefs.rules.get(feature)
@@ -72,7 +77,10 @@ class Knowledge:
             return Rule(gives=1.0 if self.evidence.whole[feature % self.layout.size] else None)
         if self._induced.get(feature, (0,))[0] != seen:
             chances = self.beliefs.guesses.get(feature % self.layout.size, {})
-            chances = chances | {n.feature % self.layout.size: 1.0 for n in (given or Rule()).needs}
+            # A need stays likely once it is found, since a policy that meets it hides its worth.
+            count, last = self._induced.get(feature, (0, Rule()))
+            held = (*(given or Rule()).needs, *last.needs * bool(count >= OVERRULING))
+            chances = chances | {need.feature % self.layout.size: 1.0 for need in held}
             self._induced[feature] = seen, induced_rule(self.evidence, self.points, feature, chances)
         return self._induced[feature][1]
 
@@ -100,8 +108,9 @@ class Knowledge:
         goal, novelty = rule_of(GOAL), np.zeros(0)
         needs, approach = list(goal.needs), goal.approach
         if evidence.seen[GOAL]:
+            weight = min(LANDMARK_WEIGHT * (1 + evidence.seen[GOAL] // 2), 1.0)
             needs += [
-                Need(each, float(evidence.least[each] + 1), 0, "earlier", LANDMARK_WEIGHT)
+                Need(each, float(evidence.least[each] + 1), 0, "earlier", weight)
                 for each in landmarks(evidence, GOAL)
                 if each != GOAL
             ]

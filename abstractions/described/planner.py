@@ -58,7 +58,8 @@ class LearningPlanner:
             raise InputError("Envs that share a FromDescription must have the same variables.")
         if self._learns:
             shared.knowledge.learn(problem.news, problem.start)
-        revised = DescribedProblem(shared.sentence, shared.knowledge.agenda, problem.start)
+        agenda, exploring = shared.knowledge.agenda, shared.knowledge.left_to_chance
+        revised = DescribedProblem(shared.sentence, agenda, problem.start, (), exploring)
         return replace(result, plan=Plan(tuple(revised.waits_for)), problem=revised)
 
     def _first_beliefs(self, layout: Layout) -> tuple[Beliefs, PlanResult]:

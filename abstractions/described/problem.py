@@ -22,12 +22,14 @@ class DescribedProblem:
     Attributes:
         start: The episode's first row.
         news: The experience that its envs have had since their last problem.
+        exploring: As in `Potential`.
     """
 
     sentence: str
     agenda: Agenda
     start: np.ndarray
     news: tuple[Stretch, ...] = field(default=(), repr=False)
+    exploring: float = 0.0
     family = "described"
     initial = Done()
     wording = Wording("Do each step after those that it needs.")

@@ -25,7 +25,7 @@ EARNING_STEPS, EARNING_SHARE = 40_000, 0.2
 """The steps at full success that take the discount to γ, or that share of a longer run."""
 BARRIER = 0.02
 """It doubles on the way to γ, where the first route that worked must be compared with others."""
-EXPLORING_BARRIER, EXPLORING_STEPS = 0.3, 8000
+EXPLORING_BARRIER, EXPLORING_STEPS = 0.4, 8000
 """While Φ explores, an action that has never worked may be the next to. And its aims keep changing,
 so the rate stays as it is after that many steps."""
 EXTRA_RATE, RATE_STEPS, HASTY_STEPS = 3.0, 4000, 40_000
@@ -203,8 +203,8 @@ class Adaptation(BaseCallback):
         caution = max(fading * 0.5 ** state["falls"], LEAST_RATE)
         horizon = self._horizon()
         barrier = BARRIER * (1 + horizon) * caution**2 * (1 - self._share("lost")) ** horizon
-        if self._is_exploring():
-            barrier = max(barrier, EXPLORING_BARRIER * caution)
+        if exploring := self._exploring():
+            barrier = max(barrier, EXPLORING_BARRIER * exploring * caution)
             state["steps"] = min(state["steps"], EXPLORING_STEPS)
         self._value_dead_ends()
         return Update(
@@ -216,9 +216,9 @@ class Adaptation(BaseCallback):
             softening=self._stalls.density * max(1 - horizon, 0) ** 3,
         )
 
-    def _is_exploring(self) -> bool:
-        venv = self.training_env
-        return venv.has_attr("is_exploring") and venv.env_method("is_exploring", indices=0)[0]
+    def _exploring(self) -> float:
+        venv, method = self.training_env, "potential_exploring"
+        return venv.env_method(method, indices=0)[0] if venv.has_attr(method) else 0.0
 
     def _value_dead_ends(self) -> None:
         """Their targets are what is left with no more progress, and they teach no action.
