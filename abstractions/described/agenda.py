@@ -160,7 +160,7 @@ def _tables(layout: Layout, rules: dict[int, Rule], ranges: np.ndarray) -> tuple
     places, steps, needs = {feature: place for place, feature in enumerate(rules)}, [], []
     weights = {GOAL: 1.0}
     for feature, rule in rules.items():
-        for need in sorted(rule.needs, key=lambda each: each.feature in layout.points):
+        for need in sorted(rule.needs, key=lambda each: (each.feature in layout.points, not each.uses)):
             when = _WHEN[need.when]
             if need.feature in layout.points and when != _EARLIER:
                 when = _IN_SIGHT
@@ -196,7 +196,8 @@ def agenda_of(
     status = np.zeros(len(steps), np.uint8)
     rises = _rises_left(start, start, size, steps, table, status)[2]
     steps["weight"] *= np.minimum(MOST_RISES / np.maximum(rises, 1), 1)
-    length = max(float(rises @ steps["weight"]), 1) + _novelty_left(start, start, size, novelty)
+    length = max(_rises_left(start, start, size, steps, table, status)[0], 1)
+    length += _novelty_left(start, start, size, novelty)
     ways = tuple(
         Way(
             place,
@@ -258,7 +259,7 @@ def _rises_left(
         status[place] = 0
         if rises[place] > 0:
             total += rises[place] * step["weight"]
-            status[place], again = READY, highest > start[step["feature"]]
+            status[place], short, again = READY, False, highest > start[step["feature"]]
             for at in range(first, step["end"]):
                 need = needs[at]
                 other = steps[need["step"]]["feature"]
@@ -268,11 +269,18 @@ def _rises_left(
                         status[place] = PENDING
                 elif need["when"] == _IN_SIGHT and status[place] == PENDING:
                     rises[need["step"]] += 1  # By then it may be out of sight, so staying pays nothing.
-                elif need["when"] != _FIRST or not again:
+                elif need["when"] == _FIRST and again:
+                    continue
+                elif short and not need["uses"] and need["when"] != _ON_ARRIVAL:
+                    # A place or a tool: it may be left for now, and coming back counts as a rise.
+                    total += step["weight"]
+                    if row[2 * size + other] < need["level"]:
+                        once[need["step"]] = max(once[need["step"]], need["level"])
+                else:
                     kept[need["step"]] = max(kept[need["step"]], need["level"] - need["uses"])
                     spent[need["step"]] += need["uses"] * np.ceil(rises[place])
                     if row[other] < need["level"] and need["when"] != _ON_ARRIVAL:
-                        status[place] = PENDING
+                        status[place], short = PENDING, short or need["uses"] > 0
             if status[place] == READY and step["weight"] > 0:
                 following = place
         first = step["end"]
