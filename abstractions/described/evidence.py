@@ -80,7 +80,9 @@ class Evidence:
             self.again_seen[later] += 1
         self._add_to_sample(rows[:-1], reached[:-1])
         if stretch.goal_worth is None:
-            self.step_reward = min(stretch.step_reward, 0) if not reached[0, GOAL] else self.step_reward
+            self.step_reward = (
+                min(stretch.step_reward, 0) if not reached[0, GOAL] else self.step_reward
+            )
         else:
             self.goal_worth, self.dry = max(self.goal_worth, stretch.goal_worth), 0
 
@@ -88,6 +90,8 @@ class Evidence:
         size, seen, before, after = self.layout.size, self.seen[new], rows[times - 1], rows[times]
         blocks, fresh, each = seen // BLOCK % 2, seen % BLOCK == 0, np.arange(len(new))
         conditions, falls = before[:, : 4 * size], before[:, :size] - after[:, :size]
+        real = np.tile(~self.whole, 4)  # It may reach its level in the very step of the event.
+        conditions = np.where(real, np.maximum(conditions, after[:, : 4 * size]), conditions)
         # An event says nothing of what rises first at the same step. Either may have come first.
         together = np.zeros((len(new), 2 * size), bool)
         together[:, new] = (times[:, None] == times) & (new < size)
@@ -154,4 +158,6 @@ class Evidence:
 
     def is_flag(self, feature: int) -> bool:
         variable, size = feature % self.layout.size, self.layout.size
-        return bool(self.whole[variable] and -self.least[size + variable] - self.least[variable] <= 1)
+        return bool(
+            self.whole[variable] and -self.least[size + variable] - self.least[variable] <= 1
+        )

@@ -18,22 +18,20 @@ from llmguide.abstractions.described.names import GOAL
 from llmguide.abstractions.described.points import Points
 from llmguide.abstractions.described.rules import Approach, Guesses, Need, Rule
 
-import os
-P=dict(depth=.5,cost=.5,held=50,tried=.02,enough=.8,w=.3,used=.6,least=.1,keep=1.5,nov=2.)|eval(f"dict({os.environ.get('P','')})")
-HOPS, DAMPING, LEAST_RELEVANCE = 8, 0.85, P["least"]
+HOPS, DAMPING, LEAST_RELEVANCE = 8, 0.85, 0.1
 MOST_OPTIONS, MOST_AIMS = 96, 16
 AMOUNTS = {1: 1.0, 2: 0.3, 3: 0.2, 4: 0.08, 8: 0.03}
 """How likely a count is to be needed so many times over."""
-UNLIKELY = 0.3
-"""A factor for an aim at what is used up already, at being in sight, or at a number's extreme."""
-HELD_STEPS, TRIED_SHARE = P["held"], P["tried"]
+USED, EXTREME = 0.6, 0.3
+"""Factors for an aim at what has a use already or is only in sight, and at a number's extreme."""
+HELD_STEPS, TRIED_SHARE = 50, 0.02
 """So many steps of holding two things halve their promise. A step of trying to counts that share."""
-HABIT = P["keep"]
+HABIT = 1.5
 """A factor for the present aims, since a policy takes time to learn others."""
-FIRST_ROOM, ENOUGH = 20.0, P["enough"]
+FIRST_ROOM, ENOUGH = 20.0, 0.8
 """The rises that it first asks of an episode. That grows while episodes do this share of them."""
 MASTERY_EPISODES = 32
-UNSEEN_NOVELTY, SEEN_NOVELTY = P["nov"], 0.1
+UNSEEN_NOVELTY, SEEN_NOVELTY = 2.0, 0.1
 NEAR, PAIR_PATIENCE = 0.3, 20_000
 
 
@@ -106,7 +104,10 @@ class Explorer:
         features = np.array([need.feature for need in needs])
         promise[(features[:, None] == features) & ~np.eye(len(needs), dtype=bool)] = 0
         levels, least = np.array([need.level for need in needs]), self._evidence.least[features]
-        costs = np.clip(levels - least, 1, 8) * np.array([self._depths[f] for f in features.tolist()]) ** P["cost"]
+        costs = (
+            np.clip(levels - least, 1, 8)
+            * np.array([self._depths[f] for f in features.tolist()]) ** 0.5
+        )
         chosen = sorted({*map(int, np.unravel_index(promise.argmax(), promise.shape))})
         for _ in range(MOST_AIMS):
             gains = (promise[chosen].sum(0) + promise.diagonal()) / costs
@@ -120,7 +121,7 @@ class Explorer:
                 chosen.pop()
                 break
         self._aims, shares = [needs[each] for each in chosen], promise[chosen][:, chosen].max(1)
-        weights = np.maximum((shares / shares.max()) ** P["w"], 0.2).round(1).tolist()
+        weights = np.maximum((shares / shares.max()) ** 0.3, 0.2).round(1).tolist()
         return [need._replace(weight=w) for need, w in zip(self._aims, weights, strict=True)]
 
     @property
@@ -140,24 +141,28 @@ class Explorer:
         evidence, size = self._evidence, len(relevance)
         used, points, most = evidence.used_up(), evidence.layout.points, evidence.most
         for feature in np.flatnonzero(evidence.seen).tolist():
-            variable, least, top = feature % size, float(evidence.least[feature]), float(most[feature])
+            variable, least, top = (
+                feature % size,
+                float(evidence.least[feature]),
+                float(most[feature]),
+            )
             aside = variable in used or variable in points
             if variable == GOAL or (feature >= size and aside):
                 continue
             self._depths[feature] = depth = len(in_order(Rule((Need(feature, top),)), rule_of)) - 1
-            prior = relevance[variable] * depth ** P["depth"] * (P["used"] if aside else 1)
+            prior = relevance[variable] * depth**0.5 * (USED if aside else 1)
             if evidence.is_flag(feature):
                 fleeting = evidence.again_seen[feature] > evidence.seen[feature] / 2
                 when = "earlier" if fleeting or variable in points else "always"
                 yield Need(feature, top, when=when), prior * (HABIT if self._is_aim(feature) else 1)
             elif evidence.whole[variable] and feature < size:
                 for amount, chance in AMOUNTS.items():
-                    if amount == 1 or evidence.gives[feature] < amount <= 2 * (top - least):
+                    if amount == 1 or evidence.gives[feature] < amount <= top - least + 1:
                         need = Need(feature, least + amount)
                         yield need, prior * chance * (HABIT if need in self._aims else 1)
             else:
-                beyond = 0 if evidence.whole[variable] else (top - least) / 10
-                yield Need(feature, top + beyond, when="earlier"), prior * UNLIKELY
+                short = 0 if evidence.whole[variable] else (top - least) / 50
+                yield Need(feature, top - short, when="earlier"), prior * EXTREME
 
     def _is_aim(self, feature: int) -> bool:
         return any(need.feature == feature for need in self._aims)

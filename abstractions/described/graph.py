@@ -70,8 +70,8 @@ class WallsEntry(_Entry):
     point: Name
     corner: tuple[Amount, Amount]
     cell: Amount = Field(gt=0)
-    tolls: list[Annotated[str, Field(pattern=r"^[0-9]{1,3}( [0-9]{1,3})*$", max_length=400)]] = Field(
-        min_length=2, max_length=200
+    tolls: list[Annotated[str, Field(pattern=r"^[0-9]{1,3}( [0-9]{1,3})*$", max_length=400)]] = (
+        Field(min_length=2, max_length=200)
     )
 
     @model_validator(mode="after")
@@ -146,8 +146,13 @@ class LearnedGraph(NotebookDisplay):
     def record(self) -> Record:
         """The contents of its file."""
         plain = self.contents.model_dump(mode="json", exclude_defaults=True)
-        for step in (plain.get("goal", {}), *(s for k in ("rises", "falls") for s in plain.get(k, {}).values())):
-            step["needs"] = [{"name": "", "status": "confirmed", **n} for n in step.get("needs", ())]
+        for step in (
+            plain.get("goal", {}),
+            *(s for k in ("rises", "falls") for s in plain.get(k, {}).values()),
+        ):
+            step["needs"] = [
+                {"name": "", "status": "confirmed", **n} for n in step.get("needs", ())
+            ]
         return {"format": FORMAT, "version": FORMAT_VERSION, **plain}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -188,7 +193,9 @@ class LearnedGraph(NotebookDisplay):
             place: What an error calls them.
         """
         if not isinstance(record, dict) or record.get("format") != FORMAT:
-            raise InputError(f'{place} holds no graph from FromDescription, whose "format" is "{FORMAT}".')
+            raise InputError(
+                f'{place} holds no graph from FromDescription, whose "format" is "{FORMAT}".'
+            )
         if (version := record.get("version")) != FORMAT_VERSION:
             raise InputError(
                 f"{place} has format version {version!r:.20}, and this llmguide reads version "
@@ -200,4 +207,6 @@ class LearnedGraph(NotebookDisplay):
         except ValidationError as error:
             first = error.errors()[0]
             where = " > ".join(map(str, first["loc"]))
-            raise InputError(f"{place}, at {where:.200}: {first['msg']}. Mend that entry.") from None
+            raise InputError(
+                f"{place}, at {where:.200}: {first['msg']}. Mend that entry."
+            ) from None

@@ -56,7 +56,9 @@ def _scored(dialogue: Dialogue, sentence: str, spoken: dict[int, str]) -> Guesse
         np.fill_diagonal(table, np.nan)
         table -= np.nanmean(table, 1, keepdims=True)
         table = np.nan_to_num(table - np.nanmean(table, 0), nan=-np.inf)
-        guesses |= {each: _likeliest(asked, softmax(row)) for each, row in zip(asked, table, strict=True)}
+        guesses |= {
+            each: _likeliest(asked, softmax(row)) for each, row in zip(asked, table, strict=True)
+        }
     return guesses
 
 
@@ -91,10 +93,15 @@ def _chatted(dialogue: Dialogue, sentence: str, spoken: dict[int, str]) -> Guess
 
 
 def _question(sentence: str, options: Sequence[str], subject: str) -> str:
-    return _TEXTS["chat_question"].format(sentence=sentence, options=numbered(options), subject=subject)
+    return _TEXTS["chat_question"].format(
+        sentence=sentence, options=numbered(options), subject=subject
+    )
 
 
 def shuffled(guesses: Guesses, count: int, seed: int) -> Guesses:
     """What the model would guess if each of `count` variables had another's name."""
     other = [GOAL, *(np.random.default_rng(seed).permutation(count) + 1).tolist()]
-    return {other[subject]: {other[n]: p for n, p in chances.items()} for subject, chances in guesses.items()}
+    return {
+        other[subject]: {other[n]: p for n, p in chances.items()}
+        for subject, chances in guesses.items()
+    }

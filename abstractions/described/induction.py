@@ -81,10 +81,16 @@ def _options(
             continue
         if variable in layout.points and now and not evidence.uses(at):
             continue  # That it is in sight is part of being near it, unless it has to be made.
-        if not (rises or evidence.seen[size + variable] or np.inf > before[2 * size + variable] > least[variable]):
+        if not (
+            rises
+            or evidence.seen[size + variable]
+            or np.inf > before[2 * size + variable] > least[variable]
+        ):
             continue  # It has only not risen yet, which may be no more than the policy's habit.
         levels = {}
-        if evidence.seen[feature] >= LEAST_FOR_UNUSUAL and (now or not evidence.whole[variable]):
+        if not evidence.whole[variable] and evidence.seen[feature] > 1:
+            levels[float(before[at])] = UNUSUAL / 2
+        elif now and evidence.seen[feature] >= LEAST_FOR_UNUSUAL:
             levels[float(before[at])] = UNUSUAL
         if evidence.whole[variable] and (rises or evidence.is_flag(variable)):
             levels[float(least[at] + 1)] = 0.0 if rises else UNUSUAL / 2

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from llmguide.abstractions.described.agenda import Agenda, Leg, agenda_of, in_order
+from llmguide.abstractions.described.agenda import Agenda, agenda_of, in_order
 from llmguide.abstractions.described.evidence import Evidence
 from llmguide.abstractions.described.exploring import Explorer
 from llmguide.abstractions.described.induction import induced_rule, landmarks
@@ -15,6 +15,7 @@ from llmguide.abstractions.described.points import Points
 from llmguide.abstractions.described.recorder import Stretch
 from llmguide.abstractions.described.rules import Approach, Beliefs, Need, Rule
 from llmguide.abstractions.described.walls import Walls
+from llmguide.abstractions.described.ways import Leg
 
 SOONEST, USUAL, GROWTH, LATEST = 200, 1000, 0.08, 25_000
 """The steps between two revisions: after news, and else at first, as a share of all, and at most."""
@@ -22,6 +23,8 @@ STALLED_EPISODES = 64
 """After so many with no success, what is known of the goal is in doubt, and it explores again."""
 OVERRULING = 4
 """The events after which experience replaces a rule that was given."""
+NEW_EVIDENCE = 1.15
+"""A rule is found again once its events have grown by this factor."""
 LANDMARK_WEIGHT, LASTING, COSTLY_STEPS = 0.3, 20, 20
 
 
@@ -75,13 +78,16 @@ class Knowledge:
             return given
         if not seen:
             return Rule(gives=1.0 if self.evidence.whole[feature % self.layout.size] else None)
-        if self._induced.get(feature, (0,))[0] != seen:
+        count, last = self._induced.get(feature, (0, Rule()))
+        if seen > count * NEW_EVIDENCE:
             chances = self.beliefs.guesses.get(feature % self.layout.size, {})
             # A need stays likely once it is found, since a policy that meets it hides its worth.
-            count, last = self._induced.get(feature, (0, Rule()))
             held = (*(given or Rule()).needs, *last.needs * bool(count >= OVERRULING))
             chances = chances | {need.feature % self.layout.size: 1.0 for need in held}
-            self._induced[feature] = seen, induced_rule(self.evidence, self.points, feature, chances)
+            self._induced[feature] = (
+                seen,
+                induced_rule(self.evidence, self.points, feature, chances),
+            )
         return self._induced[feature][1]
 
     @property
@@ -121,7 +127,10 @@ class Knowledge:
         guessing = approach is None and (self.exploring or evidence.seen[GOAL] < OVERRULING)
         explorer.rest(aims=not self.exploring, pair=not guessing)
         if guessing:
-            approach = explorer.pair(relevance, {Approach(*r.approach[:2]) for _, r in self._induced.values() if r.approach})
+            approach = explorer.pair(
+                relevance,
+                {Approach(*r.approach[:2]) for _, r in self._induced.values() if r.approach},
+            )
         rules, walls = in_order(Rule(tuple(needs), 1.0, approach), rule_of), self.walls
 
         def legs_of(approach: Approach) -> tuple[Leg, Leg | None]:
@@ -140,5 +149,7 @@ class Knowledge:
             None if target is None else self.layout.coordinates(target),
             offset,
             self.points.span(self.evidence.sample, approach),
+            0.0 if target is None else self.points.behind(mover, target),
+            self.points.on_cells,
             walls if walls and walls.point == mover and len(offset) == 2 else None,
         )

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from llmguide.core import InputError
 
@@ -15,7 +16,9 @@ MAX_NAME, MAX_SENTENCE = 100, 1000
 GOAL = 0
 """The number of a flag that no user names: whether the task is done."""
 
-_FILLERS = frozenset("a an and as at be by for from in into is it of on or the then to with".split())
+_FILLERS = frozenset(
+    "a an and as at be by for from in into is it of on or the then to with".split()
+)
 _LONGEST_ENDING = 3
 
 
@@ -36,7 +39,7 @@ class Layout:
     points: tuple[int, ...] = ()
     axes: int = 0
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.names) + 1
 
@@ -85,7 +88,9 @@ def check_fit(sentence: str, names: Sequence[str]) -> None:
 
     def likeness(name: str) -> float:
         pairs = ((one, other) for one in said for other in words_of(name))
-        return max((difflib.SequenceMatcher(None, *pair).quick_ratio() for pair in pairs), default=0)
+        return max(
+            (difflib.SequenceMatcher(None, *pair).quick_ratio() for pair in pairs), default=0
+        )
 
     nearest = ", ".join(map(repr, sorted(names, key=likeness, reverse=True)[:5]))
     raise InputError(

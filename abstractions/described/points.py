@@ -11,25 +11,29 @@ from llmguide.abstractions.described.names import Layout
 from llmguide.abstractions.described.rules import Approach
 from llmguide.abstractions.described.walls import WallFinder
 
-STEPS_READ, MOST_ROWS, MOST_COUNTED = 32, 512, 10
+STEPS_READ, MOST_ROWS, MOST_COUNTED, SETTLING_STEPS = 32, 512, 10, 4000
 LEAST_FOR_OFFSET, AGAINST_OFFSET = 3, 3.0
 """A fitted offset takes so many events, and loses so much of the logarithm of its odds."""
-LEAST_REACH, ASIDE = 0.1, 0.8
-"""No pair counts as nearer than that share of its span. One without the agent has that weight."""
+LEAST_REACH, ASIDE, CARRIED = 0.1, 0.8, 1.4
+"""No pair counts as nearer than that share of its span. One without the agent has the second weight,
+or the third if the agent walks about: that a thing has been brought there says more than that it came."""
 
 
 class Points:
     """
     Attributes:
         axes: How many coordinates each point has. It is 0 until the point has been in sight.
+        hub: The agent's own point.
+        on_cells: Whether all coordinates are whole numbers.
         walls: Where the agent's point cannot pass.
     """
 
     def __init__(self, layout: Layout) -> None:
         self._layout, count = layout, len(layout.points)
         self.axes, self.walls = np.zeros(count, int), WallFinder()
-        self._together, self._changes = np.zeros((2, count, count))
-        self._moves, self._steps = np.zeros(count), 0
+        self._together, self._changes, self._ahead = np.zeros((3, count, count))
+        self._moves, self._steps, self.hub = np.zeros(count), 0, 0
+        self.on_cells = True
         self._spans: dict[tuple[int, int | None], float] = {}
 
     def of(self, rows: np.ndarray) -> np.ndarray:
@@ -46,20 +50,24 @@ class Points:
         points = self.of(rows)
         self.axes = np.maximum(self.axes, (~np.isnan(points)).sum(2).max(0))
         some = np.nan_to_num(points[:STEPS_READ])
+        self.on_cells &= bool((some == np.rint(some)).all())
         both = ~np.isnan(points[:STEPS_READ, :, 0])
         both = both[1:] & both[:-1]
         self._steps += len(both)
         self._moves += ((some[1:] != some[:-1]).any(2) & both).sum(0)
-        squares = ((some[:, :, None] - some[:, None]) ** 2).sum(3)
-        together = both[:, :, None] & both[:, None]
+        apart, shifts = some[:, None] - some[:, :, None], some[1:] - some[:-1]
+        squares, together = (apart**2).sum(3), both[:, :, None] & both[:, None]
+        headings = shifts / np.maximum(np.linalg.norm(shifts, axis=2, keepdims=True), 1e-30)
+        self._ahead += (np.einsum("tabx,tbx->tab", apart[1:], headings) * together).sum(0)
         self._together += together.sum(0)
         self._changes += (together & ~np.isclose(squares[1:], squares[:-1], 1e-4, 0)).sum(0)
+        if self._steps <= SETTLING_STEPS or not self._changes.any():
+            self.hub = self._find_hub()
         if self.axes[hub := self.hub] == 2 and self._moves[hub]:
             self.walls.add(hub, points[:, hub, :2], points[0, self.axes == 2, :2], episodes)
 
-    @property
-    def hub(self) -> int:
-        """The agent's point, whose distances to the others change the most often.
+    def _find_hub(self) -> int:
+        """The point whose distances to the others change the most often, in early and aimless play.
 
         That holds where the agent moves among things, and where they are seen from the agent.
         """
@@ -68,9 +76,13 @@ class Points:
         changes = (self._changes * alike).sum(1) * in_sight**4
         return int((changes + 1e-3 * self._moves + 1e-6 / (self.axes + 1)).argmax())
 
+    def behind(self, agent: int, thing: int) -> float:
+        """How far behind a thing the agent is as that moves. It is near 0 for one that is carried."""
+        return round(float(self._ahead[agent, thing] / (self._moves[thing] or 1)), 4)
+
     def pairs(self) -> list[Approach]:
         """Those whose distance can change, each with the agent or the livelier point as mover."""
-        hub, found = self.hub if len(self.axes) else 0, []
+        hub, found = self.hub, []
         for one, other in combinations(range(len(self.axes)), 2):
             fixed = self._together[one, other] > 10 * STEPS_READ and not self._changes[one, other]
             movable = self._moves[one] + self._moves[other] > 0 or self._steps < 1000
@@ -90,7 +102,10 @@ class Points:
 
     def span(self, rows: np.ndarray, approach: Approach) -> float:
         """A long distance for that pair. It does not shrink as the agent learns to close it."""
-        distances, pair = self.distances(rows[:: len(rows) // MOST_ROWS + 1], approach), approach[:2]
+        distances, pair = (
+            self.distances(rows[:: len(rows) // MOST_ROWS + 1], approach),
+            approach[:2],
+        )
         if len(known := distances[distances < math.inf]):
             self._spans[pair] = max(self._spans.get(pair, 0), float(np.quantile(known, 0.9)))
         return self._spans.get(pair) or 1.0
@@ -110,16 +125,19 @@ class Points:
             gaps = self.gaps(events, pair)
             if np.isnan(gaps).any(1).mean() > 0.1:
                 continue
+            weight = 1.0 if pair.mover == hub else CARRIED if self._moves[hub] else ASIDE
+            weight = ASIDE if pair.target is None else weight
             options = [] if pair.target is None else [(pair, 0.0)]
             if len(events) >= LEAST_FOR_OFFSET:
                 offset = tuple((0.0 - np.nanmedian(gaps, 0)).round(4).tolist())
                 options.append((pair._replace(offset=offset), AGAINST_OFFSET))
             for option, against in options:
                 reach = np.sort(self.distances(events, option))[int(0.9 * len(events))]
-                usual = (self.distances(ready[:MOST_ROWS], option) <= reach).sum() / (len(ready[:MOST_ROWS]) + 1)
+                usual = (self.distances(ready[:MOST_ROWS], option) <= reach).sum() / (
+                    len(ready[:MOST_ROWS]) + 1
+                )
                 share = max(reach / self.span(rows, option) + LEAST_REACH, usual) ** 2
                 counted = min(len(events) - bool(against), MOST_COUNTED)
-                direct = pair.mover == hub and pair.target is not None
-                if (worth := -counted * math.log(share) * (direct or ASIDE) - against) > most:
+                if (worth := -counted * math.log(share) * weight - against) > most:
                     best, most = option, worth
         return best

@@ -41,12 +41,13 @@ class DescribedProblem:
     @cached_property
     def waits_for(self) -> dict[str, Done]:
         """For each step that is to do, in an order that can be followed."""
-        agenda, status = self.agenda, np.zeros(len(self.agenda.steps), np.uint8)
-        agenda.rises_left(self.start, self.start, status)
+        agenda, status = self.agenda, self.agenda.rises_left(self.start, self.start)[1]
         pending = zip(agenda.rules, agenda.phrases, status.tolist(), strict=True)
         phrases = {feature: phrase for feature, phrase, to_do in pending if to_do}
         found = {
-            phrase: Done(phrases[n.feature] for n in agenda.rules[each].needs if n.feature in phrases)
+            phrase: Done(
+                phrases[n.feature] for n in agenda.rules[each].needs if n.feature in phrases
+            )
             for each, phrase in reversed(phrases.items())
         }
         return found | {phrases[GOAL]: Done(found) - {phrases[GOAL]}}
@@ -56,7 +57,9 @@ class DescribedProblem:
         return f"{self.agenda.digest}: {'; '.join(self.waits_for)}"
 
     def actions(self, state: Done) -> list[str]:
-        return [step for step, needs in self.waits_for.items() if step not in state and needs <= state]
+        return [
+            step for step, needs in self.waits_for.items() if step not in state and needs <= state
+        ]
 
     advice = actions
 

@@ -75,7 +75,9 @@ def _step(knowledge: Knowledge, feature: int) -> StepEntry:
     return StepEntry(seen=seen, gives=rule.gives, needs=needs, near=near)
 
 
-def _status(knowledge: Knowledge, feature: int, other: int, earlier: bool, was_refuted: bool) -> Status:
+def _status(
+    knowledge: Knowledge, feature: int, other: int, earlier: bool, was_refuted: bool
+) -> Status:
     """Of a guess that the rule does not have. A variable that never varies cannot be tested."""
     evidence, size = knowledge.evidence, knowledge.layout.size
     if earlier:
@@ -106,7 +108,9 @@ def beliefs_of(graph: LearnedGraph, layout: Layout) -> Beliefs:
 
     def point(name: str) -> int:
         if number(name) not in layout.points:
-            raise InputError(f"The graph takes {name!r} for a point, and it is none. Mend the graph.")
+            raise InputError(
+                f"The graph takes {name!r} for a point, and it is none. Mend the graph."
+            )
         return layout.points.index(number(name))
 
     def need_of(entry: NeedEntry) -> Need:
@@ -141,5 +145,7 @@ def beliefs_of(graph: LearnedGraph, layout: Layout) -> Beliefs:
             rules[feature] = Rule(needs, step.gives, approach)
     if given := contents.walls:
         tolls = np.array([row.split() for row in given.tolls], float)
-        walls = Walls(point(given.point), given.corner, given.cell, tolls.reshape(2, -1, tolls.shape[1]))
+        walls = Walls(
+            point(given.point), given.corner, given.cell, tolls.reshape(2, -1, tolls.shape[1])
+        )
     return Beliefs(guesses, rules, tuple(refuted), walls, contents.worth)

@@ -45,7 +45,9 @@ class FromDescription:
                 f'the stove.", not {sentence!r:.100}.'
             )
         if variables is not None and not callable(variables):
-            if isinstance(variables, str | bytes | set | frozenset) or not hasattr(variables, "__len__"):
+            if isinstance(variables, str | bytes | set | frozenset) or not hasattr(
+                variables, "__len__"
+            ):
                 raise InputError(
                     "variables must be a list of names in the observation's order, a dict, or a "
                     f"function of (obs, info), not {variables!r:.100}."

@@ -25,7 +25,9 @@ Source = Callable[[Observation, Record], Mapping[str, object]]
 Variables = Source | Mapping[str, int | str | Callable[[Any], object]] | Sequence[str] | None
 
 _AXIS = re.compile(r"(?:(.+?)(?:[ _.]+|(?<=[a-z])(?=[XYZ])))?([xyzXYZ])")
-_KINDS = f"a flag, a number, or a point of 2 to {MAX_COORDINATES} numbers, which is None out of sight"
+_KINDS = (
+    f"a flag, a number, or a point of 2 to {MAX_COORDINATES} numbers, which is None out of sight"
+)
 
 
 class Reader:

@@ -12,7 +12,6 @@ import gymnasium as gym
 from llmguide.abstractions.episodes import random_episodes
 from llmguide.abstractions.graph.goals import ObservedGoal
 from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, with_scale_arguments
-from llmguide.abstractions.user_functions import call
 from llmguide.abstractions.graph.operators import (
     Facts,
     Operator,
@@ -21,6 +20,7 @@ from llmguide.abstractions.graph.operators import (
     read_operators,
 )
 from llmguide.abstractions.graph.problem import Graph, Move
+from llmguide.abstractions.user_functions import call
 from llmguide.abstractions.wording import load_wording
 from llmguide.arguments import check_functions, unknown, whole
 from llmguide.core import (

@@ -9,9 +9,15 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.graph.goals import ObservedGoal
-from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, hashable_state, stable_repr, with_scale_arguments
-from llmguide.abstractions.user_functions import call
+from llmguide.abstractions.graph.observed import (
+    ObservedAbstraction,
+    Scale,
+    hashable_state,
+    stable_repr,
+    with_scale_arguments,
+)
 from llmguide.abstractions.graph.problem import Graph, Move
+from llmguide.abstractions.user_functions import call
 from llmguide.arguments import check_functions
 from llmguide.core import GoalTest, InputError, State
 

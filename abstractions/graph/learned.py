@@ -18,8 +18,8 @@ import numpy as np
 from llmguide.abstractions.episodes import Episode, random_episodes
 from llmguide.abstractions.graph.cells import Axis, Cell, CellAbstraction
 from llmguide.abstractions.graph.observed import ObservedAbstraction, Scale, hashable_state
-from llmguide.abstractions.user_functions import call
 from llmguide.abstractions.graph.problem import GOAL, Graph, Move
+from llmguide.abstractions.user_functions import call
 from llmguide.arguments import whole
 from llmguide.core import InputError, NoPlanError, Record
 

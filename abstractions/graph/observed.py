@@ -17,7 +17,6 @@ from llmguide.core import (
     Cost,
     GoalTest,
     InputError,
-    LLMGuideError,
     Plan,
     Problem,
     Record,

@@ -33,7 +33,11 @@ def _rules():
     destinations = np.full(count, -1)
     for action, rule in enumerate(WORLD.transformations):
         for owner, operations in rule._inventory_operations.items():
-            given = {operation.name: array for operation, array in operations.items() if array is not None}
+            given = {
+                operation.name: array
+                for operation, array in operations.items()
+                if array is not None
+            }
             assert "MAX" not in given
             if owner.name == "DESTINATION":
                 assert not np.any(given.get("APPLY", 0))
@@ -84,7 +88,9 @@ class Arrays(gym.Env):
         self._legal = legal = np.ones(self.action_space.n, bool)
         legal[self._actions[self._signs * self._now[self._columns] < self._bounds]] = False
         if legal[portals := self._portals].any():
-            legal[portals] &= (self._placed[self._destinations[portals]] >= self._there[portals]).all(1)
+            legal[portals] &= (
+                self._placed[self._destinations[portals]] >= self._there[portals]
+            ).all(1)
         return self._now[self._order].astype(np.float32)
 
     def action_masks(self):

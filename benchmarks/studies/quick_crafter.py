@@ -3,12 +3,12 @@
 import numpy as np
 
 from llmguide.abstractions.crafter import scene as c
+from llmguide.abstractions.jit import kernel
 from llmguide.envs.crafter.env import CrafterEnv, game_info
 from llmguide.envs.crafter.player import step
 from llmguide.envs.crafter.state import GAME
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import generate, world_seed
-from llmguide.abstractions.jit import kernel
 
 
 @kernel

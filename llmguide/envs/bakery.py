@@ -57,7 +57,10 @@ class Bakery(gym.Env):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        counts, (uses, needs) = self._counts, RECIPES[made := NAMES[checked_action(action, len(NAMES))]]
+        counts, (uses, needs) = (
+            self._counts,
+            RECIPES[made := NAMES[checked_action(action, len(NAMES))]],
+        )
         enough = all(counts[each] >= max(uses.count(each), 1) for each in uses + needs)
         if enough and counts[made] < MOST:
             counts[made] += 1

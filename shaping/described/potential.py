@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from llmguide.abstractions.described.agenda import Way
+from llmguide.abstractions.described.counting import LEAST_STATUS, STATUS, new_sheet
 from llmguide.abstractions.described.problem import DescribedProblem
+from llmguide.abstractions.described.ways import Way
 from llmguide.core import PlanProgress, Potential, State
 from llmguide.shaping.potentials import START_SHARE, hashed_signal
 
@@ -20,18 +21,18 @@ class DescribedPotential(Potential):
 
     def __init__(self, problem: DescribedProblem, dense: bool) -> None:
         self._problem, self._agenda, self._dense = problem, problem.agenda, dense
-        self._status = np.zeros(len(self._agenda.steps), np.uint8)
+        self._sheet = new_sheet(len(self._agenda.steps))
         self._way: Way | None = None
         self.exploring = problem.exploring
-        self._least = np.ones_like(self._status)
-        length = self._agenda.length if dense else len(self._status)
+        length = self._agenda.length if dense else len(self._agenda.steps)
         self._base, self._work, self._step = START_SHARE ** (1 / length), length, -1
 
     def measure(self, state: np.ndarray) -> tuple[float, str | None]:
         agenda = self._agenda
-        self._work, self._step, self._way = agenda.work_left(state, self._problem.start, self._status)
-        np.minimum(self._least, self._status, self._least)
-        work = self._work if self._dense else np.count_nonzero(self._status)
+        self._work, self._step, self._way = agenda.work_left(
+            state, self._problem.start, self._sheet
+        )
+        work = self._work if self._dense else np.count_nonzero(self._sheet[STATUS])
         return agenda.worth * self._base**work, self._subgoal()
 
     def _subgoal(self) -> str | None:
@@ -41,17 +42,17 @@ class DescribedPotential(Potential):
         """Beside the step, it has the direction to where the step is, and whether that is in sight."""
         signal = hashed_signal(self._subgoal(), 1 - self._work / self._agenda.length, spare=8)
         if self._way is not None:
-            here, there = (self._way.lead or self._way.leg).ends(state)
+            here, there = self._way.agents_ends(state)
             gap = np.nan_to_num(np.subtract(there, here)[:3])
             gap /= np.abs(gap).max() or 1
             signal[-9 : -9 + 2 * len(gap)] = np.maximum(np.stack([gap, -gap], 1).ravel(), 0)
-            signal[-3:-1] = 1, self._way.leg.nearness(state)
+            signal[-3:-1] = 1, self._way.leg.nearness(here, there)
         return signal
 
     def progress(self) -> PlanProgress:
         """A step is done once the episode has had all that it is for."""
         steps = tuple(self._problem.waits_for)
-        to_do = dict(zip(self._agenda.phrases, self._least.tolist(), strict=True))
+        to_do = dict(zip(self._agenda.phrases, self._sheet[LEAST_STATUS].tolist(), strict=True))
         return PlanProgress(steps, next((n for n, s in enumerate(steps) if to_do[s]), len(steps)))
 
     def landscape(self) -> dict[State, tuple[float, str | None]]:

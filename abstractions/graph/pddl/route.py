@@ -10,12 +10,18 @@ from typing import Any
 import gymnasium as gym
 
 from llmguide.abstractions.graph.goals import ObservedGoal
-from llmguide.abstractions.graph.observed import MAX_PROBLEMS, ObservedAbstraction, ObservedState, Scale, with_scale_arguments
-from llmguide.abstractions.user_functions import call
+from llmguide.abstractions.graph.observed import (
+    MAX_PROBLEMS,
+    ObservedAbstraction,
+    ObservedState,
+    Scale,
+    with_scale_arguments,
+)
 from llmguide.abstractions.graph.pddl.grounding import GroundTask
 from llmguide.abstractions.graph.pddl.model import Atom, Domain, Instance, types_text
 from llmguide.abstractions.graph.pddl.problem import PddlProblem
 from llmguide.abstractions.graph.pddl.reader import PathOrText, read_domain, read_goal
+from llmguide.abstractions.user_functions import call
 from llmguide.arguments import check_functions, unknown
 from llmguide.core import GoalTest, InputError
 

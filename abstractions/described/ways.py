@@ -1,0 +1,84 @@
+"""How near a state is to where a step happens."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from llmguide.abstractions.described.rules import Need
+from llmguide.abstractions.described.walls import Walls
+
+NEARNESS, ARRIVAL = 0.9, 0.3
+"""In rises: what being there is worth. Of that, so much waits for the needs `on_arrival`, and on a
+grid of cells, where it takes an action of its own to use a thing, for that action."""
+LEAD = 1 / 3
+"""The share of that which goes to the agent's nearing a thing that it has to move."""
+STEEPNESS = 1.5
+
+Ends = tuple[Sequence[float], Sequence[float]]
+"""Where a point is, and where it should be."""
+
+
+class Leg(NamedTuple):
+    """An `Approach` as places in a row.
+
+    Attributes:
+        span: A long distance for it.
+        behind: For the agent's leg to a thing that it moves: how far behind that it must be.
+    """
+
+    mover: int
+    target: int | None
+    offset: tuple[float, ...]
+    span: float
+    behind: float
+    on_cells: bool
+    walls: Walls | None
+
+    def ends(self, row: np.ndarray) -> Ends:
+        axes, there = len(self.offset), self.offset
+        if self.target is not None:
+            there = tuple(map(float.__add__, row[self.target : self.target + axes].tolist(), there))
+        return row[self.mover : self.mover + axes].tolist(), there
+
+    def nearness(self, here: Sequence[float], there: Sequence[float]) -> float:
+        """From 1, down to 0 where a point is out of sight."""
+        distance = self.walls.distance(*here, *there) if self.walls else math.dist(here, there)
+        return 0.0 if math.isnan(distance) else math.exp(-STEEPNESS * distance / self.span)
+
+
+class Way(NamedTuple):
+    """The approach of the step at `place`.
+
+    Attributes:
+        lead: The agent's own leg, if the mover is another thing.
+        on_arrival: Needs that count only as it gets near, such as having free hands.
+    """
+
+    place: int
+    weight: float
+    leg: Leg
+    lead: Leg | None
+    on_arrival: tuple[Need, ...]
+
+    def credit(self, row: np.ndarray) -> float:
+        near, share = self.leg.nearness(*self.leg.ends(row)), NEARNESS
+        if self.lead:
+            near = (1 - LEAD) * near + LEAD * self.lead.nearness(*self.agents_ends(row))
+        if self.on_arrival:
+            share -= ARRIVAL * any(row[need.feature] < need.level for need in self.on_arrival)
+        elif self.leg.on_cells:
+            share -= ARRIVAL
+        return self.weight * share * near
+
+    def agents_ends(self, row: np.ndarray) -> Ends:
+        thing, there = self.leg.ends(row)
+        if not self.lead:
+            return thing, there
+        back = self.lead.behind / (math.dist(thing, there) or 1)
+        return self.lead.ends(row)[0], [
+            a - back * (b - a) for a, b in zip(thing, there, strict=True)
+        ]
