@@ -455,23 +455,31 @@ class Abstraction(Protocol):
         """The env's present state, in the form that its potentials read."""
 
 
-@runtime_checkable
-class Learning(Protocol):
+class Learning(ABC):
     """An abstraction that hears of every step, and changes between episodes.
 
     What it has heard goes to its planner inside the next problem, and what that has learned comes
     back inside the result. So envs in other processes learn together too.
     """
 
+    @property
+    @abstractmethod
+    def graph(self) -> object:
+        """What it knows, for a user to see."""
+
+    @abstractmethod
     def hear_reset(self, obs: Observation, info: Record) -> None: ...
 
+    @abstractmethod
     def hear_step(
         self, obs: Observation, reward: float, terminated: bool, info: Record, success: bool | None
     ) -> None: ...
 
+    @abstractmethod
     def planner(self, planner: Planner) -> Planner:
         """What plans in the place of the run's own."""
 
+    @abstractmethod
     def frozen(self) -> Route:
         """For envs whose steps must teach it nothing."""
 

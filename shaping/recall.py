@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from llmguide.core import Abstraction, CheckedPlan, Observation, Plan, Potential, Problem
+from llmguide.core import Abstraction, CheckedPlan, Learning, Observation, Plan, Potential, Problem
 from llmguide.env_options import ShapingOptions
 from llmguide.family import family_named
 from llmguide.planners.library import MAX_REPEATS
@@ -48,7 +48,7 @@ class Recall:
         self._abstraction: Any = abstraction
         self._options = options
         self._able = getattr(abstraction, "detached", lambda: None)() is not None
-        self._keeping = False
+        self._keeping, self._revision = False, 0
         self._episode: bytes | None = None
         self._plans: dict[str, Plan | None] = {}
         self.inputs: Inputs | None = None
@@ -69,16 +69,18 @@ class Recall:
         return getattr(self._abstraction, "revision", 0)
 
     def start(self, obs: Observation, problem: Problem, plan: Plan | None) -> None:
+        self._revision = self.potential_revision()
         if self._keeping:
             self._episode = pickle.dumps((self._abstraction.reading(obs), plan and asdict(plan)))
             if plan is not None:
                 self._remember(problem, plan)
 
-    def note(self, obs: Observation) -> dict[str, Inputs]:
-        """What `info["llmguide"]` gains in the state of `obs`."""
+    def note(self, obs: Observation) -> dict[str, object]:
+        """What `info["llmguide"]` gains in the state of `obs`. An episode may keep an older Φ."""
         episode = self._episode
         self.inputs = (episode, pickle.dumps(self._abstraction.reading(obs))) if episode else None
-        return {"inputs": self.inputs} if self.inputs else {}
+        outdated = {"outdated": True} if self._revision != self.potential_revision() else {}
+        return {"inputs": self.inputs, **outdated} if self.inputs else {}
 
     @contextmanager
     def env_moving(self, potential: Potential | None) -> Iterator[None]:
@@ -115,6 +117,8 @@ class Recall:
 
     def why_no_other_goal(self, states: Sequence[Inputs], goals: Sequence[np.ndarray]) -> str:
         """Why these states, stored with `goals`, cannot be measured for others. Else empty."""
+        if isinstance(self._abstraction, Learning):
+            return "FromDescription's potential remembers the episode. Use another abstraction"
         if self._options.subgoal_obs:
             return "subgoal_obs shows the plan for the old one. Leave it out"
         if not self._able:

@@ -10,21 +10,21 @@ import gymnasium as gym
 import numpy as np
 
 from llmguide.abstractions.described.agenda import blank_agenda
-from llmguide.abstractions.described.graph import LearnedGraph
+from llmguide.abstractions.described.graph import GraphFile, LearnedGraph
 from llmguide.abstractions.described.names import check_fit
 from llmguide.abstractions.described.planner import LearningPlanner, Shared
 from llmguide.abstractions.described.problem import DescribedProblem
 from llmguide.abstractions.described.recorder import Recorder, Stretch
 from llmguide.abstractions.described.reporting import graph_of
 from llmguide.abstractions.described.variables import Reader, Variables
-from llmguide.core import Abstraction, InputError, Observation, Planner, Record
+from llmguide.core import Abstraction, InputError, Learning, Observation, Planner, Record
 from llmguide.success import pays_off
 
 MOST_WAITING = 2048
 """The stretches that can wait for the next reset. Older ones are dropped."""
 
 
-class DescribedAbstraction(Abstraction):
+class DescribedAbstraction(Learning, Abstraction):
     """It is a route too: the envs that are given it share what they learn."""
 
     family, costly = "described", True
@@ -78,10 +78,9 @@ class DescribedAbstraction(Abstraction):
         self._heard, start = False, self.observe(obs)
         while self._outbox and not self._stored:
             news.append(self._outbox.popleft())
-        agenda = known.agenda if known and self._stored else None
-        if agenda is None:
-            assert self._reader is not None
-            agenda = blank_agenda(self._reader.layout)
+        assert self._reader is not None
+        layout = self._reader.layout
+        agenda = known.agenda if known and known.layout == layout else blank_agenda(layout)
         return DescribedProblem(self._shared.sentence, agenda, start, tuple(news))
 
     def observe(self, obs: Observation = None) -> np.ndarray:
@@ -106,9 +105,7 @@ class DescribedAbstraction(Abstraction):
         """What is known now."""
         if self._shared.knowledge is not None:
             return graph_of(self._shared.sentence, self._shared.knowledge)
-        if self._given is None:
-            raise InputError("Nothing is guessed or learned yet. Reset the env first.")
-        return self._given
+        return self._given or LearnedGraph(GraphFile(sentence=self._shared.sentence))
 
     @property
     def learned(self) -> Record | None:

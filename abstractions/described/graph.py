@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -47,10 +49,14 @@ class NeedEntry(_Entry):
     @property
     def amount(self) -> str:
         """In words. It is empty for a plain "have some"."""
-        if self.at_most is not None:
-            return f"at most {self.at_most:.3g}"
-        least = f"at least {self.at_least:.3g}" if self.at_least not in (None, 1, self.uses) else ""
-        return ", ".join(filter(None, [least, f"uses {self.uses:g}" * bool(self.uses)]))
+        plain = self.at_least in (None, 1, self.uses)
+        words = [
+            "" if self.at_most is None else f"at most {self.at_most:.4g}",
+            "" if plain else f"at least {self.at_least:.4g}",
+            f"uses {self.uses:g}" * bool(self.uses),
+            "earlier" * (self.when == "earlier"),
+        ]
+        return ", ".join(filter(None, words))
 
 
 class NearEntry(_Entry):
@@ -126,17 +132,44 @@ class LearnedGraph(NotebookDisplay):
                 found.append(Edge(near.to or near.point, target, "confirmed", note, None))
         return found
 
+    def telling_edges(self) -> list[Edge]:
+        """Without those that say only that a thing came earlier, where a chain of needs says so."""
+        edges, direct = self.edges, defaultdict(list)
+        for edge in edges:
+            if edge.status == "confirmed" and edge.note != "earlier":
+                direct[edge.target].append(edge.need)
+
+        @cache
+        def drawn_on(target: str | None) -> set[str | None]:
+            found, queue = {target}, [target]
+            for name in queue:
+                queue += (new := [need for need in direct[name] if need not in found])
+                found.update(new)
+            return found
+
+        return [e for e in edges if not (e.note == "earlier" and e.need in drawn_on(e.target))]
+
     def steps(self) -> dict[str | None, StepEntry]:
         """By the names that `Edge.target` has."""
         falls = {f"{name} falls": step for name, step in self.contents.falls.items()}
         return {None: self.contents.goal, **self.contents.rises, **falls}
 
     def __repr__(self) -> str:
-        lines: dict[str | None, list[str]] = {}
-        for edge in self.edges:
-            about = ", ".join(filter(None, [edge.status, edge.note]))
-            lines.setdefault(edge.target, []).append(f"{edge.need} ({about})")
-        listed = (f"{name or THE_GOAL} needs {'; '.join(needs)}" for name, needs in lines.items())
+        """It leaves out the guesses that were not confirmed, but for each step's likeliest."""
+        lines: dict[str | None, list[str]] = {name: [] for name in self.steps()}
+        ranked = sorted(
+            self.telling_edges(), key=lambda e: (e.status != "confirmed", -(e.chance or 0))
+        )
+        doubted = set()
+        for edge in ranked:
+            if edge.status == "confirmed" or edge.target not in doubted:
+                about = ", ".join(filter(None, [edge.status, edge.note]))
+                lines[edge.target].append(f"{edge.need} ({about})")
+            if edge.status != "confirmed":
+                doubted.add(edge.target)
+        listed = (
+            f"{name or THE_GOAL}: {'; '.join(needs)}" for name, needs in lines.items() if needs
+        )
         return "\n".join([self.contents.sentence, *listed])
 
     def figure(self) -> Any:

@@ -19,6 +19,8 @@ from llmguide.planners.prompts import exchange, numbered
 MOST_ASKED, MOST_CHATS = 80, 24
 """The variables that a model is asked about: one that scores, and one that only chats."""
 KEPT, LEAST_CHANCE = 8, 0.02
+COMMONNESS = 0.5
+"""The share of a name's score under a sentence that says nothing, which its goal score loses."""
 _PICKS = (0.6, 0.3, 0.1)
 _TEXTS = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text("utf-8"))
 
@@ -46,7 +48,7 @@ def _scored(dialogue: Dialogue, sentence: str, spoken: dict[int, str]) -> Guesse
         return np.nan_to_num(found, nan=-100, neginf=-100)
 
     every = list(spoken)
-    goal = scores("goal", every) - scores("goal", every, sentence=_TEXTS["no_goal"])
+    goal = scores("goal", every) - COMMONNESS * scores("goal", every, sentence=_TEXTS["no_goal"])
     chosen = np.sort(np.argsort(-goal, kind="stable")[:MOST_ASKED])
     asked = [every[each] for each in chosen]
     guesses = {GOAL: _likeliest(asked, softmax(goal[chosen]))}

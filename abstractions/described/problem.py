@@ -31,7 +31,7 @@ class DescribedProblem:
     news: tuple[Stretch, ...] = field(default=(), repr=False)
     exploring: float = 0.0
     family = "described"
-    initial = Done()
+    initial, no_dead_ends = Done(), True
     wording = Wording("Do each step after those that it needs.")
 
     @property
@@ -61,7 +61,11 @@ class DescribedProblem:
             step for step, needs in self.waits_for.items() if step not in state and needs <= state
         ]
 
-    advice = actions
+    def advice(self, state: Done) -> list[str]:
+        return self.actions(state)[:1]
+
+    def stage(self, state: Done) -> int:
+        return len(state)
 
     def apply(self, state: Done, action: str) -> Done | Violation:
         if action not in self.waits_for:

@@ -103,6 +103,8 @@ def _write_row(
     row, size = rows[at], len(values) + 1
     for place in range(len(coordinates)):
         row[4 * size + place] = numbers[coordinates[place]] if coordinates[place] >= 0 else np.nan
+        if abs(row[4 * size + place]) > LARGEST:
+            return np.flatnonzero(is_point)[place * is_point.sum() // len(coordinates)] + 1
     row[0] = won
     for variable in range(1, size):
         value = numbers[values[variable - 1]]

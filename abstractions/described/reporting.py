@@ -65,7 +65,7 @@ def _step(knowledge: Knowledge, feature: int) -> StepEntry:
     given = [need.feature % layout.size for need in beliefs.rules.get(feature, Rule()).needs]
     refuted = [need for subject, need in beliefs.refuted if subject == feature]
     earlier = landmarks(knowledge.evidence, feature) if knowledge.evidence.seen[feature] else []
-    for other in dict.fromkeys([*chances, *given, *refuted]):
+    for other in dict.fromkeys([*chances, *given, *refuted, *earlier * (feature == GOAL)]):
         if other not in settled:
             status = _status(knowledge, feature, other, other in earlier, other in refuted)
             when = {"when": "earlier"} if status == "confirmed" else {}

@@ -65,7 +65,7 @@ class FromDescription:
 
         Args:
             env: The env to read.
-            seed: Of its choices of what to explore.
+            seed: Of the sample that it keeps of its steps.
         """
         return self._bound(self.graph if isinstance(self.graph, LearnedGraph) else None, seed)
 

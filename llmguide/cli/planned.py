@@ -5,7 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from llmguide.abstractions import abstraction_of, read_pddl
-from llmguide.core import Action, Planner, PlanResult, Problem, Refinable, Rejection, RouteSpec
+from llmguide.core import (
+    Action,
+    Learning,
+    Planner,
+    PlanResult,
+    Problem,
+    Refinable,
+    Rejection,
+    RouteSpec,
+)
 from llmguide.critics import PlanCritic, replay
 from llmguide.planners.prompts import numbered
 
@@ -59,7 +68,7 @@ def _checked(problem: Problem, mission: str, planner: Planner) -> Planned:
     result = planner.plan(problem)
     if result.plan is None:
         return Planned(mission, result, result.failure)
-    verdict = PlanCritic().check(problem, result.plan)
+    verdict = PlanCritic().check(result.problem or problem, result.plan)
     return Planned(
         mission, result, str(verdict) * isinstance(verdict, Rejection), result.plan.steps
     )
@@ -82,11 +91,17 @@ def plan_level(
 
     env = create(env_id, goal)
     abstraction = abstraction_of(env, route, seed)
-    problem = abstraction.ground(env.reset(seed=seed)[0])
+    obs, info = env.reset(seed=seed)
+    if isinstance(abstraction, Learning):
+        abstraction.hear_reset(obs, info)
+        planner = abstraction.planner(planner)
+    problem = abstraction.ground(obs)
     pictures = pictures_of(abstraction.family)
     planned = _checked(problem, pictures.mission(env, problem), planner)
     planned.env, planned.seed, plan = env.unwrapped, seed, planned.result.plan
     planned.verdict = "Valid in the model. `llmguide audit` tries plans in the real env."
+    if isinstance(abstraction, Learning):
+        planned.verdict = f"Training has yet to test the graph:\n{abstraction.graph}"
     if plan is None or not isinstance(problem, Refinable):
         return planned
     planned.actions = tuple(getattr(a, "tolist", lambda a=a: a)() for a in problem.refine(plan))

@@ -61,6 +61,8 @@ def train(
         sources = "; ".join(f"{source} {levels:,}" for source, levels in stats.sources.items())
         say(f"Plans by source: {sources or 'none'}. Episodes with no plan: {stats.unplanned:,}.")
         say(f"Model: {stats.cost}.")
+        if graph := run.graph:
+            say(f"What it learned, which run.json keeps:\n{graph}")
         for step in stats.refuted:
             say(f"This step never worked in the real env, so plans now avoid it: {step}.")
         if stats.rollout_steps:

@@ -16,6 +16,7 @@ from llmguide.core import CheckedPlan, Plan, PlanResult, Potential, Rejection
 from llmguide.display.pictures import pictures_of
 
 if TYPE_CHECKING:
+    from llmguide.abstractions import LearnedGraph
     from llmguide.display.animation import Recording
     from llmguide.studies.summary import Summary
     from llmguide.training.run import Run
@@ -74,6 +75,10 @@ def _summary(summary: Summary) -> str:
     return _macros().study(summary, results_table(summary), scores_table(summary), finals)
 
 
+def _graph(graph: LearnedGraph) -> str:
+    return _macros().picture("png", _png(graph.figure()), "The graph of what needs what")
+
+
 def _recording(recording: Recording) -> str:
     return _macros().picture("gif", base64.b64encode(recording.gif).decode(), "The agent at play")
 
@@ -81,6 +86,7 @@ def _recording(recording: Recording) -> str:
 _VIEWS: dict[str, Callable[..., str]] = {
     "Audit": lambda audit: _macros().text(audit),
     "CheckedPlan": _verdict,
+    "LearnedGraph": _graph,
     "PlanResult": _result,
     "Recording": _recording,
     "Rejection": _verdict,

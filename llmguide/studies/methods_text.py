@@ -19,6 +19,8 @@ _SOURCES = {
     "cache": "cached replies of {model}",
     "replay": "a replayed transcript",
     "library": "earlier plans that were checked again",
+    "graph": "a graph that we gave",
+    "experience": "a graph that experience corrected during training",
 }
 _CONTROLS = {"shuffled": ", shuffled as a control", "unchecked": ", left unchecked as a control"}
 _SHAPINGS = {

@@ -21,6 +21,7 @@ from llmguide.studies.summary import Summary
 
 MOST_ITEMS = 120
 """Of each list: the arms' cards, their plans, and the runs with no result."""
+MOST_GRAPHS = 12
 RECORDINGS_BYTES, _LARGEST_GIF, _LONGEST_TEXT = 8 * 2**20, 2 * 2**20, 4000
 
 
@@ -31,6 +32,14 @@ class Episode(NamedTuple):
     file: str
     gif: str = ""
     text: str = ""
+
+
+class Drawn(NamedTuple):
+    """A learned graph, as a `png` in base 64."""
+
+    group: Group
+    seed: int
+    png: str
 
 
 class Card(NamedTuple):
@@ -47,7 +56,9 @@ def _template() -> jinja2.Template:
     return pages.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
 
 
-def page(summary: Summary, store: Store, pictures: dict[str, bytes], methods: str) -> str:
+def page(
+    summary: Summary, store: Store, pictures: dict[str, bytes], methods: str, graphs: list[Drawn]
+) -> str:
     """`pictures` has each figure as a PNG."""
     groups, blocks = summary.finished, dict[tuple[str, str], list[Card]]()
     for card in (cards := list(_cards(groups[:MOST_ITEMS], store))):
@@ -75,6 +86,8 @@ def page(summary: Summary, store: Store, pictures: dict[str, bytes], methods: st
         tuned=[(group, tuned) for group in lines.values() if (tuned := tuning_of(group))],
         untuned=UNTUNED,
         methods=methods,
+        graphs=graphs,
+        undrawn=sum(bool(group.first.get("graph")) for group in groups) - len(graphs),
         roles=tables.roles_table(summary),
         costs=tables.costs_table(summary),
         plans=list(plans.items()),

@@ -195,6 +195,7 @@ class Finished(Stored):
     Attributes:
         times: The wall time at each of the evaluations in `metrics`, in seconds.
         stalls: Or else the reason why they were not measured.
+        graph: What `FromDescription` had learned at the end.
         own_method: The user's `wrapper`, `callback`, `policy` or `algo`, as `module:attribute`.
         wrapper_evaluated: Whether that wrapper was around the evaluation's envs too.
         steps_inside: The steps that the task took under that wrapper, which may take its own.
@@ -216,6 +217,7 @@ class Finished(Stored):
     code: Code | None = None
     times: list[Finite] | None = None
     stalls: Stalls | str | None = None
+    graph: dict[str, object] | None = None
     own_method: dict[str, str] = {}
     wrapper_evaluated: bool = False
     steps_inside: Count | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import os
 from collections.abc import Mapping
@@ -9,11 +10,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from llmguide.abstractions import LearnedGraph
 from llmguide.outputs import replacing, write_bytes, write_text
 from llmguide.studies import paper, tables
 from llmguide.studies.boards import write_curves
 from llmguide.studies.methods_text import methods
-from llmguide.studies.page import page
+from llmguide.studies.page import MOST_GRAPHS, Drawn, page
 from llmguide.studies.selection import Selection
 from llmguide.studies.store import TUNING_FILES, Store
 from llmguide.studies.summary import WIDTH, Names, Summary
@@ -67,7 +69,17 @@ def _write(summary: Summary, chosen: Selection, store: Store, path: Path) -> Non
     if not chosen.is_whole():
         whole = Selection.of(summary)
         pictures = {name: _png(paper.figure(whole, name)) for name in paper.figure_names(whole)}
-    write_text(path / "report.html", page(summary, store, pictures, paragraph))
+    write_text(path / "report.html", page(summary, store, pictures, paragraph, _graphs(summary)))
+
+
+def _graphs(summary: Summary) -> list[Drawn]:
+    """Of each arm's first run."""
+    found = []
+    for group in [group for group in summary.finished if group.first.get("graph")][:MOST_GRAPHS]:
+        seed = next(iter(group.runs))
+        graph = LearnedGraph.from_record(group.first["graph"], f"The run of {group.arm!r}")
+        found.append(Drawn(group, seed, base64.b64encode(_png(graph.figure())).decode()))
+    return found
 
 
 def _write_figures(chosen: Selection, folder: Path) -> dict[str, bytes]:

@@ -124,7 +124,10 @@ class ShapedReplay(ReplayBuffer):
         super().add(obs, next_obs, action, parts.task, done, infos)
         rows = (first + np.arange((self.pos - first) % self.buffer_size or 1)) % self.buffer_size
         slots, self._checked = self._numbers[rows], False
-        self._slots["bonus"][slots], self._slots["stale"][slots] = parts.bonus, self._lagging > 0
+        self._slots["bonus"][slots], self._slots["stale"][slots] = (
+            parts.bonus,
+            [self._lagging > 0 or "outdated" in info.get("llmguide", ()) for info in infos],
+        )
         self._lagging -= 1
         self._slots["potentials"][slots], self._inputs[slots] = parts.potentials, parts.inputs
         self._slots["won"][slots] = [

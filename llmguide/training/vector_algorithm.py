@@ -276,6 +276,7 @@ class VectorAlgorithm(VectorStorage):
         return {
             **({"achievement_rates": rates} if rates and _envs(run.spec).goal is None else {}),
             **({"role": asdict(account)} if account else {}),
+            **({"graph": graph.record()} if (graph := run.graph) else {}),
             **_about_the_wrapper(run),
             "unit": "env steps",
             "held_out": bool(run.settings["held_out"]),

@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from llmguide import registry
 from llmguide.arguments import MAX_SEED, number, whole
-from llmguide.core import InputError, RouteSpec, SuccessSpec
+from llmguide.core import InputError, Learning, RouteSpec, SuccessSpec
 from llmguide.env_options import GAMMA, ShapingOptions
 from llmguide.planners.factory import PlannerSpec
 from llmguide.shaping.audit.findings import Audit, gathered
@@ -79,6 +79,8 @@ def audit(
     checks: ModelChecks = registry.load(
         registry.AUDITS.get(shaped.abstraction.family, ModelChecks)
     )()
+    if isinstance(shaped.abstraction, Learning):
+        plans = 0  # They name no actions, and training itself is what tries them.
     player = Player(env, shaped, seed, checks.state)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The potential is flat")  # It is a finding here.
