@@ -16,7 +16,7 @@ SIGNAL_SIZE = 28
 
 
 def hashed_signal(step: str | None, done: float, spare: int = 0) -> np.ndarray:
-    """One input for the next step by a hash of its name, `spare` ones, and the share that is done."""
+    """One input for the next step, by a hash of its name. Then `spare` ones, and what is done."""
     signal = np.zeros(SIGNAL_SIZE, np.float32)
     if step:
         signal[zlib.crc32(step.encode(errors="replace")) % (SIGNAL_SIZE - 1 - spare)] = 1

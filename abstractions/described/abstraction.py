@@ -39,7 +39,8 @@ class DescribedAbstraction(Learning, Abstraction):
         self._reward = 0.0
 
     def bind(self, env: gym.Env, seed: int) -> Self:
-        (twin := copy.copy(self))._recorder = twin._reader = None
+        twin = copy.copy(self)
+        twin._recorder = twin._reader = None
         return twin
 
     def frozen(self) -> Self:

@@ -30,6 +30,7 @@ from llmguide.abstractions.described.ways import Leg, Way
 MOST_RISES = 10.0
 """A step that needs more rises than this counts as so many."""
 
+FINISH = "finish"
 _WHEN = {"always": ALWAYS, "first": FIRST, "earlier": EARLIER}
 _NO_NOVELTY = np.zeros(0)
 
@@ -70,7 +71,7 @@ class Agenda:
     def work_left(
         self, row: np.ndarray, start: np.ndarray, sheet: np.ndarray
     ) -> tuple[float, int, Way | None]:
-        """That, less credit for being near and for novelty. Then the next step or −1, and its way."""
+        """That, less credit for nearness and novelty. Then the next step or −1, and its way."""
         work, step = work_in(
             row, start, self.layout.size, self.steps, self.needs, self.novelty, sheet
         )
@@ -86,7 +87,7 @@ class Agenda:
 
 
 def in_order(goal: Rule, rule_of: Callable[[int], Rule]) -> dict[int, Rule]:
-    """The rules that `goal` draws on, each before those that it needs. A cycle loses its last need."""
+    """The rules that `goal` draws on, each before its needs. A cycle loses its last need."""
     done: dict[int, Rule] = {}
     path = {GOAL: (goal, iter(goal.needs), list[Need]())}
     while path:
@@ -100,7 +101,8 @@ def in_order(goal: Rule, rule_of: Callable[[int], Rule]) -> dict[int, Rule]:
             if need.feature not in done:
                 found = rule_of(need.feature)
                 path[need.feature] = found, iter(found.needs), []
-    return dict(sorted(reversed(done.items()), key=lambda item: not item[1].needs))
+    backwards = [*done.items()][::-1]
+    return dict(sorted(backwards, key=lambda item: not item[1].needs))
 
 
 def _is_on_arrival(layout: Layout, rules: dict[int, Rule], rule: Rule, need: Need) -> bool:
@@ -189,12 +191,13 @@ def agenda_of(
 @lru_cache(16)
 def blank_agenda(layout: Layout) -> Agenda:
     """For a problem that no planner has revised: it has only the goal."""
-    row, nothing = np.zeros(layout.width, np.float32), np.zeros(0)
-    return agenda_of(layout, {GOAL: Rule()}, nothing, {}.__getitem__, nothing, 1.0, row)
+    rules = {GOAL: Rule()}
+    steps, needs = _tables(layout, rules, np.ones(1))
+    return Agenda(layout, rules, steps, needs, (), _NO_NOVELTY, 1.0, 1.0, (FINISH,), "")
 
 
 def _phrase(layout: Layout, feature: int, rule: Rule) -> str:
     if feature == GOAL:
-        return "finish"
+        return FINISH
     verb = "find" if feature in layout.points else "get" if rule.gives else "raise"
     return f"{'lower' if feature >= layout.size else verb} {layout.name(feature)}"

@@ -30,7 +30,7 @@ REAL_RANGE = 0.3
 
 
 def new_sheet(steps: int) -> np.ndarray:
-    """Where `work_in` writes. Each step has its `STATUS`, the least that it has had, and `RISES`."""
+    """Where `work_in` writes each step's `STATUS`, the least that it has had, and its `RISES`."""
     return np.full((6, steps), float(READY))
 
 

@@ -14,7 +14,7 @@ _SAMPLE_NUMBERS = 2**20
 
 
 class Evidence:
-    """A feature's *event* is the step at which it first rises above its value at an episode's start.
+    """A feature's *event* is the step of an episode at which it first rises above its start.
 
     What holds just before every event may be a need of that feature, and one event without it
     shows that it is none. So minima are all that has to be kept.
@@ -136,7 +136,7 @@ class Evidence:
         return [each for each in fell if each not in others] if self.seen[feature] else []
 
     def _is_left_behind(self, feature: int, variable: int) -> bool:
-        """Like a place or what stands there, all of it goes at once, and it comes back for nothing."""
+        """Like a place or what stands there, it all goes at once, and comes back for nothing."""
         if self._left[feature, variable] > self.least[variable] or not self._has_risen[variable]:
             return False
         if not (inputs := self._fallen(variable)):

@@ -16,7 +16,7 @@ from llmguide.abstractions.described.agenda import in_order, rises_at
 from llmguide.abstractions.described.evidence import Evidence
 from llmguide.abstractions.described.names import GOAL
 from llmguide.abstractions.described.points import Points
-from llmguide.abstractions.described.rules import Approach, Guesses, Need, Rule
+from llmguide.abstractions.described.rules import Approach, Guesses, Need, Rule, When
 
 HOPS, DAMPING, LEAST_RELEVANCE = 8, 0.85, 0.1
 MOST_OPTIONS, MOST_AIMS = 96, 16
@@ -25,7 +25,7 @@ AMOUNTS = {1: 1.0, 2: 0.3, 3: 0.2, 4: 0.08, 8: 0.03}
 USED, EXTREME = 0.6, 0.3
 """Factors for an aim at what has a use already or is only in sight, and at a number's extreme."""
 HELD_STEPS, TRIED_SHARE = 50, 0.02
-"""So many steps of holding two things halve their promise. A step of trying to counts that share."""
+"""Holding two things for so many steps halves their promise. A step of trying counts a share."""
 HABIT = 1.5
 """A factor for the present aims, since a policy takes time to learn others."""
 FIRST_ROOM, ENOUGH = 20.0, 0.8
@@ -61,7 +61,7 @@ class Explorer:
         self._room = float(np.clip(self._room * np.exp(0.1 * (done - ENOUGH)), 4, 200))
 
     def relevance(self, guesses: Guesses) -> np.ndarray:
-        """For each variable, up to 1. It flows back from the goal through what is yet to be seen."""
+        """For each variable, up to 1. It flows back from the goal through what is yet unseen."""
         size, seen = self._evidence.layout.size, self._evidence.seen
         flow, total = np.zeros((2, size))
         flow[GOAL] = 1
@@ -137,7 +137,7 @@ class Explorer:
     def _options(
         self, relevance: np.ndarray, rule_of: Callable[[int], Rule]
     ) -> Iterator[tuple[Need, float]]:
-        """What could be aimed at, and how likely it is to be needed. Deep things are the likelier."""
+        """What could be aimed at, and how likely it is needed. Deep things are the likelier."""
         evidence, size = self._evidence, len(relevance)
         used, points, most = evidence.used_up(), evidence.layout.points, evidence.most
         for feature in np.flatnonzero(evidence.seen).tolist():
@@ -153,7 +153,7 @@ class Explorer:
             prior = relevance[variable] * depth**0.5 * (USED if aside else 1)
             if evidence.is_flag(feature):
                 fleeting = evidence.again_seen[feature] > evidence.seen[feature] / 2
-                when = "earlier" if fleeting or variable in points else "always"
+                when: When = "earlier" if fleeting or variable in points else "always"
                 yield Need(feature, top, when=when), prior * (HABIT if self._is_aim(feature) else 1)
             elif evidence.whole[variable] and feature < size:
                 for amount, chance in AMOUNTS.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -34,10 +34,10 @@ class _Entry(BaseModel):
 class NeedEntry(_Entry):
     name: Name
     status: Annotated[Status, AnyCase] = "confirmed"
-    chance: float | None = Field(None, ge=0, le=1)
+    chance: float | None = Field(default=None, ge=0, le=1)
     at_least: Amount | None = None
     at_most: Amount | None = None
-    uses: Amount = Field(0, ge=0)
+    uses: float = Field(default=0, ge=0, le=1e30)
     when: Annotated[Literal["always", "first", "earlier"], AnyCase] = "always"
 
     @model_validator(mode="after")
@@ -62,13 +62,13 @@ class NeedEntry(_Entry):
 class NearEntry(_Entry):
     point: Name
     to: Name | None = None
-    offset: list[Amount] = Field([], max_length=MAX_COORDINATES)
+    offset: list[Amount] = Field(default=[], max_length=MAX_COORDINATES)
 
 
 class StepEntry(_Entry):
-    seen: int = Field(0, ge=0)
-    gives: Amount | None = Field(1, gt=0)
-    needs: list[NeedEntry] = Field([], max_length=4 * MAX_VARIABLES)
+    seen: int = Field(default=0, ge=0)
+    gives: Amount | None = Field(default=1, gt=0)
+    needs: list[NeedEntry] = Field(default=[], max_length=4 * MAX_VARIABLES)
     near: NearEntry | None = None
 
 
@@ -90,9 +90,9 @@ class WallsEntry(_Entry):
 class GraphFile(_Entry):
     sentence: str = ""
     goal: StepEntry = StepEntry()
-    rises: dict[Name, StepEntry] = Field({}, max_length=MAX_VARIABLES)
-    falls: dict[Name, StepEntry] = Field({}, max_length=MAX_VARIABLES)
-    worth: Amount | None = Field(None, gt=0)
+    rises: dict[Name, StepEntry] = Field(default={}, max_length=MAX_VARIABLES)
+    falls: dict[Name, StepEntry] = Field(default={}, max_length=MAX_VARIABLES)
+    worth: Amount | None = Field(default=None, gt=0)
     walls: WallsEntry | None = None
 
 
@@ -152,7 +152,7 @@ class LearnedGraph(NotebookDisplay):
     def steps(self) -> dict[str | None, StepEntry]:
         """By the names that `Edge.target` has."""
         falls = {f"{name} falls": step for name, step in self.contents.falls.items()}
-        return {None: self.contents.goal, **self.contents.rises, **falls}
+        return dict([(None, self.contents.goal), *self.contents.rises.items(), *falls.items()])
 
     def __repr__(self) -> str:
         """It leaves out the guesses that were not confirmed, but for each step's likeliest."""
@@ -209,8 +209,8 @@ class LearnedGraph(NotebookDisplay):
         file = Path(path).expanduser()
         file = file / "run.json" if file.is_dir() else file
         try:
-            record = json.loads(read_text(file, MAX_MIB, "a graph"))
-        except (json.JSONDecodeError, RecursionError) as error:
+            record = json.loads(read_text(file, MAX_MIB, "a graph"), object_pairs_hook=_table)
+        except (json.JSONDecodeError, RecursionError, _DoubledKeyError) as error:
             raise InputError(f"{file} is not valid JSON: {error}. Mend it.") from None
         match record:
             case {"format": "llmguide-run", "learned": {"abstraction": inner}}:
@@ -243,3 +243,15 @@ class LearnedGraph(NotebookDisplay):
             raise InputError(
                 f"{place}, at {where:.200}: {first['msg']}. Mend that entry."
             ) from None
+
+
+class _DoubledKeyError(Exception):
+    pass
+
+
+def _table(pairs: list[tuple[str, object]]) -> Record:
+    """JSON would keep only the last of two entries for one name."""
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise _DoubledKeyError(f"it has the key {key!r:.100} twice")
+    return dict(pairs)

@@ -79,7 +79,7 @@ def _chatted(dialogue: Dialogue, sentence: str, spoken: dict[int, str]) -> Guess
     for subject in queue:
         question = _question(sentence, [*spoken.values()], spoken.get(subject, _TEXTS["chat_goal"]))
         answer = dialogue.answer([*opening, {"role": "user", "content": question}])[1] or ""
-        said = [int(each) for each in re.findall(r"(?<![\w.-])[0-9]{1,4}(?!\w)", answer)]
+        said = [int(each) for each in re.findall(r"(?<![\w.-])[0-9]{1,4}(?!\w|\.[0-9])", answer)]
         picks = dict.fromkeys(options[each - 1] for each in said if 1 <= each <= len(options))
         picks.pop(subject, None)
         guesses[subject] = dict(zip(picks, _PICKS, strict=False))
@@ -102,7 +102,8 @@ def _question(sentence: str, options: Sequence[str], subject: str) -> str:
 
 def shuffled(guesses: Guesses, count: int, seed: int) -> Guesses:
     """What the model would guess if each of `count` variables had another's name."""
-    other = [GOAL, *(np.random.default_rng(seed).permutation(count) + 1).tolist()]
+    ring = (np.random.default_rng(seed).permutation(count) + 1).tolist()
+    other = {GOAL: GOAL, **dict(zip(ring, ring[1:] + ring[:1], strict=True))}
     return {
         other[subject]: {other[n]: p for n, p in chances.items()}
         for subject, chances in guesses.items()

@@ -18,7 +18,7 @@ from llmguide.abstractions.described.walls import Walls
 from llmguide.abstractions.described.ways import Leg
 
 SOONEST, USUAL, GROWTH, LATEST = 200, 1000, 0.08, 25_000
-"""The steps between two revisions: after news, and else at first, as a share of all, and at most."""
+"""The steps between revisions: after news, and else at first, as a share of all, and at most."""
 STALLED_EPISODES = 64
 """After so many with no success, what is known of the goal is in doubt, and it explores again."""
 OVERRULING = 4

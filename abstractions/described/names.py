@@ -16,10 +16,8 @@ MAX_NAME, MAX_SENTENCE = 100, 1000
 GOAL = 0
 """The number of a flag that no user names: whether the task is done."""
 
-_FILLERS = frozenset(
-    "a an and as at be by for from in into is it of on or the then to with".split()
-)
-_LONGEST_ENDING = 3
+_FILLERS = {*re.findall(r"\w+", "a an and as at by for from in is it of on or the to with")}
+_ENDING = re.compile(r"(?<=...)(ies|ing|ed|es|s|e|y)$")
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,8 @@ def check_names(names: Sequence[object]) -> None:
     for name in names:
         if not (isinstance(name, str) and name.strip() and len(name) <= MAX_NAME):
             raise InputError(
-                f"A variable's name must be a text of 1 to {MAX_NAME} characters, not {name!r:.120}."
+                f"A variable's name must be a text of 1 to {MAX_NAME} characters, not "
+                f"{name!r:.120}."
             )
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
@@ -95,15 +94,14 @@ def check_fit(sentence: str, names: Sequence[str]) -> None:
     nearest = ", ".join(map(repr, sorted(names, key=likeness, reverse=True)[:5]))
     raise InputError(
         f"The sentence {sentence!r:.200} fits no variable, since it shares no word with their "
-        f"names. The nearest are {nearest}. Use a word of one of the names in the sentence, or name "
-        "a variable after the goal."
+        f"names. The nearest are {nearest}. Use a word of one of the names in the sentence, or "
+        "name a variable after the goal."
     )
 
 
 def _is_same_word(one: str, other: str) -> bool:
     """But for an ending, as in "bake" and "baking". Some scripts put no space between words."""
-    short, long = sorted((one, other), key=len)
+    short, long = sorted((_ENDING.sub("", word) for word in (one, other)), key=len)
     if short == long or not short.isascii():
         return short in long
-    stem = short.removesuffix("e").removesuffix("y") if len(short) > 3 else short
-    return len(stem) >= 3 and long.startswith(stem) and len(long) - len(stem) <= _LONGEST_ENDING
+    return len(short) >= 3 and long.startswith(short) and len(long) - len(short) <= 2

@@ -15,8 +15,8 @@ STEPS_READ, MOST_ROWS, MOST_COUNTED, SETTLING_STEPS = 32, 512, 10, 4000
 LEAST_FOR_OFFSET, AGAINST_OFFSET = 3, 3.0
 """A fitted offset takes so many events, and loses so much of the logarithm of its odds."""
 LEAST_REACH, ASIDE, CARRIED = 0.1, 0.8, 1.4
-"""No pair counts as nearer than that share of its span. One without the agent has the second weight,
-or the third if the agent walks about: that a thing has been brought there says more than that it came."""
+"""No pair counts as nearer than that share of its span. A pair without the agent has the second
+weight, or the third if the agent walks: that it brought a thing says more than that it came."""
 
 
 class Points:
@@ -77,7 +77,7 @@ class Points:
         return int((changes + 1e-3 * self._moves + 1e-6 / (self.axes + 1)).argmax())
 
     def behind(self, agent: int, thing: int) -> float:
-        """How far behind a thing the agent is as that moves. It is near 0 for one that is carried."""
+        """How far behind a thing the agent is as that moves. It is near 0 if it is carried."""
         return round(float(self._ahead[agent, thing] / (self._moves[thing] or 1)), 4)
 
     def pairs(self) -> list[Approach]:

@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
         rows: The state before the first of these steps, and then that after each.
         ending: Whether the episode has no more.
         step_reward: The reward of an ordinary step among them.
-        goal_worth: What the first success paid, if it is among them, and whether the episode went on.
+        goal_worth: If its first success is among them: what that paid, and whether it went on.
     """
 
     start: np.ndarray

@@ -74,8 +74,8 @@ class Reader:
         names: Any = variables
         if len(numbers := _flat(obs)) != len(names):
             raise InputError(
-                f"There are {len(names):,} names, and the observation has {len(numbers):,} entries. "
-                'Name each entry in order, or name only some, as in {"wood": 3}.'
+                f"There are {len(names):,} names, and the observation has {len(numbers):,} "
+                'entries. Name each entry in order, or name only some, as in {"wood": 3}.'
             )
         return dict(zip(names, numbers.tolist(), strict=True))
 
@@ -97,6 +97,8 @@ class Reader:
                     numbers[at : at + size] = value
             if len(named) == len(self._sizes):
                 return numbers
+        except InputError:
+            raise
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
         raise InputError(next(self._changes(named), f"Each variable must be {_KINDS}."))
@@ -123,7 +125,8 @@ class Reader:
         for name in sorted(named.keys() ^ self._sizes.keys(), key=str):
             yield (
                 f"The variable {name!r} is {'new' if name in named else 'missing'}. Give the same "
-                "names at every step, with 0 for a count of none, and None for a point out of sight."
+                "names at every step, with 0 for a count of none, and None for a point out of "
+                "sight."
             )
         for name, value in named.items():
             if value is not None and _size_of(name, value) != self._sizes[name]:

@@ -53,7 +53,7 @@ class Walls:
 
 
 class WallFinder:
-    """A way between two cells is open until the point has often been beside it and never crossed."""
+    """A way between cells is open until the point has often been beside it and never crossed."""
 
     def __init__(self) -> None:
         self._point, self._cell = -1, 0.0
@@ -101,8 +101,8 @@ class WallFinder:
         np.add.at(self._visits, tuple(cells[1:].T), self._stride)
         moves = np.diff(cells, axis=0)
         lengths, lower = np.abs(moves).sum(1), np.minimum(cells[1:], cells[:-1])
-        self._moves += np.count_nonzero(lengths)
-        self._jumps += np.count_nonzero(np.abs(moves).max(1) > 2)
+        self._moves += int(np.count_nonzero(lengths))
+        self._jumps += int((np.abs(moves).max(1) > 2).sum())
         along = lengths == 1
         self._crossed[(moves[along, 1] != 0).astype(int), *lower[along].T] = True
 

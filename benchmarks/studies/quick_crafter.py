@@ -1,4 +1,4 @@
-"""One symbolic Crafter game on the kernels of the compiled env, which tests hold equal to crafter."""
+"""One symbolic Crafter game on the compiled env's kernels, which tests hold equal to crafter."""
 
 import numpy as np
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -13,7 +14,11 @@ from llmguide.abstractions.described.graph import THE_GOAL, Edge, LearnedGraph
 from llmguide.studies.panels import literal
 
 MOST_NAMES, GUESSES_SHOWN, _LONGEST_NAME = 28, 2, 26
-_STYLES = {"confirmed": ("#1a1a1a", "-"), "guessed": ("#0072b2", "--"), "refuted": ("#d55e00", ":")}
+_STYLES: dict[str, tuple[str, Any]] = {
+    "confirmed": ("#1a1a1a", "-"),
+    "guessed": ("#0072b2", "--"),
+    "refuted": ("#d55e00", ":"),
+}
 _WIDTH, _ROW, _COLUMN = 6.4, 0.27, 1.0
 """In inches: of the figure, of a name's row, and from its middle to where the arcs begin."""
 
@@ -46,7 +51,12 @@ def graph_figure(graph: LearnedGraph) -> Figure:
             [(near, start), (far, start), (far, end), (near, end)],
             [Path.MOVETO, *[Path.CURVE4] * 3],
         )
-        style = {"color": colour, "linestyle": dashes, "linewidth": 1.1, "mutation_scale": 9}
+        style: dict[str, Any] = {
+            "color": colour,
+            "linestyle": dashes,
+            "linewidth": 1.1,
+            "mutation_scale": 9,
+        }
         axes.add_patch(FancyArrowPatch(path=curve, arrowstyle="-|>", **style))
     keys = [
         Line2D([], [], color=c, linestyle=dashes, label=status)

@@ -39,7 +39,7 @@ class DescribedPotential(Potential):
         return self._agenda.phrases[self._step] if self._step >= 0 else None
 
     def signal(self, state: np.ndarray) -> np.ndarray:
-        """Beside the step, it has the direction to where the step is, and whether that is in sight."""
+        """Beside the step, it has the direction to where that is done, if it is in sight."""
         signal = hashed_signal(self._subgoal(), 1 - self._work / self._agenda.length, spare=8)
         if self._way is not None:
             here, there = self._way.agents_ends(state)
