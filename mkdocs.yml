@@ -32,6 +32,7 @@ nav:
   - Start: index.md
   - concepts.md
   - How to:
+      - Guide an env from one sentence: from-description.md
       - Guide your SB3 script: sb3.md
       - Guide your own training loop: other-loops.md
       - Train: training.md
@@ -62,6 +63,7 @@ nav:
       - formats.md
       - guarantees.md
   - Results:
+      - From one sentence: results-described.md
       - Grid levels: results.md
       - The recipe: results-training.md
       - Planners: results-planners.md

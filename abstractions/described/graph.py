@@ -38,7 +38,7 @@ class NeedEntry(_Entry):
     at_least: Amount | None = None
     at_most: Amount | None = None
     uses: float = Field(default=0, ge=0, le=1e30)
-    when: Annotated[Literal["always", "first", "earlier"], AnyCase] = "always"
+    when: Annotated[Literal["always", "first", "earlier", "together"], AnyCase] = "always"
 
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
@@ -54,7 +54,7 @@ class NeedEntry(_Entry):
             "" if self.at_most is None else f"at most {self.at_most:.4g}",
             "" if plain else f"at least {self.at_least:.4g}",
             f"uses {self.uses:g}" * bool(self.uses),
-            "earlier" * (self.when == "earlier"),
+            self.when * (self.when in ("earlier", "together")),
         ]
         return ", ".join(filter(None, words))
 

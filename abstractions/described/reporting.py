@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
+from llmguide.abstractions.described.evidence import Evidence
 from llmguide.abstractions.described.graph import (
     GraphFile,
     LearnedGraph,
     NearEntry,
     NeedEntry,
-    Status,
     StepEntry,
     WallsEntry,
 )
 from llmguide.abstractions.described.induction import landmarks
 from llmguide.abstractions.described.knowledge import Knowledge
 from llmguide.abstractions.described.names import GOAL, Layout
-from llmguide.abstractions.described.rules import Approach, Beliefs, Guesses, Need, Rule
+from llmguide.abstractions.described.rules import Approach, Beliefs, Guesses, Need, Rule, When
 from llmguide.abstractions.described.walls import Walls
 from llmguide.arguments import unknown
 from llmguide.core import InputError
@@ -64,27 +66,32 @@ def _step(knowledge: Knowledge, feature: int) -> StepEntry:
         settled |= {layout.points[each] for each in (mover, target) if each is not None}
     given = [need.feature % layout.size for need in beliefs.rules.get(feature, Rule()).needs]
     refuted = [need for subject, need in beliefs.refuted if subject == feature]
-    earlier = landmarks(knowledge.evidence, feature) if knowledge.evidence.seen[feature] else []
+    earlier = landmarks(knowledge.evidence, feature)
     for other in dict.fromkeys([*chances, *given, *refuted, *earlier * (feature == GOAL)]):
         if other not in settled:
-            status = _status(knowledge, feature, other, other in earlier, other in refuted)
-            when = {"when": "earlier"} if status == "confirmed" else {}
-            entry = {"name": layout.name(other), "status": status, "chance": chances.get(other)}
-            needs.append(NeedEntry.model_validate(entry | when))
+            entry = {"name": layout.name(other), "chance": chances.get(other)}
+            if other in earlier:
+                entry["when"] = "earlier"
+            elif other in refuted or _was_lacking(knowledge.evidence, feature, other):
+                entry["status"] = "refuted"
+            elif _came_together(knowledge.evidence, feature, other):
+                entry["when"] = "together"
+            else:
+                entry["status"] = "guessed"
+            needs.append(NeedEntry.model_validate(entry))
     seen = int(knowledge.evidence.seen[feature])
     return StepEntry(seen=seen, gives=rule.gives, needs=needs, near=near)
 
 
-def _status(
-    knowledge: Knowledge, feature: int, other: int, earlier: bool, was_refuted: bool
-) -> Status:
-    """Of a guess that the rule does not have. A variable that never varies cannot be tested."""
-    evidence, size = knowledge.evidence, knowledge.layout.size
-    if earlier:
-        return "confirmed"
-    lacked = evidence.always[feature, 2 * size + other] <= evidence.least[other]
-    testable = evidence.least[other] <= 0 or evidence.most[other] > evidence.least[other]
-    return "refuted" if was_refuted or (lacked and testable) else "guessed"
+def _was_lacking(evidence: Evidence, feature: int, other: int) -> bool:
+    """At some event of the feature. A thing that is always there cannot be tested."""
+    least = evidence.least[other]
+    lacked = evidence.always[feature, 2 * evidence.layout.size + other] <= least
+    return bool(lacked and (least <= 0 or evidence.most[other] > least))
+
+
+def _came_together(evidence: Evidence, feature: int, other: int) -> bool:
+    return bool(evidence.seen[feature] and evidence.always[feature, other] == np.inf)
 
 
 def _walls_entry(layout: Layout, walls: Walls) -> WallsEntry:
@@ -114,10 +121,11 @@ def beliefs_of(graph: LearnedGraph, layout: Layout) -> Beliefs:
         return layout.points.index(number(name))
 
     def need_of(entry: NeedEntry) -> Need:
+        when = cast(When, entry.when)
         if entry.at_most is not None:
-            return Need(size + number(entry.name), -entry.at_most, 0.0, entry.when)
+            return Need(size + number(entry.name), -entry.at_most, 0.0, when)
         level = entry.uses or 1.0 if entry.at_least is None else entry.at_least
-        return Need(number(entry.name), level, entry.uses, entry.when)
+        return Need(number(entry.name), level, entry.uses, when)
 
     steps = {GOAL: contents.goal} | {number(name): step for name, step in contents.rises.items()}
     steps |= {size + number(name): step for name, step in contents.falls.items()}
@@ -131,7 +139,8 @@ def beliefs_of(graph: LearnedGraph, layout: Layout) -> Beliefs:
             elif entry.status == "guessed" or entry.chance is not None:
                 chance = UNSTATED_CHANCE if entry.chance is None else entry.chance
                 guesses.setdefault(feature % size, {})[other] = chance
-        needs = tuple(need_of(entry) for entry in step.needs if entry.status == "confirmed")
+        confirmed = (entry for entry in step.needs if entry.status == "confirmed")
+        needs = tuple(need_of(entry) for entry in confirmed if entry.when != "together")
         approach = None
         if near := step.near:
             target = None if near.to is None else point(near.to)

@@ -22,6 +22,7 @@ from tests.abstractions.described.support import (
     play,
     sloppy_baker,
 )
+from tests.support.goal_line import Line
 from tests.support.workers import in_this_process
 
 NAMED = "tests.abstractions.described.support:CAKE"
@@ -79,13 +80,9 @@ def test_replay_shapes_every_old_step_with_the_latest_potential():
 
 
 def test_hindsight_replay_is_refused():
-    from tests.support.goal_line import GoalLine
-
     route = FromDescription("Reach the goal.")
     with pytest.raises(InputError, match="remembers the episode"):
-        llmguide.train(
-            GoalLine, "dqn", 600, abstraction=route, planner="search", her=True, n_envs=1
-        )
+        llmguide.train(Line, "dqn", 600, abstraction=route, planner="search", her=True, n_envs=1)
 
 
 def test_evaluation_teaches_it_nothing():
@@ -183,7 +180,7 @@ def test_the_picture_marks_each_kind_of_edge_and_keeps_names_as_text():
     names = {"confirmed": "<b>egg", "guessed": "$\\nope$", "refuted": "lemon"}
     needs = [{"name": name, "status": status, "chance": 0.5} for status, name in names.items()]
     learned = graph(
-        goal={"needs": needs[:1]}, rises={"<b>egg": {"needs": needs[1:]}}, sentence="$\\x$"
+        goal={"needs": needs[::-2]}, rises={"<b>egg": {"needs": needs[1:2]}}, sentence="$\\x$"
     )
     axes = learned.figure().axes[0]
     assert sorted(arrow.get_linestyle() for arrow in axes.patches) == ["-", "--", ":"]
