@@ -105,7 +105,7 @@ class DescribedAbstraction(Learning, Abstraction):
     def graph(self) -> LearnedGraph:
         """What is known now."""
         if self._shared.knowledge is not None:
-            return graph_of(self._shared.sentence, self._shared.knowledge)
+            return graph_of(self._shared.sentence, self._shared.knowledge.copy())
         return self._given or LearnedGraph(GraphFile(sentence=self._shared.sentence))
 
     @property

@@ -65,7 +65,7 @@ def work_in(
         wanted = max(kept[place] + spent[place], once[place])
         if step["opposite"] >= 0 and kept[step["opposite"]] + wanted > 0:
             have = min(have, -kept[step["opposite"]])  # It must first go the other way.
-        lacking = max(wanted - have, 0.0) / step["gives"]
+        lacking = min(max(wanted - have, 0.0) / step["gives"], 1e9)
         rises[place] += (
             np.ceil(lacking - 1e-6) if step["whole"] else REAL_RANGE * lacking + (lacking > 0)
         )

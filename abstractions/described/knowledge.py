@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -60,6 +61,12 @@ class Knowledge:
             self._revised_at, self._news = evidence.steps, news
             if (agenda := self._agenda(start)).digest != self.agenda.digest:
                 self.agenda, self.revision = agenda, self.revision + 1
+
+    def copy(self) -> Knowledge:
+        """To look at. Finding a rule leaves traces, and looking must not change a run."""
+        twin = copy.copy(self)
+        twin._induced, twin.points = dict(self._induced), self.points.copy()
+        return twin
 
     @property
     def exploring(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from itertools import combinations
 
@@ -35,6 +36,12 @@ class Points:
         self._moves, self._steps, self.hub = np.zeros(count), 0, 0
         self.on_cells = True
         self._spans: dict[tuple[int, int | None], float] = {}
+
+    def copy(self) -> Points:
+        """One whose `span` leaves this one's alone."""
+        twin = copy.copy(self)
+        twin._spans = dict(self._spans)
+        return twin
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """The points at the end of some rows, in the shape (rows, points, axes)."""
@@ -93,7 +100,7 @@ class Points:
 
     def gaps(self, rows: np.ndarray, approach: Approach) -> np.ndarray:
         """From where the mover is to where it should be. NaN where a point is out of sight."""
-        points = self.of(rows)[:, :, : self.axes[approach.mover] or 2]
+        points = self.of(rows)[:, :, : len(approach.offset) or self.axes[approach.mover] or 2]
         target = 0 if approach.target is None else points[:, approach.target]
         return target - points[:, approach.mover] + np.array(approach.offset or 0.0)
 

@@ -91,6 +91,16 @@ def test_an_episode_keeps_its_potential_while_another_env_learns():
     assert "get sponge" in waiting.last_plan.plan.steps
 
 
+def test_looking_at_the_graph_changes_nothing():
+    def agendas(look):
+        env = bakery()
+        for _ in episodes(env, sloppy_baker(noise=0.6), 40):
+            assert not look or env.abstraction.graph.contents.sentence
+            yield env.problem.agenda.digest
+
+    assert [*agendas(True)] == [*agendas(False)]
+
+
 def test_two_envs_with_one_route_share_nothing():
     play(bakery(), sloppy_baker(), 20)
     assert bakery().reset()[1]["llmguide"]["plan"] == ("finish",)
