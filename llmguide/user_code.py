@@ -16,6 +16,8 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+from pydantic import BaseModel
+
 from llmguide.core import Record
 
 _STANDARD = Path(sysconfig.get_path("stdlib"))
@@ -95,6 +97,8 @@ def source_of(value: object) -> object:
         return {str(key): source_of(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(source_of, value))
+    if isinstance(value, BaseModel):
+        return source_of(value.model_dump())
     if isinstance(value, partial):
         return source_of([value.func, value.args, value.keywords])
     if is_dataclass(value) and not isinstance(value, type):

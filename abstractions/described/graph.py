@@ -232,7 +232,7 @@ class LearnedGraph(NotebookDisplay):
         if (version := record.get("version")) != FORMAT_VERSION:
             raise InputError(
                 f"{place} has format version {version!r:.20}, and this llmguide reads version "
-                f"{FORMAT_VERSION}. Upgrade llmguide."
+                f"{FORMAT_VERSION}. Upgrade llmguide, or mend the number if you wrote the file."
             )
         try:
             rest = {key: value for key, value in record.items() if key not in ("format", "version")}

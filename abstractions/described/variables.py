@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from numbers import Real
 from operator import itemgetter
 from typing import Any
 
@@ -45,7 +44,9 @@ class Reader:
         self.given_names = list(first)
         check_names(self.given_names)
         sizes = {name: _size_of(name, value) for name, value in first.items()}
-        self._plain = [name for name, value in first.items() if isinstance(value, Real | np.bool_)]
+        self._plain = [
+            name for name, value in first.items() if value is not None and not np.ndim(value)
+        ]
         places = {name: [at] for at, name in enumerate(self._plain)}
         self._arrays, self._length = list[tuple[str, int]](), len(places)
         axes = max([3 * (None in sizes.values()), *filter(None, sizes.values())])

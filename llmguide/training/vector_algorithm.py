@@ -15,9 +15,12 @@ from typing import TYPE_CHECKING, ClassVar, cast
 import gymnasium as gym
 from gymnasium import spaces
 
+from llmguide.abstractions import LearnedGraph
 from llmguide.arguments import unknown
 from llmguide.core import InputError, Record
 from llmguide.env_options import VectorOptions
+from llmguide.inputs import attribute_of
+from llmguide.models.records import digest
 from llmguide.models.stored import Stored
 from llmguide.planners.factory import as_planner, is_none, name_of
 from llmguide.success import references_in
@@ -251,6 +254,9 @@ class VectorAlgorithm(VectorStorage):
         options |= {"policy": network, **own}
         learner, named = options.pop("settings"), references_in(options["success"])
         values = {"options": options, "learner": learner}
+        # It may have been read from a file, which is edited apart from the module.
+        if isinstance(graph := route and getattr(attribute_of(route), "graph", None), LearnedGraph):
+            values["graph"] = digest(graph.record())[:20]
         values |= {"network": network} if "policy" in own else {}
         return Stored(values, references=(route or "", *named, *own.values()))
 

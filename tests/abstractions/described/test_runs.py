@@ -11,6 +11,7 @@ import llmguide
 from llmguide.abstractions import FromDescription, LearnedGraph
 from llmguide.core import InputError
 from llmguide.envs.bakery import NAMES
+from llmguide.training.algorithm import algorithm_named
 from tests.abstractions.described.support import (
     BAKERY,
     CAKE,
@@ -228,6 +229,20 @@ def test_a_study_draws_the_graph_and_keeps_it(tmp_path):
     assert 'alt="The graph of what needs what"' in page
     assert "0 of 2 episodes finished" in page
     assert needs_of(llmguide.load(tmp_path).graph, "flour")["wheat"] == "uses 2"
+
+
+def test_a_study_tells_one_starting_graph_from_another(monkeypatch, tmp_path):
+    def stored(need):
+        route = FromDescription(
+            "Bake a cake.", NAMES, graph=graph(goal={"needs": [{"name": need}]})
+        )
+        monkeypatch.setattr(sys.modules[NAMED.partition(":")[0]], "CAKE", route)
+        ppo = algorithm_named("ppo")
+        return ppo.stored(
+            ppo.spec(BAKERY, {"abstraction": NAMED}), gym.make(BAKERY), tmp_path
+        ).values
+
+    assert stored("egg") == stored("egg") != stored("milk")
 
 
 def test_the_audit_finds_no_fault_in_the_shaping():

@@ -34,6 +34,7 @@ def read(variables, *observations, sentence="Light the stove."):
         (["stove", "wood"], np.array([0, 2]), {"stove": 0, "wood": 2}),
         (np.array(["stove", "wood"]), (0, 2), {"stove": 0, "wood": 2}),
         (["stove"], 3, {"stove": 3}),
+        (None, {"stove": np.array(2), "lit": np.True_}, {"stove": 2, "lit": 1}),
         ({"stove": 0}, 3, {"stove": 3}),
         ({"stove": 1, "sum": sum}, np.array([5, 2]), {"stove": 2, "sum": 7}),
         ({"stove": "stove_lit"}, PARTS, {"stove": 0}),
