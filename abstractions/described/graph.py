@@ -76,8 +76,8 @@ class WallsEntry(_Entry):
     point: Name
     corner: tuple[Amount, Amount]
     cell: Amount = Field(gt=0)
-    tolls: list[Annotated[str, Field(pattern=r"^[0-9]{1,3}( [0-9]{1,3})*$", max_length=400)]] = (
-        Field(min_length=2, max_length=200)
+    tolls: list[Annotated[str, Field(pattern=r"^[0-9]{1,3}( [0-9]{1,3})*$", max_length=600)]] = (
+        Field(min_length=2, max_length=256)
     )
 
     @model_validator(mode="after")

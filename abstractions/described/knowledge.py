@@ -151,12 +151,13 @@ class Knowledge:
     def _leg(self, approach: Approach, walls: Walls | None) -> Leg:
         mover, target, offset = approach
         offset = offset or (0.0,) * int(self.points.axes[mover] or 2)
-        return Leg(
+        leg = Leg(
             self.layout.coordinates(mover),
             None if target is None else self.layout.coordinates(target),
             offset,
             self.points.span(self.evidence.sample, approach),
             0.0 if target is None else self.points.behind(mover, target),
             self.points.on_cells,
-            walls if walls and walls.point == mover and len(offset) == 2 else None,
         )
+        stopped = walls is not None and walls.point == mover and len(offset) == 2
+        return leg.round_walls(walls, self.evidence.sample) if walls and stopped else leg

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from llmguide.abstractions.described.names import Layout
+from llmguide.abstractions.described.names import GOAL, Layout
 from llmguide.abstractions.described.rules import Approach
 from llmguide.abstractions.described.walls import WallFinder
 
@@ -71,7 +71,8 @@ class Points:
         if self._steps <= SETTLING_STEPS or not self._changes.any():
             self.hub = self._find_hub()
         if self.axes[hub := self.hub] == 2 and self._moves[hub]:
-            self.walls.add(hub, points[:, hub, :2], points[0, self.axes == 2, :2], episodes)
+            trail = points[rows[:, GOAL] == 0, hub, :2]  # To stay at the goal is not to be stuck.
+            self.walls.add(hub, trail, points[0, self.axes == 2, :2], episodes)
 
     def _find_hub(self) -> int:
         """The point whose distances to the others change the most often, in early and aimless play.

@@ -11,11 +11,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from llmguide.abstractions.jit import kernel
 
-CELLS_ACROSS, SIDE = 24, 96
+CELLS_ACROSS, SIDE = 36, 128
 """The ground that is known at first is so many cells wide, on a map with so many to a side."""
 FIRST_EPISODES, FIRST_STEPS = 8, 20_000
 """The size of a cell is chosen after either."""
 COST_OF_A_VISIT, WALL, FREE_VISITS = 3.0, 200.0, 4.0
+USUAL_STAY, TRAP = 4.0, 12.0
+"""A cell where the point stays for longer, in crossings, costs the excess, up to the second."""
 MOST_JUMPS, MOST_FIELDS = 0.02, 1024
 
 
@@ -88,7 +90,7 @@ class WallFinder:
         self._corner = (np.rint(middle) + 0.5 if whole else middle) - self._cell * SIDE / 2
         self._stride = min(float(np.median(strides)) / self._cell, 1.0)
         self._visits, self._crossed = np.zeros((SIDE, SIDE)), np.zeros((2, SIDE, SIDE), bool)
-        self._moves = self._jumps = 0
+        self._entries, self._moves, self._jumps = np.ones((SIDE, SIDE)), 0, 0
 
     def _cells(self, places: np.ndarray) -> np.ndarray:
         return np.floor((places - self._corner) / self._cell).astype(int)
@@ -103,6 +105,7 @@ class WallFinder:
         lengths, lower = np.abs(moves).sum(1), np.minimum(cells[1:], cells[:-1])
         self._moves += int(np.count_nonzero(lengths))
         self._jumps += int((np.abs(moves).max(1) > 2).sum())
+        np.add.at(self._entries, tuple(cells[1:][lengths > 0].T), 1)
         along = lengths == 1
         self._crossed[(moves[along, 1] != 0).astype(int), *lower[along].T] = True
 
@@ -112,11 +115,14 @@ class WallFinder:
             return None
         low, high = self._cells(self._low) - 1, self._cells(self._high) + 2
         tolls = np.zeros((2, SIDE, SIDE))
+        # A corner can hold the point fast, and a cell can reach across a gap that is too narrow.
+        traps = np.clip(self._visits / self._entries - USUAL_STAY, 0, TRAP)
         for axis in (0, 1):
             beside = np.stack([self._visits, np.roll(self._visits, -1, axis)])
             # Between two visited cells there can only be a thin wall, which takes more to show.
             doubt = np.where(beside.all(0), beside.min(0) - FREE_VISITS, beside.max(0))
             tolls[axis] = np.clip(COST_OF_A_VISIT * doubt, 0, WALL) * ~self._crossed[axis]
+            tolls[axis] += np.maximum(traps, np.roll(traps, -1, axis))
         left, bottom = (self._corner + low * self._cell).tolist()
         known = tolls[:, low[0] : high[0], low[1] : high[1]].round()
         return Walls(self._point, (left, bottom), self._cell, known)

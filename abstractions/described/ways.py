@@ -16,7 +16,7 @@ NEARNESS, ARRIVAL = 0.9, 0.3
 grid of cells, where it takes an action of its own to use a thing, for that action."""
 LEAD = 1 / 3
 """The share of that which goes to the agent's nearing a thing that it has to move."""
-STEEPNESS = 1.5
+STEEPNESS, ROWS_MEASURED, MOST_DETOUR = 1.5, 32, 3
 
 Ends = tuple[Sequence[float], Sequence[float]]
 """Where a point is, and where it should be."""
@@ -36,7 +36,7 @@ class Leg(NamedTuple):
     span: float
     behind: float
     on_cells: bool
-    walls: Walls | None
+    walls: Walls | None = None
 
     def ends(self, row: np.ndarray) -> Ends:
         axes, there = len(self.offset), self.offset
@@ -46,8 +46,18 @@ class Leg(NamedTuple):
 
     def nearness(self, here: Sequence[float], there: Sequence[float]) -> float:
         """From 1, down to 0 where a point is out of sight."""
-        distance = self.walls.distance(*here, *there) if self.walls else math.dist(here, there)
-        return 0.0 if math.isnan(distance) else math.exp(-STEEPNESS * distance / self.span)
+        if math.isnan(distance := math.dist(here, there)):
+            return 0.0
+        if self.walls:  # The long ways round are the hard ones, so it must not flatten out there.
+            return 1 - math.tanh(self.walls.distance(*here, *there) / self.span)
+        return math.exp(-STEEPNESS * distance / self.span)
+
+    def round_walls(self, walls: Walls, rows: np.ndarray) -> Leg:
+        """With a span that is measured round them too, in some of these rows."""
+        ends = map(self.ends, rows[:: len(rows) // ROWS_MEASURED + 1])
+        ways = [walls.distance(*here, *there) for here, there in ends]
+        long = np.quantile([0, *(way for way in ways if not math.isnan(way))], 0.9)
+        return self._replace(span=float(np.clip(long, self.span, MOST_DETOUR * self.span)), walls=walls)
 
 
 class Way(NamedTuple):
