@@ -18,6 +18,8 @@ LEAD = 1 / 3
 """The share of that which goes to the agent's nearing a thing that it has to move."""
 STEEPNESS, ROWS_MEASURED, MOST_DETOUR = 1.5, 32, 3
 
+_COMPASS = [(math.cos(n * math.pi / 4), math.sin(n * math.pi / 4)) for n in range(8)]
+
 Ends = tuple[Sequence[float], Sequence[float]]
 """Where a point is, and where it should be."""
 
@@ -52,12 +54,23 @@ class Leg(NamedTuple):
             return 1 - math.tanh(self.walls.distance(*here, *there) / self.span)
         return math.exp(-STEEPNESS * distance / self.span)
 
+    def heading(self, here: Sequence[float], there: Sequence[float]) -> np.ndarray:
+        """The direction to take, of any length. It is 0 where a point is out of sight."""
+        straight = np.subtract(there, here)
+        if self.walls is None or np.isnan(straight).any():
+            return np.nan_to_num(straight)
+        (x, y), step = here, 0.4 * self.walls.cell
+        left = [self.walls.distance(x + step * dx, y + step * dy, *there) for dx, dy in _COMPASS]
+        return np.array(_COMPASS[left.index(min(left))])
+
     def round_walls(self, walls: Walls, rows: np.ndarray) -> Leg:
         """With a span that is measured round them too, in some of these rows."""
         ends = map(self.ends, rows[:: len(rows) // ROWS_MEASURED + 1])
         ways = [walls.distance(*here, *there) for here, there in ends]
         long = np.quantile([0, *(way for way in ways if not math.isnan(way))], 0.9)
-        return self._replace(span=float(np.clip(long, self.span, MOST_DETOUR * self.span)), walls=walls)
+        return self._replace(
+            span=float(np.clip(long, self.span, MOST_DETOUR * self.span)), walls=walls
+        )
 
 
 class Way(NamedTuple):

@@ -43,7 +43,7 @@ class DescribedPotential(Potential):
         signal = hashed_signal(self._subgoal(), 1 - self._work / self._agenda.length, spare=8)
         if self._way is not None:
             here, there = self._way.agents_ends(state)
-            gap = np.nan_to_num(np.subtract(there, here)[:3])
+            gap = (self._way.lead or self._way.leg).heading(here, there)[:3]
             gap /= np.abs(gap).max() or 1
             signal[-9 : -9 + 2 * len(gap)] = np.maximum(np.stack([gap, -gap], 1).ravel(), 0)
             signal[-3:-1] = 1, self._way.leg.nearness(here, there)
