@@ -78,6 +78,4 @@ class CountBonus(BaseCallback):
 
 
 room_small, room_large = (partial(CountBonus, tasks.in_a_room, scale) for scale in (0.003, 0.03))
-crafter_small, crafter_large = (
-    partial(CountBonus, tasks.in_crafter, scale) for scale in (0.003, 0.03)
-)
+crafter_small = partial(CountBonus, tasks.in_crafter, 0.003)
