@@ -30,7 +30,8 @@ LANDMARK_WEIGHT, LASTING, COSTLY_STEPS = 0.3, 20, 20
 
 
 class Knowledge:
-    """
+    """It is revised between episodes, soon after news, and ever more seldom without any.
+
     Attributes:
         beliefs: What it started from.
         revision: It rises whenever `agenda` changes.
@@ -159,5 +160,6 @@ class Knowledge:
             0.0 if target is None else self.points.behind(mover, target),
             self.points.on_cells,
         )
-        stopped = walls is not None and walls.point == mover and len(offset) == 2
-        return leg.round_walls(walls, self.evidence.sample) if walls and stopped else leg
+        if walls is not None and walls.point == mover and len(offset) == 2:
+            return leg.round_walls(walls, self.evidence.sample)
+        return leg

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from llmguide.abstractions.described.guessing import guessed, shuffled
 from llmguide.abstractions.described.knowledge import Knowledge
+from llmguide.abstractions.described.names import Layout
 from llmguide.abstractions.described.problem import DescribedProblem
 from llmguide.abstractions.described.rules import Beliefs
 from llmguide.core import InputError, Plan, Planner, PlanResult, Problem
 from llmguide.planners.dialogue import Dialogue
 from llmguide.planners.factory import NamedPlanner
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from llmguide.abstractions.described.names import Layout
 
 
 @dataclass(eq=False)

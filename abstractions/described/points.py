@@ -21,7 +21,8 @@ weight, or the third if the agent walks: that it brought a thing says more than 
 
 
 class Points:
-    """
+    """It reads the first steps of each stretch.
+
     Attributes:
         axes: How many coordinates each point has. It is 0 until the point has been in sight.
         hub: The agent's own point.

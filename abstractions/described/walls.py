@@ -23,7 +23,8 @@ MOST_JUMPS, MOST_FIELDS = 0.02, 1024
 
 @dataclass(frozen=True, eq=False)
 class Walls:
-    """
+    """The map as it stood at one time.
+
     Attributes:
         point: The one that they stop.
         corner: That of the cell (0, 0).
