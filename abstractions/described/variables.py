@@ -69,7 +69,7 @@ class Reader:
         padded = [[*at, *[-1] * (axes - len(at))] for at in points.values()]
         self.coordinates = np.array(padded, int).ravel()
 
-    def _first(self, variables: Variables, obs: Observation, info: Record) -> Mapping[str, object]:
+    def _first(self, variables: Variables, obs: Observation, info: Record) -> Mapping[str, Any]:
         if self._source is not None:
             return self._named(obs, info)
         names: Any = variables
