@@ -116,7 +116,11 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class LearnedGraph(NotebookDisplay):
-    """What `FromDescription` knows of a task. A notebook draws it, and `print` lists it."""
+    """What `FromDescription` knows of a task. A notebook draws it, and `print` lists it.
+
+    Attributes:
+        contents: The entries of its file, as attributes.
+    """
 
     contents: GraphFile
 

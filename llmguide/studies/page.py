@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -57,7 +57,11 @@ def _template() -> jinja2.Template:
 
 
 def page(
-    summary: Summary, store: Store, pictures: dict[str, bytes], methods: str, graphs: list[Drawn]
+    summary: Summary,
+    store: Store,
+    pictures: dict[str, bytes],
+    methods: str,
+    graphs: Sequence[Drawn] = (),
 ) -> str:
     """`pictures` has each figure as a PNG."""
     groups, blocks = summary.finished, dict[tuple[str, str], list[Card]]()

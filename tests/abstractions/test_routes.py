@@ -263,7 +263,8 @@ def test_a_pddl_problem_is_an_env():
 
 def test_an_env_that_cannot_be_read_explains_the_routes():
     with pytest.raises(
-        InputError, match=r"(?s)FromRollouts.*the shortest.*FromFunctions.*FromModel"
+        InputError,
+        match=r"(?s)FromDescription.*the shortest.*FromRollouts.*FromFunctions.*FromModel",
     ):
         llmguide.wrap(gym.make("MountainCar-v0"), "search")
 
