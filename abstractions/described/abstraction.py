@@ -30,8 +30,8 @@ class DescribedAbstraction(Learning, Abstraction):
     family, costly = "described", True
     reads_observations = True
 
-    def __init__(self, variables: Variables, shared: Shared, given: LearnedGraph | None) -> None:
-        self._variables, self._shared, self._given = variables, shared, given
+    def __init__(self, variables: Variables, shared: Shared) -> None:
+        self._variables, self._shared = variables, shared
         self._outbox: deque[Stretch] | None = deque(maxlen=MOST_WAITING)
         self._reader: Reader | None = None
         self._recorder: Recorder | None = None
@@ -49,7 +49,7 @@ class DescribedAbstraction(Learning, Abstraction):
         return twin
 
     def planner(self, planner: Planner) -> Planner:
-        return LearningPlanner(self._shared, planner, self._outbox is not None)
+        return LearningPlanner(self._shared, planner)
 
     def hear_reset(self, obs: Observation, info: Record) -> None:
         if self._reader is None:
@@ -106,8 +106,8 @@ class DescribedAbstraction(Learning, Abstraction):
         """What is known now."""
         if self._shared.knowledge is not None:
             return graph_of(self._shared.sentence, self._shared.knowledge.copy())
-        return self._given or LearnedGraph(GraphFile(sentence=self._shared.sentence))
+        return self._shared.given or LearnedGraph(GraphFile(sentence=self._shared.sentence))
 
     @property
     def learned(self) -> Record | None:
-        return self.graph.record() if self._shared.knowledge or self._given else None
+        return self.graph.record() if self._shared.knowledge or self._shared.given else None

@@ -40,9 +40,8 @@ class Recorder:
     def __init__(
         self, reader: Reader, outbox: deque[Stretch] | None, obs: Observation, info: Record
     ) -> None:
-        self._reader, self._outbox, layout = reader, outbox, reader.layout
-        self._is_point = np.isin(np.arange(1, layout.size), layout.points)
-        self._begin(np.full(layout.width, -np.inf, np.float32))
+        self._reader, self._outbox = reader, outbox
+        self._begin(np.full(reader.layout.width, -np.inf, np.float32))
         self._write(0, 0, obs, info, False)
         self.start = self.row.copy()
 
@@ -74,7 +73,7 @@ class Recorder:
         reader = self._reader
         numbers = reader(obs, info)
         faulty = _write_row(
-            self._rows, last, at, numbers, reader.values, reader.coordinates, self._is_point, won
+            self._rows, last, at, numbers, reader.values, reader.coordinates, reader.is_point, won
         )
         if faulty:
             raise _not_finite(reader.layout, faulty)

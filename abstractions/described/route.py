@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -82,7 +81,5 @@ class FromDescription:
         # They need numba and scipy.
         from llmguide.abstractions.described.abstraction import DescribedAbstraction
         from llmguide.abstractions.described.planner import Shared
-        from llmguide.abstractions.described.reporting import beliefs_of
 
-        given = None if graph is None else partial(beliefs_of, graph)
-        return DescribedAbstraction(self.variables, Shared(self.sentence, seed, given), graph)
+        return DescribedAbstraction(self.variables, Shared(self.sentence, seed, graph))

@@ -35,7 +35,8 @@ class Reader:
     Attributes:
         layout: Of the rows that these numbers go into.
         values: For each variable, where its value or its first coordinate lies in the array.
-        coordinates: The same for each place that the points have in a row, or −1.
+        is_point: For each variable, whether it is a point.
+        coordinates: For each place that the points have in a row, where it lies there, or −1.
     """
 
     def __init__(self, variables: Variables, obs: Observation, info: Record) -> None:
@@ -66,6 +67,7 @@ class Reader:
         self._axes, axes = axes, max(map(len, points.values()), default=0)
         self.layout = Layout(tuple(places), tuple(points), axes)
         self.values = np.array([at[0] for at in places.values()])
+        self.is_point = np.array([len(at) > 1 for at in places.values()])
         padded = [[*at, *[-1] * (axes - len(at))] for at in points.values()]
         self.coordinates = np.array(padded, int).ravel()
 

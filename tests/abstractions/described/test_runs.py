@@ -25,6 +25,7 @@ from tests.abstractions.described.support import (
 )
 from tests.support.goal_line import Line
 from tests.support.workers import in_this_process
+from tests.training.fast.support import Hooks
 
 NAMED = "tests.abstractions.described.support:CAKE"
 HEADER = '{"format": "llmguide-graph", "version": 1, '
@@ -95,16 +96,13 @@ def test_evaluation_teaches_it_nothing():
 
 
 def test_a_resumed_run_is_the_undisturbed_one(tmp_path):
-    from stable_baselines3.common.callbacks import BaseCallback
-
-    class Crash(BaseCallback):
-        def _on_step(self):
-            if self.num_timesteps > 1500:
-                raise KeyboardInterrupt
-            return True
+    def interrupt(callback):
+        if callback.num_timesteps > 1500:
+            raise KeyboardInterrupt
+        return True
 
     with pytest.raises(KeyboardInterrupt):
-        train(steps=3000, out=tmp_path, checkpoint_every=1000, callback=Crash())
+        train(steps=3000, out=tmp_path, checkpoint_every=1000, callback=Hooks(step=interrupt))
     resumed, whole = train(steps=3000, out=tmp_path), train(steps=3000)
     assert resumed.resumed[0]["inexact"] == ""
     assert resumed.graph == whole.graph == LearnedGraph.load(tmp_path)
