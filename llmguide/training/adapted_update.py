@@ -30,7 +30,7 @@ def applied(update: Update, model: Any, auto: Collection[str]) -> Iterator[None]
     with ExitStack() as stack:
 
         def swap(owner: object, name: str, value: object) -> None:
-            stack.enter_context(_swapped(owner, name, value))
+            stack.enter_context(swapped(owner, name, value))
 
         if not isinstance(model, RecurrentPPO):  # Its minibatches must be unbroken sequences.
             samples, by_env = buffer._get_samples, in_proportion(update.weights.T.ravel())
@@ -112,7 +112,7 @@ def _values_in_units(model: Any, unit: float) -> Iterator[None]:
 
 
 @contextmanager
-def _swapped(owner: object, name: str, value: object) -> Iterator[None]:
+def swapped(owner: object, name: str, value: object) -> Iterator[None]:
     own = vars(owner)
     before, own[name] = {name: own[name]} if name in own else {}, value
     try:

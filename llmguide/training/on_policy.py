@@ -37,7 +37,8 @@ class OnPolicyOptions(GuidedOptions):
         0.0,
         ge=0,
         le=1e6,
-        description="A baseline for compiled envs: the weight of a loss towards the plan's action.",
+        description="With 1, the plan teaches as well: the loss also favours the plan's action, "
+        "with this weight at first, and with none from 80% of the run on.",
     )
 
 
@@ -77,7 +78,7 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
         own = cast(OnPolicyOptions, run.spec.own)
         callbacks = super().callbacks(run)
         if own.imitation:
-            fading = min(own.rise_steps or RISE_STEPS, LATEST_SHARE * run.spec.steps)
+            fading = min(own.rise_steps or math.inf, LATEST_SHARE * run.spec.steps)
             callbacks.append(Imitation(own.imitation, fading, run.model.get_env()))
         return callbacks
 
@@ -86,8 +87,9 @@ class OnPolicyAlgorithm(GuidedAlgorithm):
         if has_potential and not is_none(spec.planner) and own.settings.get("adapt", True):
             return "the recipe lets its learning rate fall to zero at the end of the run"
         rise, gamma = own.rise_steps or RISE_STEPS, cast(float, spec.options["gamma"])
-        rises = own.imitation or (own.start_discount or 0) < gamma
-        if rises and rise > LATEST_SHARE * spec.steps:
+        if own.imitation and (own.rise_steps or math.inf) > LATEST_SHARE * spec.steps:
+            return "its imitation faded over 80% of the shorter run. Set rise_steps below that"
+        if (own.start_discount or 0) < gamma and rise > LATEST_SHARE * spec.steps:
             return "its discount rose over 80% of the shorter run. Set rise_steps below that"
         return ""
 

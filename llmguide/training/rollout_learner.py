@@ -17,6 +17,7 @@ from llmguide.arguments import flag
 from llmguide.training.adaptation import Adaptation
 from llmguide.training.adapted_update import applied
 from llmguide.training.guided import GuidedLearner, as_callbacks
+from llmguide.training.imitation import imitating
 from llmguide.training.networks import checksum, spread_first_layers
 from llmguide.training.paying import adds_potential
 from llmguide.training.recipes import (
@@ -41,6 +42,8 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
     """These three are plain values, so SB3 saves them. A model that lacks them adapts nothing."""
     _adaptation: Adaptation | None = None
     _new_checksum: float | None = None
+    _imitation = 0.0
+    """The weight that `Imitation` has set for this rollout."""
 
     def __init__(
         self,
@@ -101,12 +104,13 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
 
     @contextmanager
     def _updating(self) -> Iterator[None]:
-        if self._adaptation is None or (update := self._adaptation.update()) is None:
-            yield
-            return
-        with applied(update, self, self.left_to_recipe()):
-            yield
-        self._adaptation.after_update()
+        with imitating(self):
+            if self._adaptation is None or (update := self._adaptation.update()) is None:
+                yield
+                return
+            with applied(update, self, self.left_to_recipe()):
+                yield
+            self._adaptation.after_update()
 
     def left_to_recipe(self) -> set[str]:
         """The settings that may adapt."""
@@ -122,4 +126,4 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         )
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_adaptation"]
+        return [*super()._excluded_save_params(), "_adaptation", "_imitation"]

@@ -27,6 +27,7 @@ class LeanBuffer(RolloutBuffer):
         numbers = np.zeros((6, *shape), np.float32)
         self.rewards, self.episode_starts, self.values = numbers[0], numbers[1], numbers[2]
         self.log_probs, self.advantages, self.returns = numbers[3], numbers[4], numbers[5]
+        self.advice = np.zeros(shape, np.int64)  # As `Imitation` writes it.
         self.pos, self.full, self.generator_ready = 0, False, False
 
     def append(

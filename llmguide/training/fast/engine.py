@@ -27,6 +27,7 @@ class Hyperparameters(NamedTuple, Generic[Number]):
     max_grad_norm: Number
     ent_coef: Number
     vf_coef: Number
+    imitation: Number
     clip_range: Number
     clip_range_vf: Number
     max_kl: Number

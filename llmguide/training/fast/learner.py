@@ -41,6 +41,7 @@ class FastLearner(OnPolicyAlgorithm):
     _rng: np.random.Generator
     _shaped_env: VecEnv | None
     _graph_use: GraphUse
+    _imitation: float
     _updating: Callable[[], AbstractContextManager[None]]
     _picks: np.ndarray | None = None
     _barrier = False
@@ -197,6 +198,7 @@ class FastLearner(OnPolicyAlgorithm):
             float(self.max_grad_norm),
             float(self.ent_coef),
             float(self.vf_coef),
+            float(self._imitation),
             *self._limits(),
         )
 

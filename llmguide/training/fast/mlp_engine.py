@@ -15,6 +15,7 @@ from torch import nn
 from llmguide.training.fast import mlp_kernels
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.inputs import Inputs
+from llmguide.training.fast.loss_kernels import targets_of
 from llmguide.training.fast.optimisers import descend
 from llmguide.training.fast.shared_tensors import SharedTensors
 from llmguide.training.fast.sparse import Rows, SparseRows
@@ -144,11 +145,7 @@ class MlpEngine:
         settings: Hyperparameters[float],
     ) -> np.ndarray:
         net, steps = self._net, self.shared.steps
-        actions = buffer.actions.astype(np.int64, copy=False).ravel()
-        targets = [
-            array.astype(np.float32, copy=False).ravel()
-            for array in (buffer.log_probs, buffer.values, buffer.advantages, buffer.returns)
-        ]
+        targets = targets_of(buffer)
         used = self._used | self._rollout.used_columns()
         if (used != self._used).any():
             self._train_inputs(used)
@@ -159,8 +156,7 @@ class MlpEngine:
                     net,
                     self._rollout.arrays,
                     order[start : start + form.batch_size],
-                    actions,
-                    *targets,
+                    targets,
                     form,
                     settings,
                     gradient,

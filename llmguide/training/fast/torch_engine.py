@@ -105,7 +105,7 @@ class PolicyStack:
         self._rollout = zeros(count, n_steps * n_envs, *space.shape, dtype=dtype)
         self._obs = zeros(count, n_envs, *space.shape, dtype=dtype)
         self._draws, self._choices = zeros(count, n_envs), zeros(3, count, n_envs)
-        self._targets = zeros(5, count * n_steps * n_envs)
+        self._targets = zeros(6, count * n_steps * n_envs)
         self._picks: dict[int, Tensor] = {}
         self._settings = zeros(len(Hyperparameters._fields), count, 1, dtype=torch.float64)
         self._progress = zeros(2, count, 1, dtype=torch.float64)
@@ -147,7 +147,7 @@ class PolicyStack:
         count, epochs, size = orders.shape
         targets = [
             np.concatenate([getattr(buffer, name).ravel() for buffer in buffers])
-            for name in ("actions", "log_probs", "values", "advantages", "returns")
+            for name in ("actions", "log_probs", "values", "advantages", "returns", "advice")
         ]
         self._targets.copy_(torch.from_numpy(np.array(targets, np.float32)))
         self._settings.copy_(torch.from_numpy(np.array(settings).T[..., None]))

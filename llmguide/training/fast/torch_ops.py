@@ -19,6 +19,13 @@ def sample(logits: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
     return actions, log_chances.gather(-1, actions[..., None])[..., 0]
 
 
+def imitation_losses(log_chances: Tensor, advice: Tensor) -> Tensor:
+    """−log of the chance of an advised action. `advice` has a bit for each, or is 0 for no loss."""
+    bits = torch.arange(log_chances.shape[-1], device=advice.device).clamp(max=62)
+    other = (advice.long()[..., None] >> bits & 1 == 0) & (advice[..., None] != 0)
+    return -log_chances.masked_fill(other, -torch.inf).logsumexp(-1) * (advice != 0)
+
+
 def losses(
     logits: Tensor,
     values: Tensor,
@@ -31,12 +38,12 @@ def losses(
     Args:
         logits: Of shape (models, samples, actions).
         values: Of shape (models, samples).
-        targets: Five of that shape: the rollout's actions, log-probabilities, values, advantages
-            and returns.
+        targets: Six of that shape: the rollout's actions, log-probabilities, values, advantages,
+            returns and advice.
         form: The objective.
         settings: Its coefficients and limits.
     """
-    actions, old_log_probs, old_values, advantages, returns = targets
+    actions, old_log_probs, old_values, advantages, returns, advice = targets
     log_chances = logits.log_softmax(-1)
     log_probs = log_chances.gather(-1, actions.long()[..., None])[..., 0]
     if form.normalize_advantage and advantages.shape[1] > 1:
@@ -62,6 +69,8 @@ def losses(
     terms = [-gains, (values - returns).square(), entropy]
     policy, value, entropy, kl, clipped = torch.stack([*terms, kl, clipped]).mean(2, keepdim=True)
     total = policy + settings.ent_coef.float() * entropy + settings.vf_coef.float() * value
+    copying = imitation_losses(log_chances, advice).mean(1, keepdim=True)
+    total = total + settings.imitation.float() * copying
     return Losses(policy, value, entropy, total, kl, clipped)
 
 
