@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -40,8 +41,13 @@ class SignalChannel(gym.ObservationWrapper, RecordConstructorArgs):
         self.observation_space = spaces.Box(0, 255, tuple(shape), np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
-        signal = np.resize((255 * observation["subgoal"]).astype(np.uint8), self._shape)
+        signal = signal_channel(observation["subgoal"], self._shape)
         return np.concatenate([observation["observation"], signal], self._axis)
+
+
+def signal_channel(signal: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    size = math.prod(shape)
+    return np.tile((255 * signal).astype(np.uint8), size // len(signal) + 1)[:size].reshape(shape)
 
 
 class Flat(gym.ObservationWrapper, RecordConstructorArgs):

@@ -64,8 +64,8 @@ class CrafterFamily(Family):
         return cast("CrafterEnv", env.unwrapped).world
 
     def why_not_compiled(self, env: gym.Env, options: VectorOptions) -> str:
-        if type(env).__module__ != _HOME or not cast("CrafterEnv", env).symbolic:
-            return "it is not symbolic Crafter, unchanged"
+        if type(env).__module__ != _HOME:
+            return "it is not Crafter, unchanged"
         plain = (options.slip, options.view, options.frames) == (0, "agent", 1)
         return "" if plain else "the compiled Crafter has no slip, view or frames"
 

@@ -8,11 +8,14 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from llmguide.core import InputError, LLMGuideError
+from llmguide.envs.arrays import ArrayVecEnv
 from llmguide.training.spaces import check_images, check_spaces
+from llmguide.training.stepping import ChannelsFirst
 
 
 class CheckedLearner(BaseAlgorithm):
@@ -22,6 +25,8 @@ class CheckedLearner(BaseAlgorithm):
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
         if isinstance(env, gym.Env | VecEnv):
             check_spaces(env.observation_space, env.action_space)
+        if isinstance(env, ArrayVecEnv) and is_image_space(env.observation_space):
+            env = ChannelsFirst(env)
         return BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper)
 
     def _setup_model(self) -> None:

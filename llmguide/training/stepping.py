@@ -2,8 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
+
+
+class ChannelsFirst(VecTransposeImage):
+    """What SB3 puts around an env of images, for a compiled one, whose `step_arrays` it keeps."""
+
+    venv: Any
+
+    def step_arrays(self, *args: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
+        obs, rewards, dones, infos = self.venv.step_arrays(*args)
+        infos.finals = {env: self.transpose_image(last) for env, last in infos.finals.items()}
+        return self.transpose_image(obs), rewards, dones, infos
 
 
 def steps_by_arrays(env: VecEnv, callback: BaseCallback) -> bool:

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import check_env
 import llmguide
 from llmguide import InputError
 from llmguide.envs.crafter.vector import CrafterVecEnv
+from llmguide.envs.crafter.worlds import daylight
 from tests.support.crafter import Reference, eventful_action, guided, walk
 
 PIXELS, SYMBOLS = "llmguide/Crafter-v0", "llmguide/CrafterSymbolic-v0"
@@ -105,15 +106,17 @@ def test_a_goal_alone_pays_and_ends_the_episode():
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("env_id", "options"),
     [
-        {"planner": None},
-        {"planner": "search", "subgoal_obs": True},
-        {"planner": "search", "shaping": "map", "goal": "collect_iron", "subgoal_obs": True},
+        (SYMBOLS, {"planner": None}),
+        (SYMBOLS, {"subgoal_obs": True}),
+        (SYMBOLS, {"shaping": "map", "goal": "collect_iron", "subgoal_obs": True}),
+        (PIXELS, {"subgoal_obs": True}),
     ],
 )
-def test_the_compiled_env_plays_the_same_games(options):
-    fast, plain = (llmguide.make_vec(SYMBOLS, 4, seed=3, compiled=c, **options) for c in (1, False))
+def test_the_compiled_env_plays_the_same_games(env_id, options):
+    options = {"planner": "search", **options}
+    fast, plain = (llmguide.make_vec(env_id, 4, seed=3, compiled=c, **options) for c in (1, False))
     assert isinstance(fast, CrafterVecEnv)
     assert np.array_equal(fast.reset(), plain.reset())
     rng, endings = np.random.default_rng(0), 0
@@ -127,8 +130,49 @@ def test_the_compiled_env_plays_the_same_games(options):
             assert np.array_equal(mine, other)
         for mine, other in zip(ours[3], theirs[3], strict=True):
             assert all(mine[key] == other[key] for key in ("inventory", "achievements", "llmguide"))
+            assert np.array_equal(*(i.get("terminal_observation", 0) for i in (mine, other)))
         endings += ours[2].sum()
     assert endings >= 3
+
+
+def test_compiled_pixels_are_the_packages_own_by_day_by_night_and_asleep():
+    venv = llmguide.make_vec(PIXELS, 2, planner="search", seed=0, compiled=True, held_out=0)
+    venv.use_evaluation_seeds(4)
+    games, rng, seen = [Reference(seed=4), Reference(seed=5)], np.random.default_rng(0), set()
+    assert np.array_equal(venv.reset(), [game.reset() for game in games])
+    for step in range(420):
+        # The first env idles from dusk, so that it dies and its second episode sees a night too.
+        actions = [a or eventful_action(rng) for a in venv.advice().argmax(1)]
+        actions[0] = (6 if step % 40 == 0 else 0) if step > 120 else actions[0]
+        obs, _, dones, infos = venv.step(np.array(actions))
+        for env, game in enumerate(games):
+            picture, _, done, _ = game.step(actions[env])
+            assert dones[env] == done
+            seen.add((game._episode, game._world.daylight < 0.5, game._player.sleeping))
+            if done:
+                assert np.array_equal(infos[env]["terminal_observation"], picture)
+                picture = game.reset()
+            assert np.array_equal(obs[env], picture)
+    assert seen >= {(1, False, False), (1, True, False), (1, True, True), (2, True, False)}
+
+
+def test_the_compiled_daylight_is_the_packages_to_the_last_bit():
+    """A pixel that the night leaves unchanged is rounded down or not by that bit."""
+    game = crafter.Env()
+    for game._step in range(10_001):
+        game._update_time()
+        assert daylight(game._step) == game._world.daylight
+
+
+def test_a_large_picture_is_the_packages_own():
+    ours, theirs = gym.make(PIXELS).unwrapped, Reference(seed=2)
+    ours.reset(seed=2)
+    theirs.reset()
+    ours.game._step = theirs._step = 200
+    ours.step(1)
+    theirs.step(1)
+    for size in (504, 70):  # The second has a border on every side.
+        assert np.array_equal(ours.picture(size), theirs.render((size, size)))
 
 
 def test_without_the_extra_the_error_names_it():

@@ -89,7 +89,10 @@ class CrafterEnv(gym.Env):
         return self.picture(RENDERED) if self.render_mode else None
 
     def picture(self, size: int) -> np.ndarray:
-        return paint(self.scenes[0], size, (self._seed, self._episode, self.game._step))
+        canvases = np.zeros((1, 3, size, size), np.uint8)
+        noise_seed = (self._seed, self._episode, self.game._step)
+        paint(self.scenes, np.arange(1), canvases, lambda _: noise_seed)
+        return np.stack([*canvases[0]], -1)
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
         c.read_scene(self.game, self.scenes)

@@ -1,4 +1,4 @@
-"""A vector env that steps symbolic Crafter games with no Python per env."""
+"""A vector env that steps Crafter games with no Python per env."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ from llmguide.abstractions.jit import kernel
 from llmguide.core import CountingPlanner, InputError, PlanProgress, PlanResult
 from llmguide.env_options import VectorOptions
 from llmguide.envs.arrays import ArrayVecEnv, LazyInfos
-from llmguide.envs.crafter.env import CrafterEnv, game_info
+from llmguide.envs.crafter.env import PIXELS, CrafterEnv, game_info
+from llmguide.envs.crafter.pixels import paint
 from llmguide.envs.crafter.player import step
 from llmguide.envs.crafter.state import GAME
 from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import generate, world_seed
+from llmguide.envs.flat import signal_channel
 from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
 from llmguide.shaping.crafter.potential import (
     PHRASES,
@@ -39,6 +41,7 @@ _SETTINGS = np.dtype(
         ("gamma", "f8"),
         ("goal", "i8"),
         ("length", "i8"),
+        ("symbols", "i8"),
         ("reads", "i8"),
         ("pays", "?"),
         ("planned", "?"),
@@ -62,7 +65,11 @@ _SLOT = np.dtype(
 
 
 class CrafterVecEnv(ArrayVecEnv):
-    """It plays the same games as the plain path does. All of them share one plan."""
+    """It plays the same games as the plain path does. All of them share one plan.
+
+    The kernels write `_numbers`, which are the symbols, if any, and then the signal, if any.
+    Pictures are painted on `_canvases`, whose channels come first, as a learner wants them.
+    """
 
     levels = None
 
@@ -71,22 +78,41 @@ class CrafterVecEnv(ArrayVecEnv):
     ) -> None:
         n_envs = options.n_envs
         self.render_mode, self.spec, self._goal, self._guide = None, env.spec, env.goal, guide
-        size = SYMBOLS + SIGNAL_SIZE * options.subgoal_obs
-        super().__init__(n_envs, spaces.Box(0, 1, (size,), np.float32), env.action_space)
+        symbols = SYMBOLS * env.symbolic
+        self._numbers = np.zeros((n_envs, symbols + SIGNAL_SIZE * options.subgoal_obs), np.float32)
+        self._canvases: np.ndarray | None = None
+        if env.symbolic:
+            space = spaces.Box(0, 1, self._numbers.shape[1:], np.float32)
+        else:
+            self._canvases = np.zeros((n_envs, 3 + options.subgoal_obs, PIXELS, PIXELS), np.uint8)
+            space = spaces.Box(0, 255, self._obs.shape[1:], np.uint8)
+        super().__init__(n_envs, space, env.action_space)
         if guide is not None:
             self._note_guide(guide, options)
         goal = c.ACHIEVEMENTS.index(env.goal) if env.goal else -1
         shaping = (READS.get(options.shaping, 0), options.shaping != "none", False)
-        self._settings = np.array([(options.gamma, goal, env.length, *shaping)], _SETTINGS)
+        self._settings = np.array([(options.gamma, goal, env.length, symbols, *shaping)], _SETTINGS)
         self._scenes, self._games = np.zeros(n_envs, c.SCENE), np.zeros(n_envs, GAME)
         self._progress, self._slots = np.zeros(n_envs, PROGRESS), np.zeros(n_envs, _SLOT)
-        self._agendas, self._obs = np.zeros(1, AGENDA), np.zeros((n_envs, size), np.float32)
-        self._arrays = (self._scenes, self._progress, self._slots, self._agendas, self._obs)
+        self._agendas = np.zeros(1, AGENDA)
+        self._arrays = (self._scenes, self._progress, self._slots, self._agendas, self._numbers)
         self._everyone, self._random = np.arange(n_envs), np.random.RandomState(0)
         self._achieved = self._slots["achievements"].copy()
         self._streams: list[list[int]] = []
         self._result: PlanResult | None = None
         self._started = time.time()
+
+    @property
+    def _obs(self) -> np.ndarray:
+        return self._numbers if self._canvases is None else self._canvases.transpose(0, 2, 3, 1)
+
+    def _paint(self, envs: np.ndarray) -> None:
+        if self._canvases is None:
+            return
+        steps = self._slots["length"].tolist()
+        paint(self._scenes, envs, self._canvases, lambda env: (*self._streams[env], steps[env]))
+        for env in envs.tolist() if self._numbers.size else ():
+            self._canvases[env, 3] = signal_channel(self._numbers[env], (PIXELS, PIXELS))
 
     def _start_all(self, seed: int | None) -> np.ndarray:
         if seed is not None:
@@ -111,6 +137,7 @@ class CrafterVecEnv(ArrayVecEnv):
         generate(self._random, self._scenes[env : env + 1], self._games[env : env + 1])
         self._progress[env], self._slots[env] = 0, 0
         _observe(self._settings, *self._arrays, env)
+        self._paint(self._everyone[env : env + 1])
 
     def step_arrays(
         self, actions: ArrayLike, only: Sequence[int] | None = None
@@ -128,6 +155,7 @@ class CrafterVecEnv(ArrayVecEnv):
             )
         ):
             raise InputError(f"Expected {self.num_envs} whole actions from 0 to 16, not {given!r}.")
+        self._paint(envs)
         infos = _Infos(self._slots, self._goal, self._started)
         for env in dones.nonzero()[0].tolist():
             infos.finals[env] = self._obs[env].copy()
@@ -232,10 +260,12 @@ def _observe(
 ) -> None:
     task, scene, slot = settings[0], scenes[env], slots[env]
     slot["inventory"][:], slot["achievements"][:] = scene["inventory"], scene["achievements"]
-    write_symbols(scenes, env, obs[env])
-    obs[env, SYMBOLS:], slot["potential"], slot["subgoal"] = 0, 0.0, -1
+    symbols = task["symbols"]
+    if symbols:
+        write_symbols(scenes, env, obs[env])
+    obs[env, symbols:], slot["potential"], slot["subgoal"] = 0, 0.0, -1
     if task["planned"] and not slot["terminated"]:
         slot["potential"] = measure(scenes, progress, env, agendas, task["reads"]) * task["pays"]
         slot["subgoal"] = progress[env]["subgoal"]
-        if obs.shape[1] > SYMBOLS:
-            write_signal(progress, env, obs[env, SYMBOLS:])
+        if obs.shape[1] > symbols:
+            write_signal(progress, env, obs[env, symbols:])
