@@ -81,6 +81,8 @@ CAPTIONS: dict[str, object] = {
     "grid": "llmguide.roles.grid:words_of",
     "crafter": "llmguide.roles.crafter:CrafterWords",
 }
+CNNS: dict[str, object] = {"crafter": "llmguide.training.crafter.cnn:policy_arguments"}
+"""Each is a function from a space of images to the `policy_kwargs` of SB3's "CnnPolicy"."""
 SKILLS: dict[str, object] = {"grid": "llmguide.roles.grid:GridSkills"}
 TABLE_WORDS: dict[str, object] = {"graph": "llmguide.roles.graph:table_words_of"}
 

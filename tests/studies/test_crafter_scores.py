@@ -3,10 +3,10 @@ import math
 
 import pytest
 from stable_baselines3 import A2C
-from stable_baselines3.common.torch_layers import NatureCNN
 
 import llmguide
 from llmguide import InputError
+from llmguide.training.crafter.cnn import TileCNN
 from llmguide.training.episodes import Episodes
 from tests.support.workers import in_this_process
 
@@ -56,7 +56,7 @@ def test_pixels_train_a_cnn_that_plain_sb3_loads(signal, tmp_path):
     options = {"planner": "search", "subgoal_obs": signal}
     run = llmguide.train("llmguide/Crafter-v0", "a2c", 32, n_envs=2, out=tmp_path, **options)
     model = A2C.load(tmp_path / "model.zip")
-    assert isinstance(model.policy.features_extractor, NatureCNN)
+    assert isinstance(model.policy.features_extractor, TileCNN)
     obs, _ = llmguide.make("llmguide/Crafter-v0", **options).reset(seed=0)
     assert (
         model.predict(obs, deterministic=True)[0] == run.model.predict(obs, deterministic=True)[0]

@@ -71,7 +71,7 @@ class CrafterVecEnv(ArrayVecEnv):
     Pictures are painted on `_canvases`, whose channels come first, as a learner wants them.
     """
 
-    levels = None
+    family, levels = "crafter", None
 
     def __init__(
         self, env: CrafterEnv, options: VectorOptions, guide: CountingPlanner | None
