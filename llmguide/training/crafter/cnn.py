@@ -34,7 +34,7 @@ class TileCNN(BaseFeaturesExtractor):
     def __init__(
         self,
         observation_space: spaces.Space,
-        features_dim: int = 128,
+        features_dim: int = 256,
         cell_features: int = 16,
         item_features: int = 8,
     ) -> None:
