@@ -15,6 +15,7 @@ def meadow(things=(), **inventory):
     """The agent at (32, 32) on grass, with `things` as (dx, dy, material)."""
     scenes = np.zeros(1, c.SCENE)
     scenes["ground"], scenes["x"], scenes["y"], scenes["inventory"] = c.GRASS, 32, 32, c.INITIAL
+    scenes["daylight"] = 1
     for dx, dy, material in things:
         scenes["ground"][0, 32 + dx, 32 + dy] = material
     for item, count in inventory.items():

@@ -24,10 +24,11 @@ from llmguide.envs.crafter.symbols import SYMBOLS, write_symbols
 from llmguide.envs.crafter.worlds import generate, world_seed
 from llmguide.envs.flat import signal_channel
 from llmguide.shaping.crafter.agenda import AGENDA, agenda_of
+from llmguide.shaping.crafter.memory import PROGRESS
 from llmguide.shaping.crafter.potential import (
     PHRASES,
-    PROGRESS,
     READS,
+    advice_of,
     measure,
     progress_along,
     write_signal,
@@ -168,9 +169,8 @@ class CrafterVecEnv(ArrayVecEnv):
         return progress_along(self._agendas, self._achieved[env]) if planned else None
 
     def advice(self) -> np.ndarray:
-        """For each env and action, whether the scripted walker would take it."""
-        actions = self._progress["action"][:, None]
-        return (actions == np.arange(len(c.ACTIONS))) & (actions > 0)
+        """For each env and action, whether the scripted walker may take it."""
+        return advice_of(self._progress)
 
     def _write_reset_infos(self, envs: Sequence[int]) -> None:
         result = self._result
