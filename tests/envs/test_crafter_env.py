@@ -143,7 +143,7 @@ def test_compiled_pixels_are_the_packages_own_by_day_by_night_and_asleep():
     for step in range(420):
         # The first env idles, so that it dies and its second episode sees a night too.
         actions = [a or eventful_action(rng) for a in venv.advice().argmax(1)]
-        actions[0] = 6 if step % 40 == 0 and step > 120 else 0
+        actions[0] = 6 if step == 140 else 0
         obs, _, dones, infos = venv.step(np.array(actions))
         for env, game in enumerate(games):
             picture, _, done, _ = game.step(actions[env])
