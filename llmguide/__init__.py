@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from llmguide.studies.report import report
     from llmguide.studies.runner import study
     from llmguide.studies.tuning import tune
-    from llmguide.training.contrib import MaskablePPO, RecurrentPPO
+    from llmguide.training.contrib import MaskablePPO
     from llmguide.training.discount import RisingDiscount
     from llmguide.training.drop_in import A2C, PPO
+    from llmguide.training.recurrent import RecurrentPPO
     from llmguide.training.replay_drop_in import DQN, SAC
     from llmguide.training.trainer import train, train_seeds
 
@@ -60,7 +61,7 @@ _HOMES = {
     "PPO": "training.drop_in",
     "DQN": "training.replay_drop_in",
     "SAC": "training.replay_drop_in",
-    "RecurrentPPO": "training.contrib",
+    "RecurrentPPO": "training.recurrent",
     "RisingDiscount": "training.discount",
     "Slip": "envs.slip",
     "audit": "shaping.audit",

@@ -31,6 +31,9 @@ ALGORITHMS: dict[str, object] = {
 }
 """`Algorithm` classes."""
 
+GRID_MEMORY = "llmguide.training.grid.policy:GridMemoryPolicy"
+"""The policy that recurrent PPO has on a grid."""
+
 OWN_ALGORITHM = "llmguide.training.own_algorithm:own_algorithm"
 """The function that reads a user's, which is named as "module:attribute"."""
 

@@ -1,55 +1,22 @@
-"""`llmguide.RecurrentPPO` and `llmguide.MaskablePPO`, on sb3-contrib's classes."""
+"""`llmguide.MaskablePPO`, on sb3-contrib's class."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import sb3_contrib
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from llmguide.masks import METHOD, check_maskable
 from llmguide.training.acting import VectorMasks, mask_source
-from llmguide.training.recipes import MEMORY
 from llmguide.training.rollout_learner import OnPolicyRecipe
-
-
-class RecurrentPPO(OnPolicyRecipe, sb3_contrib.RecurrentPPO):
-    """sb3-contrib's PPO with an LSTM, with the recipe of `llmguide.PPO`.
-
-    It takes the arguments of sb3-contrib's class, and saves files that that class loads. It adds
-    the shaping itself, and `ep_rew_mean` is the task's own return.
-
-    Args:
-        policy: A recurrent policy class, or the name of one, such as "MlpLstmPolicy". The names of
-            PPO's policies stand for their recurrent forms.
-        env: An env from `wrap` or `make`, or a vector env of them.
-        *args: sb3-contrib's other arguments, in its order.
-        adapt: As in `llmguide.PPO`.
-        **kwargs: sb3-contrib's other arguments, by name. One that you pass replaces the recipe's.
-            The defaults are those of `llmguide.PPO`, and `policy_kwargs` gives LSTMs of 64 units.
-    """
-
-    _algo = "ppo"
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        spelled: policy
-        for name, policy in sb3_contrib.RecurrentPPO.policy_aliases.items()
-        for spelled in (name, name.replace("Lstm", ""))
-    }
-
-    def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
-        return super()._recipe(env, given) | deepcopy(MEMORY)
-
-    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> bool:
-        return super().collect_rollouts(self._shaped_env or env, *args, **kwargs)
 
 
 class MaskablePPO(OnPolicyRecipe, sb3_contrib.MaskablePPO):

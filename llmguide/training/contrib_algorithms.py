@@ -2,41 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 from gymnasium import spaces
 
-from llmguide.core import InputError
+from llmguide import registry
 from llmguide.env_options import VectorOptions
 from llmguide.masks import KEY, MaskReader
 from llmguide.models.stored import Stored
 from llmguide.training.on_policy import OnPolicyOptions, PPOAlgorithm
-from llmguide.training.recipes import MEMORY
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
+
+if TYPE_CHECKING:
+    import torch
+    from stable_baselines3.common.vec_env import VecEnv
 
 
 class _ContribAlgorithm(PPOAlgorithm):
     trains_together = False
     packages = (*PPOAlgorithm.packages, "sb3-contrib")
 
-    def check(self, spec: RunSpec) -> None:
-        if cast(OnPolicyOptions, spec.own).imitation:
-            raise InputError(f"imitation is for ppo and a2c, not {self.name}. Leave it out.")
-        super().check(spec)
-
 
 class RecurrentAlgorithm(_ContribAlgorithm):
-    """A grid's flat observation holds the mission, so the stock policy reads it."""
-
-    recipe = {**PPOAlgorithm.recipe, **MEMORY}  # noqa: RUF012
+    """`policy="auto"` is `GridMemoryPolicy` wherever that can read the observations."""
 
     def model_class(self) -> type[Model]:
-        from llmguide.training.contrib import RecurrentPPO
+        from llmguide.training.recurrent import RecurrentPPO
 
         return RecurrentPPO
+
+    def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
+        own, layout = cast(OnPolicyOptions, spec.own), getattr(venv, "layout", None)
+        if own.policy == "auto" and layout and layout.is_one_view(venv.observation_space):
+            given = cast(Mapping[str, object], own.settings.get("policy_kwargs") or {})
+            settings = own.settings | {
+                "policy_kwargs": {"view_size": layout.grid_shape[0], **given}
+            }
+            changes = {"policy": registry.load(registry.GRID_MEMORY), "settings": settings}
+            spec = spec.model_copy(update={"own": own.model_copy(update=changes)})
+        return super().model(spec, venv, policy, device)
+
+    def build(self, spec: RunSpec) -> Run:
+        run = super().build(spec)
+        if cast(OnPolicyOptions, spec.own).policy == "auto" and hasattr(run.model.policy, "engine"):
+            run.settings["policy"] = "memory"
+        return run
+
+    def stored(self, spec: RunSpec, env: gym.Env, folder: Path) -> Stored:
+        """Only the training env, with all its wrappers, can tell what "auto" is."""
+        stored = super().stored(spec, env, folder)
+        if cast(OnPolicyOptions, spec.own).policy != "auto":
+            return stored
+        options = stored.values["options"]
+        values = {"options": options | {"policy": "auto"}, "network": options["policy"]}
+        return replace(stored, values={**stored.values, **values})
 
 
 class MaskableAlgorithm(_ContribAlgorithm):

@@ -7,12 +7,13 @@ import math
 import numpy as np
 import stable_baselines3 as sb3
 
+from llmguide.training.fast.clipped import ClippedLearner
 from llmguide.training.fast.engine import Hyperparameters, Losses, UpdateForm
 from llmguide.training.fast.learner import FastLearner
 from llmguide.training.rollout_learner import OnPolicyRecipe
 
 
-class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
+class PPO(OnPolicyRecipe, ClippedLearner, sb3.PPO):
     """SB3's PPO, with the recipe of `train` as its defaults, and less time spent on each step.
 
     It takes the arguments of SB3's class, and saves files that SB3's class loads. Its value head
@@ -41,42 +42,6 @@ class PPO(OnPolicyRecipe, FastLearner, sb3.PPO):
     """
 
     _algo = "ppo"
-
-    def _update_form(self) -> UpdateForm:
-        size = self.rollout_buffer.values.size
-        batch_size = min(int(self.batch_size or size), size)
-        normalize, epochs = bool(self.normalize_advantage), int(self.n_epochs)
-        return UpdateForm(True, normalize, batch_size, epochs, self._barrier)
-
-    def _limits(self) -> tuple[float, float, float]:
-        clip_range, clip_range_vf = (
-            float(schedule(self._current_progress_remaining)) if callable(schedule) else math.inf
-            for schedule in (self.clip_range, self.clip_range_vf)
-        )
-        max_kl = math.inf if self.target_kl is None else 1.5 * float(self.target_kl)
-        return clip_range, clip_range_vf, max_kl
-
-    def _record(self, history: np.ndarray, settings: Hyperparameters[float]) -> None:
-        per_epoch = math.ceil(self.rollout_buffer.values.size / self._update_form().batch_size)
-        epochs = math.ceil(len(history) / per_epoch)
-        self._n_updates += epochs
-        mean, last = Losses(*history.mean(0).tolist()), Losses(*history[-1].tolist())
-        last_epoch = Losses(*history[(epochs - 1) * per_epoch :].mean(0).tolist())
-        if self.verbose >= 1 and last.approx_kl > settings.max_kl:
-            print(f"Update ended in epoch {epochs}: KL {last.approx_kl:.3g} is past target_kl")
-
-        record = self.logger.record
-        record("train/entropy_loss", mean.entropy)
-        record("train/policy_gradient_loss", mean.policy)
-        record("train/value_loss", mean.value)
-        record("train/approx_kl", last_epoch.approx_kl)
-        record("train/clip_fraction", mean.clip_fraction)
-        record("train/loss", last.total)
-        record("train/explained_variance", self.rollout_buffer.explained_variance())
-        record("train/n_updates", self._n_updates, exclude="tensorboard")
-        record("train/clip_range", settings.clip_range)
-        if self.clip_range_vf is not None:
-            record("train/clip_range_vf", settings.clip_range_vf)
 
 
 class A2C(OnPolicyRecipe, FastLearner, sb3.A2C):

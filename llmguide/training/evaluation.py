@@ -42,7 +42,9 @@ def play_evaluation(
                 {k: v[playing] for k, v in obs.items()} if isinstance(obs, dict) else obs[playing]
             )
             seen = scaler.normalize_obs(seen) if scaler else seen
-            if deterministic or not hasattr(model, "sample"):  # Ours is quicker than `predict`.
+            if deterministic or not getattr(
+                model, "sample", None
+            ):  # Ours is quicker than `predict`.
                 actions[playing] = actor(seen, masks.now(playing.tolist()) if masks else None)
             else:
                 actions[playing] = model.sample(seen, rng)

@@ -27,6 +27,8 @@ RESTING = {
 MEMORY: dict[str, Any] = {"policy_kwargs": {"lstm_hidden_size": 64}}
 """What recurrent PPO adds: LSTMs as wide as the other layers, in place of sb3-contrib's 256."""
 
+COMPILED_MEMORY = {"rollout": 1024, "batch_size": 256}
+
 START_DISCOUNT, RISE_STEPS = 0.5, 200_000
 LATEST_SHARE = 0.8
 """The discount has risen by this share of a run, however short that is."""

@@ -64,12 +64,13 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         auto = tuple(name for name in RESTING if arguments.get(name) == AUTO)
         if arguments.get("_init_setup_model", True):
             self.auto_settings = auto
-        sizes = self._sizes(arguments["env"], arguments["n_steps"])
+        sizes = self._sizes(arguments)
         chosen = {name: size for name, size in sizes.items() if arguments.get(name) == AUTO}
         return arguments | chosen | {name: RESTING[name] for name in auto}
 
-    def _sizes(self, env: GymEnv | str, n_steps: object) -> dict[str, int]:
+    def _sizes(self, arguments: Mapping[str, Any]) -> dict[str, int]:
         """A rollout has about the recipe's size with any number of envs, and whole minibatches."""
+        env, n_steps = arguments["env"], arguments["n_steps"]
         envs = getattr(env, "num_envs", 1)
         each = _LEAST_STEPS * max(ROLLOUTS[self._algo] // envs // _LEAST_STEPS, 1)
         longer = self._algo == "ppo" and isinstance(getattr(env, "action_space", None), spaces.Box)

@@ -21,7 +21,8 @@ from llmguide.shaping.potentials import SIGNAL_SIZE
 
 COLOUR_CHANNEL = 11  # After empty, wall, floor, three doors, key, ball, box, goal and lava.
 _MATCH_CHANNEL = COLOUR_CHANNEL + len(COLOURS)
-_AGENT_CHANNEL = _MATCH_CHANNEL + MAX_CLAUSES + 1
+VIEW_CHANNELS = _MATCH_CHANNEL + MAX_CLAUSES + 1
+"""Of a cell in the agent's view. The full grid has four more, for the agent and its direction."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Layout:
     def of(cls, level: MiniGridEnv, view: str, frames: int, signal: bool) -> Layout:
         side = level.agent_view_size
         if view == "full":
-            return cls((level.width, level.height, _AGENT_CHANNEL + 4), True, frames, signal)
-        return cls((side, side, _AGENT_CHANNEL), False, frames, signal)
+            return cls((level.width, level.height, VIEW_CHANNELS + 4), True, frames, signal)
+        return cls((side, side, VIEW_CHANNELS), False, frames, signal)
 
     @property
     def cells(self) -> int:
@@ -54,6 +55,10 @@ class Layout:
 
     def space(self) -> spaces.Box:
         return spaces.Box(0, 1, (self.frames * self.frame_size,), np.float32)
+
+    def is_one_view(self, space: spaces.Space) -> bool:
+        """Whether observations of `space` are the agent's latest view, as this lays it out."""
+        return not self.full and space.shape == (self.frame_size,)
 
 
 @kernel
@@ -74,8 +79,8 @@ def push_frame(
     for cell in range(len(image)):
         kind, colour, state = image[cell, 0], image[cell, 1], image[cell, 2]
         first = cell * channels
-        if kind == AGENT and channels > _AGENT_CHANNEL:
-            frame[first + _AGENT_CHANNEL + (state & 3)] = 1
+        if kind == AGENT and channels > VIEW_CHANNELS:
+            frame[first + VIEW_CHANNELS + (state & 3)] = 1
         if kind == UNSEEN or kind >= AGENT:
             continue
         frame[first + kind - 1 + (min(state, 2) if kind == DOOR else 2 if kind > DOOR else 0)] = 1

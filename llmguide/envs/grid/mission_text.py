@@ -21,8 +21,8 @@ _THING = re.compile(
     rf"\b(?:({'|'.join(COLOURS)}) )?({'|'.join(_KIND_CODES)}|object|room(?!s))\b"
     rf"(?: ({'|'.join(_PLACES)}))?"
 )
-_THING_SIZE = len(KINDS) + len(COLOURS) + len(_PLACES)
-CLAUSE_SIZE = len(_VERBS) + 1 + 2 * _THING_SIZE
+THING_SIZE = len(KINDS) + len(COLOURS) + len(_PLACES)
+CLAUSE_SIZE = len(_VERBS) + 1 + 2 * THING_SIZE
 
 MATCHES_SIZE = (AGENT + 1) * len(COLOURS)
 MISSION_SIZE = MAX_CLAUSES * CLAUSE_SIZE
@@ -49,7 +49,7 @@ def mission_code(text: str) -> np.ndarray:
             kinds = list(KINDS) if kind is None else [kind]
             colours = [COLOURS.index(colour)] if colour else range(len(COLOURS))
             matches[np.ix_(kinds, colours)] |= 1 << (MAX_CLAUSES if order else index)
-            own = features[index, len(_VERBS) + 1 + order * _THING_SIZE :]
+            own = features[index, len(_VERBS) + 1 + order * THING_SIZE :]
             if kind is not None:
                 own[list(KINDS).index(kind)] = 1
             if colour:

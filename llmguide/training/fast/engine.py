@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -73,7 +74,8 @@ class Engine(Protocol):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Keep `obs`; return the actions that uniform `draws` pick, values and log-probs."""
 
-    def values(self, obs: np.ndarray) -> np.ndarray: ...
+    def values(self, obs: np.ndarray, envs: Sequence[int] | None = None) -> np.ndarray:
+        """Of the next observations of `envs`, or of all."""
 
     def observations(self, steps: int) -> np.ndarray:
         """A copy of the rows of the first `steps` steps."""

@@ -1,4 +1,4 @@
-"""Forward and backward passes of one MLP over sparse inputs.
+"""Forward and backward passes of an MLP, whose first layer may read sparse inputs.
 
 All weights lie in one flat array. A layer is a matrix with a row per input and a last row for the
 bias, so a non-zero input touches one contiguous row. `layers` has a row for each layer: its offset
@@ -32,7 +32,7 @@ _TANH_ABOVE, _TANH_BELOW = _tanh_fraction(15)
 
 
 @kernel
-def _tanh(x: np.float32) -> np.float32:
+def tanh(x: np.float32) -> np.float32:
     """Lambert's continued fraction, to float32's precision. Unlike `np.tanh`, it vectorises."""
     x = -_TANH_IS_ONE if x < -_TANH_IS_ONE else _TANH_IS_ONE if x > _TANH_IS_ONE else x
     above = below = _ZERO
@@ -44,37 +44,83 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @kernel
-def _matrix(flat: np.ndarray, layers: np.ndarray, i: int) -> np.ndarray:
-    offset, height, width = layers[i, 0], layers[i, 1] + 1, layers[i, 2]
+def matrix_of(flat: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    offset, height, width = layer[0], layer[1] + 1, layer[2]
     return flat[offset : offset + height * width].reshape(height, width)
 
 
 @kernel
-def forward(
-    weights: np.ndarray, layers: np.ndarray, relu: bool, rows: Rows, picks: np.ndarray
-) -> list[np.ndarray]:
-    """Each layer's output for the rows at `picks`. Hidden layers use ReLU or tanh."""
+def _biased(out: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    for n in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[n, j] += matrix[-1, j]
+    return out
+
+
+@kernel
+def _bias_gradient(delta: np.ndarray, change: np.ndarray) -> None:
+    for n in range(delta.shape[0]):
+        for j in range(delta.shape[1]):
+            change[-1, j] += delta[n, j]
+
+
+@kernel
+def sparse_layer(matrix: np.ndarray, rows: Rows, picks: np.ndarray) -> np.ndarray:
     starts, columns, entries = rows
-    outputs: list[np.ndarray] = []
-    for i in range(len(layers)):
-        matrix = _matrix(weights, layers, i)
-        width = matrix.shape[1]
-        out = np.zeros((len(picks), width), np.float32)
-        if i == 0:
-            for n, pick in enumerate(picks):
-                for at in range(starts[pick], starts[pick + 1]):
-                    column, entry = columns[at], entries[at]
-                    for j in range(width):
-                        out[n, j] += entry * matrix[column, j]
-        else:
-            hidden = outputs[i - 1].reshape(-1)
-            for j in range(len(hidden)):
-                hidden[j] = (_ZERO if hidden[j] < 0 else hidden[j]) if relu else _tanh(hidden[j])
-            np.dot(outputs[i - 1], matrix[:-1], out)
-        for n in range(len(picks)):
-            for j in range(width):
-                out[n, j] += matrix[-1, j]
-        outputs.append(out)
+    out = np.zeros((len(picks), matrix.shape[1]), np.float32)
+    for n, pick in enumerate(picks):
+        for at in range(starts[pick], starts[pick + 1]):
+            column, entry = columns[at], entries[at]
+            for j in range(matrix.shape[1]):
+                out[n, j] += entry * matrix[column, j]
+    return _biased(out, matrix)
+
+
+@kernel
+def sparse_gradient(rows: Rows, picks: np.ndarray, delta: np.ndarray, change: np.ndarray) -> None:
+    starts, columns, entries = rows
+    _bias_gradient(delta, change)
+    for n, pick in enumerate(picks):
+        for at in range(starts[pick], starts[pick + 1]):
+            column, entry = columns[at], entries[at]
+            for j in range(delta.shape[1]):
+                change[column, j] += entry * delta[n, j]
+
+
+@kernel
+def dense_layer(matrix: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return _biased(np.dot(inputs, matrix[:-1]), matrix)
+
+
+@kernel
+def dense_gradient(inputs: np.ndarray, delta: np.ndarray, change: np.ndarray) -> None:
+    _bias_gradient(delta, change)
+    np.dot(inputs.T, delta, change[:-1])
+
+
+@kernel
+def activate(out: np.ndarray, relu: bool) -> None:
+    hidden = out.reshape(-1)
+    for j in range(len(hidden)):
+        hidden[j] = (_ZERO if hidden[j] < 0 else hidden[j]) if relu else tanh(hidden[j])
+
+
+@kernel
+def through_activation(delta: np.ndarray, out: np.ndarray, relu: bool) -> None:
+    slopes, y = delta.reshape(-1), out.reshape(-1)
+    for j in range(len(y)):
+        slopes[j] *= np.float32(y[j] > 0) if relu else _ONE - y[j] * y[j]
+
+
+@kernel
+def forward(
+    weights: np.ndarray, layers: np.ndarray, relu: bool, first: np.ndarray
+) -> list[np.ndarray]:
+    """Each layer's output, from the `first` one's. Hidden layers use ReLU or tanh."""
+    outputs = [first]
+    for i in range(1, len(layers)):
+        activate(outputs[-1], relu)
+        outputs.append(dense_layer(matrix_of(weights, layers[i]), outputs[-1]))
     return outputs
 
 
@@ -83,30 +129,13 @@ def backward(
     weights: np.ndarray,
     layers: np.ndarray,
     relu: bool,
-    rows: Rows,
-    picks: np.ndarray,
     outputs: list[np.ndarray],
     delta: np.ndarray,
     gradient: np.ndarray,
-) -> None:
-    """Fill `gradient`, which is zero so far, from `delta`, the gradient of the last output."""
-    for i in range(len(layers) - 1, -1, -1):
-        change = _matrix(gradient, layers, i)
-        for n in range(len(picks)):
-            for j in range(delta.shape[1]):
-                change[-1, j] += delta[n, j]
-        if i > 0:
-            hidden = outputs[i - 1]
-            np.dot(hidden.T, delta, change[:-1])
-            earlier = np.empty(hidden.shape, np.float32)
-            delta = np.dot(delta, _matrix(weights, layers, i)[:-1].T, earlier)
-            slopes, y = delta.reshape(-1), hidden.reshape(-1)
-            for j in range(len(y)):
-                slopes[j] *= np.float32(y[j] > 0) if relu else _ONE - y[j] * y[j]
-
-    starts, columns, entries = rows
-    for n, pick in enumerate(picks):
-        for at in range(starts[pick], starts[pick + 1]):
-            column, entry = columns[at], entries[at]
-            for j in range(delta.shape[1]):
-                change[column, j] += entry * delta[n, j]
+) -> np.ndarray:
+    """From the gradient of the last output to the first's. It fills the later layers' `gradient`."""
+    for i in range(len(layers) - 1, 0, -1):
+        dense_gradient(outputs[i - 1], delta, matrix_of(gradient, layers[i]))
+        delta = np.dot(delta, matrix_of(weights, layers[i])[:-1].T)
+        through_activation(delta, outputs[i - 1], relu)
+    return delta

@@ -126,6 +126,8 @@ class FastLearner(OnPolicyAlgorithm):
     def train(self) -> None:
         engine = self._engine
         if engine is None or not (self.rollout_buffer.untouched and engine.shared.intact()):
+            if engine is not None:
+                self._hand_over_rollout()
             self._drop_engine()
             self._graph_use.miss("An update took the stock path, which is SB3's own code.")
             super().train()
@@ -170,6 +172,9 @@ class FastLearner(OnPolicyAlgorithm):
         if path == "compiled":
             return MlpEngine(self.policy, buffer.buffer_size, buffer.n_envs)
         return TorchEngine(self.policy, buffer.buffer_size, buffer.n_envs, self._graph_use)
+
+    def _hand_over_rollout(self) -> None:
+        """Before the stock update learns from a rollout that an engine has collected."""
 
     def _drop_engine(self) -> None:
         if self._engine is not None:

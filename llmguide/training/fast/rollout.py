@@ -25,7 +25,7 @@ class Rollout:
         env: Its vector env.
         callback: It sees the locals that SB3 would show it.
         buffer: Takes each step. Its `begin` has been called.
-        evaluate: Gives the values of the last observations of episodes that were cut short.
+        evaluate: Gives the values of the last observations of the envs that were cut short.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class Rollout:
         env: VecEnv,
         callback: BaseCallback,
         buffer: LeanBuffer,
-        evaluate: Callable[[np.ndarray], np.ndarray],
+        evaluate: Callable[[np.ndarray, list[int]], np.ndarray],
     ) -> None:
         self._model, self._callback, self._buffer = model, callback, buffer
         self._evaluate = evaluate
@@ -88,7 +88,7 @@ class Rollout:
         ]
         if cut_short:
             final = np.stack([infos[i]["terminal_observation"] for i in cut_short])
-            rewards[cut_short] += model.gamma * self._evaluate(final)
+            rewards[cut_short] += model.gamma * self._evaluate(final, cut_short)
 
         self._buffer.append(actions, rewards, model._last_episode_starts, values, log_probs)
         model._last_obs, model._last_episode_starts = new_obs, dones

@@ -35,13 +35,19 @@ class SparseRows:
         rows = np.ascontiguousarray(rows, np.float32).reshape(len(rows), self.width)
         written = _compress(rows, first, self.starts, self.columns, self.entries)
         while written < len(rows):
-            size = 2 * len(self.columns) + self.width
-            self.columns = np.resize(self.columns, size)
-            self.entries = np.resize(self.entries, size)
+            self.reserve(first + written, self.width)
             written += _compress(
                 rows[written:], first + written, self.starts, self.columns, self.entries
             )
         return self.arrays
+
+    def reserve(self, first: int, count: int) -> None:
+        """Make room for `count` entries from the row `first` on."""
+        if (size := self.starts[first] + count) > len(self.columns):
+            size += len(self.columns)
+            columns, entries = np.empty(size, np.uint32), np.empty(size, np.float32)
+            columns[: len(self.columns)], entries[: len(self.columns)] = self.columns, self.entries
+            self.columns, self.entries = columns, entries
 
     def used_columns(self) -> np.ndarray:
         """A flag for each column, which says that some row has an entry in it."""

@@ -128,7 +128,7 @@ class PolicyStack:
         """Each policy's values of one observation for each of its envs."""
         return self._choose(obs)[1]
 
-    def values(self, index: int, obs: np.ndarray) -> np.ndarray:
+    def values(self, index: int, obs: np.ndarray, envs: object = None) -> np.ndarray:
         """One policy's values of any number of observations."""
         self._set_training(False)
         return self.shared[index].hooks.values(obs)
@@ -242,7 +242,7 @@ class TorchEngine:
         actions, values, log_probs = self._stack.act(step, [obs], draws[None])
         return actions[0], values[0], log_probs[0]
 
-    def values(self, obs: np.ndarray) -> np.ndarray:
+    def values(self, obs: np.ndarray, envs: Sequence[int] | None = None) -> np.ndarray:
         return self._stack.values(0, obs)
 
     def observations(self, steps: int) -> np.ndarray:
