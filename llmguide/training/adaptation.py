@@ -248,7 +248,7 @@ class Adaptation(BaseCallback):
             scale_values(model.policy, min(change, 1))
         last = model._total_timesteps - model.num_timesteps < model.n_steps * model.n_envs
         block = min(BLOCK_SHARE * (model._total_timesteps - self._first_step), LONGEST_BLOCK)
-        if self._best.review(model.num_timesteps, block, last):
+        if model.restores and self._best.review(model.num_timesteps, block, last):
             state["falls"] += model.discount_risen == 1 or state["earned"] == 0
             state["earned"] /= 2
             state["restored"] += 1

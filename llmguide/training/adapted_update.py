@@ -35,7 +35,7 @@ def applied(update: Update, model: Any, auto: Collection[str]) -> Iterator[None]
         if not isinstance(model, RecurrentPPO):  # Its minibatches must be unbroken sequences.
             samples, by_env = buffer._get_samples, in_proportion(update.weights.T.ravel())
             swap(buffer, "_get_samples", lambda rows, *more: samples(by_env[rows], *more))
-        swap(model, "_picks", picks)
+            swap(model, "_picks", picks)
         if "learning_rate" in auto:
             schedule = model.lr_schedule
             swap(model, "lr_schedule", lambda left: schedule(left) * update.rate)

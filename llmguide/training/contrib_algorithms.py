@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import gymnasium as gym
 from gymnasium import spaces
+from pydantic import Field
 
 from llmguide import registry
-from llmguide.env_options import VectorOptions
+from llmguide.arguments import Whole
+from llmguide.core import EnvSource
+from llmguide.env_options import N_ENVS, VectorOptions
 from llmguide.masks import KEY, MaskReader
 from llmguide.models.stored import Stored
+from llmguide.training.learner_options import TrainingEnvOptions
 from llmguide.training.on_policy import OnPolicyOptions, PPOAlgorithm
+from llmguide.training.recipes import GRID_MEMORY_ENVS
 from llmguide.training.run import Model, Run
 from llmguide.training.spec import RunSpec
 
@@ -28,8 +33,20 @@ class _ContribAlgorithm(PPOAlgorithm):
     packages = (*PPOAlgorithm.packages, "sb3-contrib")
 
 
+class RecurrentEnvOptions(TrainingEnvOptions):
+    n_envs: Whole | None = Field(  # type: ignore[assignment]
+        None,
+        ge=1,
+        le=2**16,
+        description=f"How many envs run side by side. Left out, it is {GRID_MEMORY_ENVS} for the "
+        f"policy that reads a grid's mission, and else {N_ENVS}.",
+    )
+
+
 class RecurrentAlgorithm(_ContribAlgorithm):
     """`policy="auto"` is `GridMemoryPolicy` wherever that can read the observations."""
+
+    env_options = RecurrentEnvOptions
 
     def model_class(self) -> type[Model]:
         from llmguide.training.recurrent import RecurrentPPO
@@ -48,8 +65,15 @@ class RecurrentAlgorithm(_ContribAlgorithm):
         return super().model(spec, venv, policy, device)
 
     def build(self, spec: RunSpec) -> Run:
+        envs, own = cast(RecurrentEnvOptions, spec.env_options), cast(OnPolicyOptions, spec.own)
+        if envs.n_envs is None:
+            usual = (own.policy, envs.view, envs.frames) == ("auto", "agent", 1)
+            count = GRID_MEMORY_ENVS if usual and _has_mission(spec.env) else N_ENVS
+            spec = spec.model_copy(
+                update={"env_options": envs.model_copy(update={"n_envs": count})}
+            )
         run = super().build(spec)
-        if cast(OnPolicyOptions, spec.own).policy == "auto" and hasattr(run.model.policy, "engine"):
+        if own.policy == "auto" and hasattr(run.model.policy, "engine"):
             run.settings["policy"] = "memory"
         return run
 
@@ -60,7 +84,17 @@ class RecurrentAlgorithm(_ContribAlgorithm):
             return stored
         options = stored.values["options"]
         values = {"options": options | {"policy": "auto"}, "network": options["policy"]}
-        return replace(stored, values={**stored.values, **values})
+        return stored._replace(values={**stored.values, **values})
+
+
+def _has_mission(source: EnvSource) -> bool:
+    from llmguide.envs.sources import create
+
+    with closing(create(source)) as env:
+        return (
+            isinstance(env.observation_space, spaces.Dict)
+            and "mission" in env.observation_space.spaces
+        )
 
 
 class MaskableAlgorithm(_ContribAlgorithm):

@@ -27,7 +27,9 @@ RESTING = {
 MEMORY: dict[str, Any] = {"policy_kwargs": {"lstm_hidden_size": 64}}
 """What recurrent PPO adds: LSTMs as wide as the other layers, in place of sb3-contrib's 256."""
 
-COMPILED_MEMORY = {"rollout": 1024, "batch_size": 256}
+GRID_MEMORY_ENVS, GRID_MEMORY_ROLLOUT = 64, 1024
+GRID_MEMORY = {"batch_size": 256, "n_epochs": 2}
+"""What `GridMemoryPolicy` has instead. Long episodes fill a rollout of few envs with few levels."""
 
 START_DISCOUNT, RISE_STEPS = 0.5, 200_000
 LATEST_SHARE = 0.8

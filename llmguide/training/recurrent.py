@@ -20,9 +20,8 @@ from llmguide.training.fast.clipped import ClippedLearner
 from llmguide.training.fast.engine import Engine, UpdateForm
 from llmguide.training.fast.hooks import Hooks
 from llmguide.training.fast.shared_tensors import has_plain_optimiser
-from llmguide.training.recipes import COMPILED_MEMORY, MEMORY
+from llmguide.training.recipes import GRID_MEMORY, GRID_MEMORY_ROLLOUT, MEMORY
 from llmguide.training.rollout_learner import OnPolicyRecipe
-from llmguide.training.stalls import in_proportion
 
 LONGEST_SEQUENCE = 16
 """An engine's gradient goes back through at most so many steps."""
@@ -67,16 +66,21 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         plain = lean and has_plain_optimiser(policy) and not Hooks(policy).anywhere()
         return "compiled" if plain and policy.engine.can_run(policy) else "stock"
 
+    @property
+    def restores(self) -> bool:
+        """On large levels a failure takes far longer than a success, so the first episodes to end
+        flatter the first weights. The policy for grids would be sent back to those."""
+        return not hasattr(self.policy, "engine")
+
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
         own = {} if hasattr(given["policy"], "engine") else deepcopy(MEMORY)
         return super()._recipe(env, given) | own
 
-    def _sizes(self, arguments: Mapping[str, Any]) -> dict[str, int]:
+    def _fixed(self, arguments: Mapping[str, Any]) -> dict[str, float]:
         if not hasattr(arguments["policy"], "engine"):
-            return super()._sizes(arguments)
-        each = COMPILED_MEMORY["rollout"] // getattr(arguments["env"], "num_envs", 1)
-        steps = LONGEST_SEQUENCE * max(each // LONGEST_SEQUENCE, 1)
-        return {"n_steps": steps, "batch_size": COMPILED_MEMORY["batch_size"]}
+            return super()._fixed(arguments)
+        each = GRID_MEMORY_ROLLOUT // getattr(arguments["env"], "num_envs", 1)
+        return {"n_steps": LONGEST_SEQUENCE * max(each // LONGEST_SEQUENCE, 1), **GRID_MEMORY}
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -106,12 +110,11 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         buffer.cell_states_pi = buffer.cell_states_vf = notes
 
     def _orders(self, form: UpdateForm) -> np.ndarray:
-        """The first row of each sequence, in each epoch. It comes as often as its rows would."""
+        """The first row of each sequence, in each epoch. Stalled steps count like any others."""
         length = math.gcd(self.n_steps, form.batch_size, LONGEST_SEQUENCE)
-        rows = np.arange(self.n_steps * self.n_envs)
-        times = np.bincount(rows if self._picks is None else self._picks, minlength=len(rows))
-        weights = times.reshape(-1, length, self.n_envs).sum(1).ravel()
-        firsts = rows.reshape(-1, length, self.n_envs)[:, 0].ravel()[in_proportion(weights)]
+        firsts = (
+            np.arange(self.n_steps * self.n_envs).reshape(-1, length, self.n_envs)[:, 0].ravel()
+        )
         return np.stack([self._rng.permutation(firsts) for _ in range(form.epochs)])
 
     def _excluded_save_params(self) -> list[str]:

@@ -61,15 +61,18 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
         return dict(RECIPES[self._algo])
 
     def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        fixed = self._fixed(arguments)
+        arguments |= {name: value for name, value in fixed.items() if arguments.get(name) == AUTO}
         auto = tuple(name for name in RESTING if arguments.get(name) == AUTO)
         if arguments.get("_init_setup_model", True):
             self.auto_settings = auto
-        sizes = self._sizes(arguments)
-        chosen = {name: size for name, size in sizes.items() if arguments.get(name) == AUTO}
-        return arguments | chosen | {name: RESTING[name] for name in auto}
+        return arguments | {name: RESTING[name] for name in auto}
 
-    def _sizes(self, arguments: Mapping[str, Any]) -> dict[str, int]:
-        """A rollout has about the recipe's size with any number of envs, and whole minibatches."""
+    def _fixed(self, arguments: Mapping[str, Any]) -> dict[str, float]:
+        """What "auto" means where it does not move.
+
+        A rollout has about the recipe's size with any number of envs, and whole minibatches.
+        """
         env, n_steps = arguments["env"], arguments["n_steps"]
         envs = getattr(env, "num_envs", 1)
         each = _LEAST_STEPS * max(ROLLOUTS[self._algo] // envs // _LEAST_STEPS, 1)
@@ -112,6 +115,11 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
             with applied(update, self, self.left_to_recipe()):
                 yield
             self._adaptation.after_update()
+
+    @property
+    def restores(self) -> bool:
+        """Whether the recipe goes back to its best weights after a fall."""
+        return True
 
     def left_to_recipe(self) -> set[str]:
         """The settings that may adapt."""

@@ -76,6 +76,7 @@ def locked():
         ("llmguide/CrafterSymbolic-v0", "ppo", 1500, {"n_envs": 4, "held_out": 0}),
         ("llmguide/Crafter-v0", "a2c", 1024, {"n_envs": 4, "held_out": 0, "imitation": 1}),
         ("llmguide/Mario-v0", "a2c", 1000, {}),
+        (DOOR_KEY, "recurrent_ppo", 4096, {"slip": 0.1, "imitation": 1}),
         (LAKE, "dqn", 640, {}),
         (LAKE, "q", 2000, {}),
         (LAKE, "recurrent_ppo", 512, {"settings": {"n_steps": 4, "n_epochs": 1}}),

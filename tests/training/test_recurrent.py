@@ -163,5 +163,5 @@ def test_a_saved_model_names_nothing_of_llmguide_and_learns_on(algo, tmp_path):
     )
     assert model.learn(16, reset_num_timesteps=False).num_timesteps == 32
     assert model.gamma == model.rollout_buffer.gamma == 0.99
-    with pytest.raises(InputError, match=f"imitation is for ppo and a2c, not {algo}"):
+    with pytest.raises(InputError, match="imitation needs a planner, and a compiled env"):
         llmguide.train("Taxi-v4", algo, planner="search", imitation=1)

@@ -133,7 +133,7 @@ def backward(
     delta: np.ndarray,
     gradient: np.ndarray,
 ) -> np.ndarray:
-    """From the gradient of the last output to the first's. It fills the later layers' `gradient`."""
+    """From the last output's gradient to the first's. It fills the later layers' `gradient`."""
     for i in range(len(layers) - 1, 0, -1):
         dense_gradient(outputs[i - 1], delta, matrix_of(gradient, layers[i]))
         delta = np.dot(delta, matrix_of(weights, layers[i])[:-1].T)

@@ -109,6 +109,15 @@ def due_roles(notes: np.ndarray, clauses: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def names_a_place(clauses: np.ndarray, due: np.ndarray) -> bool:
+    """Whether anything that is wanted now is named by where it lay at the start."""
+    for index, role in enumerate(due):
+        if role >= 0 and clauses[index, (_SECOND if role == BESIDE else _FIRST) + 2]:
+            return True
+    return False
+
+
+@kernel
 def roles_at(notes: np.ndarray, clauses: np.ndarray, due: np.ndarray, x: int, y: int) -> int:
     """A bit for each role of the thing at a place."""
     bits = 0

@@ -13,7 +13,14 @@ from llmguide.abstractions.jit import kernel
 from llmguide.envs.grid.features import VIEW_CHANNELS
 from llmguide.training.fast.sparse import Rows
 from llmguide.training.grid import notes as n
-from llmguide.training.grid.clauses import ROLES, due_roles, read_clauses, roles_at, tick
+from llmguide.training.grid.clauses import (
+    ROLES,
+    due_roles,
+    names_a_place,
+    read_clauses,
+    roles_at,
+    tick,
+)
 from llmguide.training.grid.notes import (
     age_of,
     cell_at,
@@ -46,10 +53,22 @@ _SIZES = (
     3 * (len(_COUNTS) + 1),  # The notes' three counts of steps.
     MAX_CLAUSES,  # The ticks.
     1,  # That the key in hand fits a door.
+    2 * _SECTORS,  # Where the agent started, while it wants something such as "on your left".
 )
-_AROUND, _RAYS, _FACED, _FACED_ROLE, _DUE, _EVENT, _ANY, _STEPS, _TICKED, _OPENER, _IN_VIEW = (
-    np.cumsum([0, *_SIZES]).tolist()
-)
+(
+    _AROUND,
+    _RAYS,
+    _FACED,
+    _FACED_ROLE,
+    _DUE,
+    _EVENT,
+    _ANY,
+    _STEPS,
+    _TICKED,
+    _OPENER,
+    _HOME,
+    _IN_VIEW,
+) = np.cumsum([0, *_SIZES]).tolist()
 _PLANES = _MARKS + ROLES + 1
 """Each cell in view has its marks, its roles, and whether the agent has stood on it."""
 MOST_CUES = 512
@@ -107,6 +126,15 @@ def _band(limits: np.ndarray, value: float) -> int:
 
 
 @kernel
+def _locate(notes: np.ndarray, dx: int, dy: int) -> tuple[bool, int, int, int]:
+    """Whether a place is in the agent's room, how far ahead and to the right, and its sector."""
+    x, y, way = int(notes[n.X]), int(notes[n.Y]), int(notes[n.HEADING])
+    ahead, right = dx * n.DX[way] + dy * n.DY[way], dy * n.DX[way] - dx * n.DY[way]
+    sector = _band(_BANDS, ahead) * (len(_BANDS) + 1) + _band(_BANDS, right)
+    return in_one_room(notes, x, y, x + dx, y + dy), ahead, right, sector
+
+
+@kernel
 def _read(notes: np.ndarray, clauses: np.ndarray, side: int, cues: np.ndarray) -> None:
     due, full = due_roles(notes, clauses), notes[n.HELD] != 0
     x, y = place_of(notes, 1, 0)
@@ -123,6 +151,9 @@ def _read(notes: np.ndarray, clauses: np.ndarray, side: int, cues: np.ndarray) -
     for index in range(MAX_CLAUSES):
         if int(notes[n.TICKS]) >> index & 1:
             _add(cues, _TICKED + index)
+    if names_a_place(clauses, due):
+        near, _, _, sector = _locate(notes, -int(notes[n.X]), -int(notes[n.Y]))
+        _add(cues, _HOME + 2 * sector + near)
     _read_rays(notes, cues)
     for ahead in range(1, side):
         for right in range(-(side // 2), side // 2 + 1):
@@ -155,8 +186,7 @@ def _read_things(
             cells[count] = cell
             count += n.OPEN <= thing >> 3 <= n.GOAL
             locks |= (thing >> 3 == n.LOCKED) << (thing & 7)
-    held, way = int(notes[n.HELD]), int(notes[n.HEADING])
-    here_x, here_y, marked = int(notes[n.X]), int(notes[n.Y]), 0
+    held, here_x, here_y, marked = int(notes[n.HELD]), int(notes[n.X]), int(notes[n.Y]), 0
     if held >> 3 == n.KEY and locks >> (held & 7) & 1:
         _add(cues, _OPENER)
     for cell in cells[:count]:
@@ -166,9 +196,7 @@ def _read_things(
         marks = _marks(notes, cell, locks) | (roles != 0) << _WANTED
         if not marks:
             continue
-        ahead, right = dx * n.DX[way] + dy * n.DY[way], dy * n.DX[way] - dx * n.DY[way]
-        near = in_one_room(notes, here_x, here_y, here_x + dx, here_y + dy)
-        sector = _band(_BANDS, ahead) * (len(_BANDS) + 1) + _band(_BANDS, right)
+        near, ahead, right, sector = _locate(notes, dx, dy)
         for mark in range(_MARKS if near else _PASSED):
             if marks >> mark & 1:
                 _add(cues, _AROUND + (2 * mark + near) * _SECTORS + sector)

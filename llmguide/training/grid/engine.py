@@ -23,7 +23,7 @@ def _stacks(policy: Any) -> list[list[Layer]]:
 
 
 class MemoryEngine:
-    """An `Engine` whose updates go by sequences. An entry of its `orders` is a sequence's first row.
+    """An `Engine` whose updates go by sequences. Its `orders` list their first rows.
 
     The notes need no gradient, so each step's inputs are made once, as the rollout is collected.
 

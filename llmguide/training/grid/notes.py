@@ -24,8 +24,9 @@ EVENTS = 9
 # A thing is 8·kind + colour. The kinds are the observation's channels, from 1.
 UNKNOWN, EMPTY, WALL, FLOOR, OPEN, CLOSED, LOCKED, KEY, BALL, BOX, GOAL, LAVA, OTHER = range(13)
 KINDS = 13
-_VISIT, _LAST_STEP = 128, 2**17 - 1
-"""A cell holds its thing + `_VISIT`·(the step of the last visit), which float32 keeps exactly."""
+_ORIGIN, _VISIT, _CLOCK = 2**7, 2**12, 2**12 - 1
+"""A cell is a sum, which float32 keeps exactly: its thing, `_ORIGIN`·(1 + the places that a thing
+had before the agent moved it there), and `_VISIT`·(1 + the step of the last visit, by `_CLOCK`)."""
 
 DX, DY = np.array([1, 0, -1, 0]), np.array([0, 1, 0, -1])
 
@@ -37,14 +38,14 @@ def cell_at(x: int, y: int) -> int:
 
 @kernel
 def thing_in(notes: np.ndarray, cell: int) -> int:
-    return int(notes[cell]) & (_VISIT - 1)
+    return int(notes[cell]) & (_ORIGIN - 1)
 
 
 @kernel
 def age_of(notes: np.ndarray, cell: int) -> int:
     """The steps since the agent stood there, or -1 if it never has."""
     visit = int(notes[cell]) // _VISIT
-    return min(int(notes[STEP]), _LAST_STEP) - visit if visit else -1
+    return (int(notes[STEP]) + 1 - visit) % _CLOCK if visit else -1
 
 
 @kernel
@@ -56,7 +57,7 @@ def place_of(notes: np.ndarray, ahead: int, right: int) -> tuple[int, int]:
 
 @kernel
 def is_walkable(kind: int) -> bool:
-    return kind == EMPTY or kind == FLOOR or kind == OPEN
+    return kind == EMPTY or FLOOR <= kind <= OPEN
 
 
 @kernel
@@ -80,6 +81,9 @@ def in_one_room(notes: np.ndarray, x: int, y: int, to_x: int, to_y: int) -> bool
 @kernel
 def places_of(notes: np.ndarray, x: int, y: int) -> int:
     """Bits for left, right, in front and behind, as seen from the start and within its room."""
+    origin = int(notes[cell_at(x, y)]) % _VISIT // _ORIGIN
+    if origin:
+        return origin - 1
     way = int(notes[FIRST_HEADING])
     ahead, right = x * DX[way] + y * DY[way], y * DX[way] - x * DY[way]
     bits = (right < 0) | (right > 0) << 1 | (ahead > 0) << 2 | (ahead < 0) << 3
@@ -128,6 +132,8 @@ def note_view(notes: np.ndarray, view: np.ndarray, heading: int) -> int:
     notes[STEP] += 1
     notes[EVENT], notes[IDLE] = event, (notes[IDLE] + 1) * (event == NOTHING)
     notes[STALE] = 0 if _paste(notes, view) else notes[STALE] + 1
+    if event == DROPPED and not int(notes[cell_at(x, y)]) % _VISIT // _ORIGIN:
+        notes[cell_at(x, y)] += _ORIGIN * (1 + notes[HELD_PLACES])
     return held
 
 
@@ -165,8 +171,8 @@ def _paste(notes: np.ndarray, view: np.ndarray) -> bool:
             cell = cell_at(x, y)
             known = thing_in(notes, cell)
             if column == side // 2 and row == side - 1:  # The view shows the hand here.
-                notes[cell] = (known or 8 * EMPTY) + _VISIT * min(notes[STEP], _LAST_STEP)
-            elif view[column, row]:
-                notes[cell] += view[column, row] - known
+                notes[cell] = (known or 8 * EMPTY) + _VISIT * (1 + notes[STEP] % _CLOCK)
+            elif view[column, row] and view[column, row] != known:
+                notes[cell] += view[column, row] - notes[cell] % _VISIT
                 new |= not known
     return new

@@ -83,7 +83,7 @@ def test_inputs_that_come_and_go_match_stock(algo, monkeypatch):
 
 def test_tanh_is_as_exact_as_float32():
     inputs = np.float32([*np.linspace(-12, 12, 4001), 1e-20, np.inf, -np.inf, np.nan])
-    got = [layers._tanh(x) for x in inputs]
+    got = [layers.tanh(x) for x in inputs]
     np.testing.assert_allclose(got, np.tanh(inputs.astype(float)), rtol=5e-7)
 
 
