@@ -29,7 +29,7 @@ ARMS: dict[str, dict[str, Any]] = {
     # The best of those in babyai_tuning.py.
     "unguided": {
         "planner": None,
-        "start_discount": 0.99,
+        "start_discount": 0.9,
         "settings": {"gae_lambda": 0.8, "ent_coef": 0.01},
     },
 }

@@ -41,6 +41,7 @@ TRIALS: dict[str, tuple[str, int, list[dict[str, Any]]]] = {
             _LONG | {"gae_lambda": 0.8, "start_discount": 0.9, "learning_rate": 2e-3},
             _LONG | {"gae_lambda": 0.8, "start_discount": 0.9, "n_epochs": 4},
             _LONG | {"gae_lambda": 0.8, "start_discount": 0.9, "ent_coef": 0.03},
+            _LONG | {"gae_lambda": 0.8, "start_discount": 0.9, "ent_coef": 0.003},
             _LONG | {"gae_lambda": 0.5, "start_discount": 0.9},
             _LONG | {"start_discount": 0.9, "gamma": 0.95, "gae_lambda": 0.8},
         ],

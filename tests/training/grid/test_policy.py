@@ -84,7 +84,8 @@ def test_a_time_out_is_valued_with_the_memory_of_its_own_episode():
         assert model.path == ("stock" if stock else "compiled")
         return model.learn(48).rollout_buffer.rewards
 
-    assert np.count_nonzero(found := rewards(False)) == 3
+    found = rewards(False)
+    assert np.count_nonzero(found) == 3
     np.testing.assert_allclose(found, rewards(True), rtol=1e-3)
 
 
