@@ -74,7 +74,7 @@ def locked():
         (DOOR_KEY, "ppo", 3000, {"slip": 0.1, "imitation": 1}),
         (DOOR_KEY, "a2c", 600, {"slip": 0.1, "compiled": False, "count_bonus": 0.01}),
         ("llmguide/CrafterSymbolic-v0", "ppo", 1500, {"n_envs": 4, "held_out": 0}),
-        ("llmguide/Crafter-v0", "a2c", 1024, {"n_envs": 4, "held_out": 0, "imitation": 1}),
+        ("llmguide/Crafter-v0", "a2c", 512, {"n_envs": 16, "held_out": 0, "imitation": 1}),
         ("llmguide/Mario-v0", "a2c", 1000, {}),
         (DOOR_KEY, "recurrent_ppo", 4096, {"slip": 0.1, "imitation": 1}),
         (LAKE, "dqn", 640, {}),

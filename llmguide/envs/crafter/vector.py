@@ -82,6 +82,7 @@ class CrafterVecEnv(ArrayVecEnv):
         symbols = SYMBOLS * env.symbolic
         self._numbers = np.zeros((n_envs, symbols + SIGNAL_SIZE * options.subgoal_obs), np.float32)
         self._canvases: np.ndarray | None = None
+        space: spaces.Space
         if env.symbolic:
             space = spaces.Box(0, 1, self._numbers.shape[1:], np.float32)
         else:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -63,7 +65,7 @@ def _embedded(layer: nn.Conv2d, pictures: Tensor) -> Tensor:
     A tile's mean colour is scaled down, since it would drown the texture that tells tiles apart.
     """
     weights = (layer.weight - (1 - _COLOUR) * layer.weight.mean((2, 3), keepdim=True)) / _SPREAD
-    bias = layer.bias - _MIDDLE * weights.sum((1, 2, 3))
+    bias = cast(Tensor, layer.bias) - _MIDDLE * weights.sum((1, 2, 3))
     return functional.conv2d(pictures, weights, bias, _TILE).relu()
 
 
