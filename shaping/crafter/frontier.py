@@ -6,17 +6,18 @@ import numpy as np
 
 from llmguide.abstractions.crafter.scene import SIDE, VIEW_X, VIEW_Y, Scene
 from llmguide.abstractions.jit import kernel
-from llmguide.shaping.crafter.memory import ELSEWHERE
-from llmguide.shaping.crafter.survey import AWAY, X, Y
+from llmguide.shaping.crafter.survey import ACTIONS, AWAY, X, Y, note
 
 _ONES = np.array([bits.bit_count() for bits in range(1 << 2 * VIEW_Y + 1)])
-_SPREAD, _PER_ACTION = 3, 0.84
+_SPREAD, _UNLIKELY, _PER_ACTION = 3, 0.3, 0.84
 _MOST = 40  # A cell that can be reached seldom has more to see.
 
 
 @kernel
-def best_lookout(progress: Scene, cells: np.ndarray, terrain: int) -> tuple[int, float]:
-    """The row of `cells` with the most to see for the way there, or -1, and how much that is.
+def find_lookout(
+    progress: Scene, cells: np.ndarray, terrain: int, ways: np.ndarray, row: int
+) -> float:
+    """Note the way to the cell with the most to see for its distance, and give how much that is.
 
     An unseen cell counts in full if the terrain has been seen near it.
     """
@@ -32,18 +33,20 @@ def best_lookout(progress: Scene, cells: np.ndarray, terrain: int) -> tuple[int,
         for near in range(max(x - _SPREAD, 0), min(x + _SPREAD + 1, SIDE)):
             likely[near] |= column
     best, most = -1, 0.0
-    for row in range(1, len(cells)):
-        share = _PER_ACTION ** cells[row, AWAY]
+    for cell in range(1, len(cells)):
+        share = _PER_ACTION ** cells[cell, AWAY]
         if _MOST * share < most:
             break
-        sight, y = 0.0, cells[row, Y]
-        for x in range(max(cells[row, X] - VIEW_X, 0), min(cells[row, X] + VIEW_X + 1, SIDE)):
+        sight, y = 0.0, cells[cell, Y]
+        for x in range(max(cells[cell, X] - VIEW_X, 0), min(cells[cell, X] + VIEW_X + 1, SIDE)):
             if unseen[x]:
-                sight += ELSEWHERE * _in_view(unseen[x], y)
-                sight += (1 - ELSEWHERE) * _in_view(unseen[x] & likely[x], y)
+                sight += _UNLIKELY * _in_view(unseen[x], y)
+                sight += (1 - _UNLIKELY) * _in_view(unseen[x] & likely[x], y)
         if sight * share > most:
-            best, most = row, sight * share
-    return best, most
+            best, most = cell, sight * share
+    if best >= 0:
+        note(ways, row, cells[best, AWAY], cells[best, ACTIONS], cells[best, X], cells[best, Y])
+    return most
 
 
 @kernel

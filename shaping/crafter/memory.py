@@ -24,19 +24,25 @@ PROGRESS = np.dtype(
         ("vigour", "u1", (SIDE, SIDE)),
         ("terrains", "u8", (3, SIDE)),  # By terrain and x, a bit for each y at which it was seen.
         ("tally", "i8", len(TERRAIN)),  # How many of each kind are remembered.
-        ("sought", "i8"),  # The terrain that is being searched, plus 1, or else 0.
-        ("searched", "f8"),  # The cells that searches have brought into view.
         ("whole", "i8"),  # The steps to do at the start, or 0 until then.
+        ("left", "i8"),  # The steps to do now.
+        ("set_back", "i8"),  # Whether the last action added to them.
         ("subgoal", "i8"),
-        ("actions", "i8"),  # A bit for each action that the scripted walker may take.
-        ("dx", "i8"),
+        ("times", "i8"),  # How often the sub-goal's achievement has been earned.
+        ("searching", "i8"),  # Whether its target is still to be found.
+        ("led", "i8"),  # Whether there is a way, to the target or else to a lookout.
+        ("away", "i8"),  # The way's length, and its end.
+        ("x", "i8"),
+        ("y", "i8"),
+        ("dx", "i8"),  # That end, from the agent.
         ("dy", "i8"),
+        ("actions", "i8"),  # A bit for each action that the scripted walker may take.
+        ("asleep", "i8"),
+        ("gain", "i8"),
+        ("pace", "f8"),
     ],
     align=True,
 )
-
-ELSEWHERE = 0.3
-"""What a cell of another terrain counts for in a search."""
 
 
 @kernel
@@ -52,9 +58,6 @@ def look_around(scene: Scene, progress: Scene, everywhere: bool) -> None:
                 progress["vigour"][x, y] = scene["vigour"][x, y]
                 if not ground[x, y]:
                     progress["terrains"][TERRAIN[material], x] |= np.uint64(1) << np.uint64(y)
-                    if progress["sought"]:
-                        right = TERRAIN[material] == progress["sought"] - 1
-                        progress["searched"] += 1 if right else ELSEWHERE
                 if material != ground[x, y]:
                     tally[ground[x, y]] -= 1
                     tally[material] += 1

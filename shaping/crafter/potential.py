@@ -1,9 +1,9 @@
 """Φ for Crafter. `wrap` and the compiled env run the same kernels.
 
-    progress = cushion + steps done − Σ needs + ground searched + the sub-goal's worth·nearness
+    progress = cushion + steps done − Σ needs + the sub-goal's worth·nearness
 
-Φ is that, held above 0, scaled, and lowered with the agent's health. Since it is never negative,
-dying never pays, whatever the discount.
+Φ is a weighted sum of that, held above 0, and the agent's pace. It is lowered with the agent's
+health. Since it is never negative, dying never pays, whatever the discount.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from llmguide.shaping.crafter.agenda import AGENDA, STEPS, agenda_of, still_to_d
 from llmguide.shaping.crafter.memory import PROGRESS, look_around
 from llmguide.shaping.crafter.needs import needs_of
 from llmguide.shaping.crafter.survey import survey
-from llmguide.shaping.crafter.walker import NEAR, REACH, choose
+from llmguide.shaping.crafter.walker import NEAR, steer
 from llmguide.shaping.potentials import SIGNAL_SIZE
 
 PHRASES = (*(step.phrase for step in c.TREE.steps.values()), "flee", "take shelter")
@@ -29,8 +29,10 @@ READS = {"subgoals": STEPS_DONE, "dense": SEEN, "none": SEEN, "map": MAP}
 # In steps of the plan. Standing at a step is worth less than taking it, so loitering does not pay.
 _NEXT_WORTH, _LATER_WORTH, _PER_PLACE = 0.8, 0.64, 0.7
 _CUSHION, _ERRAND_SHARE = 4.0, 0.8
-_SEARCH_WORTH, _SEARCH_CELLS = 4.0, 500
-_OPEN_SCALE, _GOAL_SCALE = 0.3, 0.9
+_MENACE = 1.2  # Of a zombie that is close. Without it, a step back would pay more than a blow.
+
+_GOAL_PROGRESS, _GOAL_PACE = 0.36, 0.54  # Together they stay under the goal's reward.
+_OPEN_PROGRESS, _OPEN_PACE = 0.3, 2.4
 
 
 @kernel
@@ -43,21 +45,21 @@ def measure(
     surveyed = survey(scene, progress, perils, NEAR)
     left, due, targets = still_to_do(scene, progress, agendas, surveyed[0])
     if not progress["whole"]:
-        progress["whole"] = max(left.sum(), 1)
+        progress["whole"], progress["left"] = max(left.sum(), 1), left.sum()
+    progress["set_back"], progress["left"] = left.sum() > progress["left"], left.sum()
     worth = _worth(agendas, left, due, needs)
-    credit, sight, unsure = choose(scene, progress, surveyed, perils, zombie, worth, targets)
-    if unsure:
-        surveyed = survey(scene, progress, perils, REACH)
-        credit, sight, _ = choose(scene, progress, surveyed, perils, zombie, worth, targets)
-    value = _CUSHION + progress["whole"] - left.sum() - needs.sum()
-    if reads != STEPS_DONE:
-        searched = progress["searched"] + sight
-        value += credit + _SEARCH_WORTH * searched / (searched + _SEARCH_CELLS)
+    credit = steer(scene, progress, surveyed, perils, zombie, worth, targets)
+    value = (
+        _CUSHION + progress["whole"] - progress["left"] - needs.sum() - _MENACE * (1 < zombie < 4)
+    )
+    value += credit * (reads != STEPS_DONE)
+    pace = (1 + progress["pace"] * (reads != STEPS_DONE)) / 2
     health = (1 + scene["inventory"][c.HEALTH] / c.CAPS[c.HEALTH]) / 2
     if agendas[0]["goal"] >= 0:
-        return _GOAL_SCALE * health * max(value, 0) / (_CUSHION + progress["whole"] + _SEARCH_WORTH)
-    # The open game has paid for these itself.
-    return _OPEN_SCALE * health * max(value - (scene["achievements"] > 0).sum(), 0)
+        done = max(value, 0) / (_CUSHION + progress["whole"])
+        return health * (_GOAL_PROGRESS * done + _GOAL_PACE * pace)
+    unpaid = max(value - (scene["achievements"] > 0).sum(), 0)  # The game has paid for the rest.
+    return health * (_OPEN_PROGRESS * unpaid + _OPEN_PACE * pace)
 
 
 @kernel

@@ -5,28 +5,11 @@ import pytest
 import llmguide
 from llmguide import InputError
 from llmguide.abstractions.crafter import scene as c
-from llmguide.abstractions.crafter.reader import problem_of
-from llmguide.core import Plan
-from llmguide.shaping.crafter.potential import CrafterPotential
-from tests.support.crafter import guided, walk
-
-
-def meadow(things=(), **inventory):
-    """The agent at (32, 32) on grass, with `things` as (dx, dy, material)."""
-    scenes = np.zeros(1, c.SCENE)
-    scenes["ground"], scenes["x"], scenes["y"], scenes["inventory"] = c.GRASS, 32, 32, c.INITIAL
-    scenes["daylight"] = 1
-    for dx, dy, material in things:
-        scenes["ground"][0, 32 + dx, 32 + dy] = material
-    for item, count in inventory.items():
-        scenes["inventory"][0, c.ITEMS.index(item)] = count
-    return scenes
+from tests.support.crafter import guided, meadow, potential_of, walk
 
 
 def potential(goal="make_wood_pickaxe", shaping="dense", steps=None):
-    problem = problem_of(goal)
-    plan = Plan(steps) if steps else llmguide.make_planner("search").plan(problem).plan
-    measuring = CrafterPotential(problem, plan, shaping)
+    measuring = potential_of(goal, shaping, steps)
     measuring.measure(meadow())
     return measuring.measure
 

@@ -7,6 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 import llmguide
+from llmguide.abstractions.crafter import scene as c
+from llmguide.abstractions.crafter.reader import problem_of
+from llmguide.core import Plan
+from llmguide.shaping.crafter.potential import CrafterPotential
 
 
 class Reference(crafter.Env):
@@ -24,6 +28,24 @@ class Reference(crafter.Env):
 def eventful_action(rng):
     """Random, but with more moves and blows, and little sleep."""
     return int(rng.choice([rng.integers(1, 6), 5, rng.integers(17)], p=[0.6, 0.2, 0.2]))
+
+
+def meadow(things=(), **inventory):
+    """The agent at (32, 32) on grass, with `things` as (dx, dy, material)."""
+    scenes = np.zeros(1, c.SCENE)
+    scenes["ground"], scenes["x"], scenes["y"], scenes["inventory"] = c.GRASS, 32, 32, c.INITIAL
+    scenes["daylight"] = 1
+    for dx, dy, material in things:
+        scenes["ground"][0, 32 + dx, 32 + dy] = material
+    for item, count in inventory.items():
+        scenes["inventory"][0, c.ITEMS.index(item)] = count
+    return scenes
+
+
+def potential_of(goal, shaping="dense", steps=None):
+    problem = problem_of(goal)
+    plan = Plan(steps) if steps else llmguide.make_planner("search").plan(problem).plan
+    return CrafterPotential(problem, plan, shaping)
 
 
 def guided(goal=None, **options):
