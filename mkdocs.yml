@@ -38,6 +38,8 @@ nav:
       - Train: training.md
       - DQN, SAC and hindsight replay: replay.md
       - Memory and action masks: memory-and-masks.md
+      - A policy with memory for grids: grid-memory.md
+      - The plan as a teacher: imitation.md
       - Guide your own env: own-env.md
       - Wrappers and spaces: wrappers.md
       - Audit it: audit.md
@@ -65,6 +67,7 @@ nav:
   - Results:
       - From one sentence: results-described.md
       - Grid levels: results.md
+      - The whole of BabyAI: results-babyai.md
       - The recipe: results-training.md
       - Planners: results-planners.md
       - Other envs: results-own.md

@@ -1,4 +1,4 @@
-"""The 19 levels of the BabyAI paper, and its figures for them."""
+"""The 19 levels of the BabyAI paper, and the published figures for them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from llmguide.core import EnvSource
 
 
 class Level(NamedTuple):
-    """The figures are from Chevalier-Boisvert et al. (2019), arXiv 1810.08272, tables 2 and 3.
+    """One level, with what was published for it.
 
     Attributes:
         small: Whether it has one room.
-        imitation: The percentage of success after imitating 1M demonstrations.
-        episodes: The thousands of episodes that PPO took to 99%, where the paper gives them.
+        imitation: The percentage of success after imitating 1M demonstrations, from
+            Chevalier-Boisvert et al. (2019), arXiv 1810.08272.
+        episodes: The thousands of episodes that PPO took to 99%, with the best network for that
+            level in Hui et al. (2020), arXiv 2007.12770.
     """
 
     small: bool
@@ -26,13 +28,13 @@ class Level(NamedTuple):
 
 LEVELS = {
     "GoToObj": Level(True, 100),
-    "GoToRedBallGrey": Level(True, 100, "16–17"),
-    "GoToRedBall": Level(True, 100, "261–334"),
-    "GoToLocal": Level(True, 99.8, "903–1,114"),
-    "PutNextLocal": Level(True, 99.2, "2,186–2,727"),
-    "PickupLoc": Level(True, 99.4, "1,447–1,643"),
+    "GoToRedBallGrey": Level(True, 100, "21"),
+    "GoToRedBall": Level(True, 100, "155"),
+    "GoToLocal": Level(True, 99.8, "242"),
+    "PutNextLocal": Level(True, 99.2, "876"),
+    "PickupLoc": Level(True, 99.4, "710"),
     "GoToObjMaze": Level(False, 99.9),
-    "GoTo": Level(False, 99.4, "816–1,964"),
+    "GoTo": Level(False, 99.4, "454"),
     "Pickup": Level(False, 99),
     "UnblockPickup": Level(False, 99),
     "Open": Level(False, 100),

@@ -119,6 +119,10 @@ def _guidance(groups: list[Group]) -> list[str]:
         shaping = str(settings_of(group.first, "options").get("shaping", ""))
         words = _SHAPINGS.get(shaping, f"had potential-based shaping ({shaping}) along plans")
         kinds.setdefault(words, []).append(group)
+        if settings_of(group.first, "options").get("imitation"):
+            kinds.setdefault(
+                "imitated the plans' actions with a weight that faded to zero", []
+            ).append(group)
     return [words + _only(own, groups) for words, own in kinds.items()] or ["used no plans"]
 
 

@@ -114,6 +114,8 @@ def test_a_study_trains_it_and_loads_it(tmp_path):
         llmguide.study({"envs": LEVEL, "algos": "recurrent_ppo", "arms": arms, **sizes}, tmp_path)
     for arm in arms:
         assert isinstance(llmguide.load(tmp_path, arm=arm).model.policy, GridMemoryPolicy)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("is trained to imitate the plan") == page.count("imitated the plans") == 1
 
 
 def test_it_refuses_another_kind_of_env():
