@@ -33,7 +33,7 @@ def _on_arms(groups: list[Group]) -> Iterator[str]:
                 f"{algo_label(group.algo)}."
             )
         if settings_of(group.first, "options").get("imitation"):
-            yield f"{arm} is trained to imitate the plan, so its figures are not those of pure shaping."
+            yield f"{arm} is trained to imitate the plan, so it is not pure shaping."
         if group.own_method:
             parts = ", ".join(f"{part} {name}" for part, name in group.own_method.items())
             yield f"{arm} has a method of your own ({parts}), so it is {UNPROVEN}."

@@ -151,6 +151,7 @@ class Adaptation(BaseCallback):
         state["steps"] += float(weights.sum())
         needed = max(EARNING_STEPS, EARNING_SHARE * self.model._total_timesteps)
         pace = min(success / (1 - self._share("lost")), 1)
+        pace *= self.model.follows_success
         state["earned"] = min(state["earned"] + pace * weights.size / needed, 1.0)
         stuck = self._stalls.ages > GIVEN_UP * self._stalls.patience
         stuck &= ~self._giving_up.hopeless & self._success_known
@@ -248,7 +249,7 @@ class Adaptation(BaseCallback):
             scale_values(model.policy, min(change, 1))
         last = model._total_timesteps - model.num_timesteps < model.n_steps * model.n_envs
         block = min(BLOCK_SHARE * (model._total_timesteps - self._first_step), LONGEST_BLOCK)
-        if model.restores and self._best.review(model.num_timesteps, block, last):
+        if model.follows_success and self._best.review(model.num_timesteps, block, last):
             state["falls"] += model.discount_risen == 1 or state["earned"] == 0
             state["earned"] /= 2
             state["restored"] += 1

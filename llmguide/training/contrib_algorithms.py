@@ -55,7 +55,7 @@ class RecurrentAlgorithm(_ContribAlgorithm):
 
     def model(self, spec: RunSpec, venv: VecEnv, policy: str, device: torch.device) -> Model:
         own, layout = cast(OnPolicyOptions, spec.own), getattr(venv, "layout", None)
-        if own.policy == "auto" and layout and layout.is_one_view(venv.observation_space):
+        if _leaves_the_network(own) and layout and layout.is_one_view(venv.observation_space):
             given = cast(Mapping[str, object], own.settings.get("policy_kwargs") or {})
             settings = own.settings | {
                 "policy_kwargs": {"view_size": layout.grid_shape[0], **given}
@@ -67,7 +67,7 @@ class RecurrentAlgorithm(_ContribAlgorithm):
     def build(self, spec: RunSpec) -> Run:
         envs, own = cast(RecurrentEnvOptions, spec.env_options), cast(OnPolicyOptions, spec.own)
         if envs.n_envs is None:
-            usual = (own.policy, envs.view, envs.frames) == ("auto", "agent", 1)
+            usual = _leaves_the_network(own) and (envs.view, envs.frames) == ("agent", 1)
             count = GRID_MEMORY_ENVS if usual and _has_mission(spec.env) else N_ENVS
             spec = spec.model_copy(
                 update={"env_options": envs.model_copy(update={"n_envs": count})}
@@ -85,6 +85,12 @@ class RecurrentAlgorithm(_ContribAlgorithm):
         options = stored.values["options"]
         values = {"options": options | {"policy": "auto"}, "network": options["policy"]}
         return stored._replace(values={**stored.values, **values})
+
+
+def _leaves_the_network(own: OnPolicyOptions) -> bool:
+    """Whoever sets an LSTM's arguments, or an extractor's, has chosen sb3-contrib's policy."""
+    given = cast(Mapping[str, object], own.settings.get("policy_kwargs") or {})
+    return own.policy == "auto" and not any("lstm" in name or "extractor" in name for name in given)
 
 
 def _has_mission(source: EnvSource) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, ClassVar
@@ -15,6 +14,7 @@ from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
+from llmguide.core import InputError
 from llmguide.training.fast.buffer import LeanBuffer
 from llmguide.training.fast.clipped import ClippedLearner
 from llmguide.training.fast.engine import Engine, UpdateForm
@@ -55,6 +55,7 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         for spelled in (name, name.replace("Lstm", ""))
     }
 
+    _last_lstm_states: Any
     sample: Any = None
     """It would need the state of each episode."""
 
@@ -67,9 +68,9 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         return "compiled" if plain and policy.engine.can_run(policy) else "stock"
 
     @property
-    def restores(self) -> bool:
-        """On large levels a failure takes far longer than a success, so the first episodes to end
-        flatter the first weights. The policy for grids would be sent back to those."""
+    def follows_success(self) -> bool:
+        """Not for the policy for grids. In a maze a failure takes far longer than a success, so
+        most episodes succeed while most steps still need the short discount."""
         return not hasattr(self.policy, "engine")
 
     def _recipe(self, env: GymEnv | str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,6 +93,11 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
         if hasattr(self.policy, "engine"):  # It changes them in place, and has one memory.
+            if getattr(self.get_vec_normalize_env(), "norm_obs", False):
+                raise InputError(
+                    f"{type(self.policy).__name__} must see the observations as they are. Give "
+                    "VecNormalize norm_obs=False."
+                )
             self._first_states = states = self._last_lstm_states
             own = tuple(part.clone() for part in states.pi)
             self._last_lstm_states = RNNStates(own, own)
@@ -109,9 +115,17 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         buffer.hidden_states_pi = buffer.hidden_states_vf = units
         buffer.cell_states_pi = buffer.cell_states_vf = notes
 
+    def _sequence_length(self) -> int:
+        longest = min(LONGEST_SEQUENCE, self.batch_size or LONGEST_SEQUENCE)
+        return max(length for length in range(1, longest + 1) if not self.n_steps % length)
+
+    def _update_form(self) -> UpdateForm:
+        form, length = super()._update_form(), self._sequence_length()
+        return form._replace(batch_size=form.batch_size // length * length)
+
     def _orders(self, form: UpdateForm) -> np.ndarray:
         """The first row of each sequence, in each epoch. Stalled steps count like any others."""
-        length = math.gcd(self.n_steps, form.batch_size, LONGEST_SEQUENCE)
+        length = self._sequence_length()
         firsts = (
             np.arange(self.n_steps * self.n_envs).reshape(-1, length, self.n_envs)[:, 0].ravel()
         )

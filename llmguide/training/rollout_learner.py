@@ -117,8 +117,8 @@ class OnPolicyRecipe(GuidedLearner, OnPolicyAlgorithm):
             self._adaptation.after_update()
 
     @property
-    def restores(self) -> bool:
-        """Whether the recipe goes back to its best weights after a fall."""
+    def follows_success(self) -> bool:
+        """Whether success raises the discount, and a fall in it brings the best weights back."""
         return True
 
     def left_to_recipe(self) -> set[str]:

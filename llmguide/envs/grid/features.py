@@ -58,7 +58,16 @@ class Layout:
 
     def is_one_view(self, space: spaces.Space) -> bool:
         """Whether observations of `space` are the agent's latest view, as this lays it out."""
-        return not self.full and space.shape == (self.frame_size,)
+        whole = not self.full and space.shape == (self.frame_size,)
+        return whole and starts_with_a_view(space, self.grid_shape[0])
+
+
+def starts_with_a_view(space: spaces.Space, side: int) -> bool:
+    """Whether it has room for one and for a mission, with flags that nothing has rescaled."""
+    size = side**2 * VIEW_CHANNELS + 4 + MISSION_SIZE
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and space.shape[0] >= size):
+        return False
+    return bool((space.low[:size] == 0).all() and (space.high[:size] == 1).all())
 
 
 @kernel

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,10 @@ def towers_of(policy: ActorCriticPolicy) -> list[list[Layer]]:
     hidden = policy.mlp_extractor
     if type(hidden) is not MlpExtractor or policy.activation_fn not in (nn.Tanh, nn.ReLU):
         return []
-    towers = [*hidden.policy_net, policy.action_net], [*hidden.value_net, policy.value_net]
+    towers: tuple[list[Any], ...] = (
+        [*hidden.policy_net, policy.action_net],
+        [*hidden.value_net, policy.value_net],
+    )
     plain = all(
         [*map(type, tower)] == [nn.Linear, policy.activation_fn] * (len(tower) // 2) + [nn.Linear]
         and all(layer.bias is not None for layer in tower[::2])

@@ -114,6 +114,7 @@ def note_view(notes: np.ndarray, view: np.ndarray, heading: int) -> int:
     turn, notes[HEADING] = (heading - int(notes[HEADING])) & 3, heading
     x, y = place_of(notes, 1, 0)
     before, now = thing_in(notes, cell_at(x, y)), view[side // 2, side - 2]
+    may_enter = is_walkable(before >> 3) or before >> 3 >= GOAL
     if not notes[STEP]:
         notes[FIRST_HEADING], event = heading, STARTED
     elif turn:
@@ -122,7 +123,7 @@ def note_view(notes: np.ndarray, view: np.ndarray, heading: int) -> int:
         notes[HELD_PLACES], event = places_of(notes, x, y), TOOK
     elif held and not hand:
         event = DROPPED
-    elif is_walkable(before >> 3) and _surprises(notes, view, 1) < _surprises(notes, view, 0):
+    elif may_enter and _surprises(notes, view, 1) < _surprises(notes, view, 0):
         _advance(notes, x, y)
         event = MOVED
     elif before != now:

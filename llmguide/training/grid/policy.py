@@ -17,8 +17,7 @@ from torch import Tensor, nn
 
 from llmguide.arguments import flag, whole
 from llmguide.core import InputError
-from llmguide.envs.grid.features import VIEW_CHANNELS
-from llmguide.envs.grid.mission_text import MISSION_SIZE
+from llmguide.envs.grid.features import starts_with_a_view
 from llmguide.training.fast.sparse import SparseRows
 from llmguide.training.grid.cues import MOST_CUES, cue_count, write_inputs
 from llmguide.training.grid.engine import MemoryEngine
@@ -72,17 +71,20 @@ class GridMemoryPolicy(RecurrentActorCriticPolicy):
         self.width = whole("width", width, 1, 4096)
         self.memory_size = whole("memory_size", memory_size, 1, NOTES)
         self.notes = flag("notes", notes)
-        shape, least = (
-            observation_space.shape or (),
-            view_size**2 * VIEW_CHANNELS + 4 + MISSION_SIZE,
-        )
-        if len(shape) != 1 or shape[0] < least or not isinstance(action_space, spaces.Discrete):
+        if not (
+            starts_with_a_view(observation_space, view_size)
+            and isinstance(action_space, spaces.Discrete)
+        ):
             raise InputError(
                 f"GridMemoryPolicy needs a grid level from llmguide.make or make_vec, with a view "
                 f"of {view_size}×{view_size} cells. This env has {observation_space} and "
                 f'{action_space}. Set view_size in policy_kwargs, or use "MlpLstmPolicy".'
             )
-        self.inputs = shape[0] + self.notes * cue_count(view_size)
+        self.inputs = spaces.flatdim(observation_space) + self.notes * cue_count(view_size)
+        if others := [name for name in kwargs if "lstm" in name or "extractor" in name]:
+            raise InputError(
+                f'GridMemoryPolicy takes no {others[0]}. Leave it out, or use "MlpLstmPolicy".'
+            )
         kwargs = {"activation_fn": nn.ReLU, **kwargs}
         ActorCriticPolicy.__init__(self, observation_space, action_space, lr_schedule, **kwargs)
         self.lstm_actor, self.lstm_hidden_state_shape = _StateShape(), (1, 1, NOTES)

@@ -10,6 +10,7 @@ import pytest
 import sb3_contrib
 import torch
 from minigrid.wrappers import ImgObsWrapper
+from stable_baselines3.common.vec_env import VecNormalize
 
 import llmguide
 from llmguide import InputError
@@ -19,7 +20,7 @@ from tests.support.workers import in_this_process
 from tests.training.fast.support import Hooks, assert_same_state
 
 LEVEL = "BabyAI-PickupLoc-v0"
-SHORT = {"planner": "search", "held_out": 0, "n_envs": 2, "settings": {"n_steps": 4}}
+SHORT = {"planner": "search", "held_out": 0, "n_envs": 2}
 
 
 def timed():
@@ -96,6 +97,13 @@ def test_a_time_out_is_valued_with_the_memory_of_its_own_episode():
         (LEVEL, {"subgoal_obs": True, "compiled": False}, True),
         (lambda: gym.make("MiniGrid-MemoryS7-v0", agent_view_size=3), {"planner": None}, True),
         (LEVEL, {"policy": "mlp", "imitation": 1}, False),
+        (
+            LEVEL,
+            {"settings": {"n_steps": 4, "batch_size": 8, "policy_kwargs": {"lstm_hidden_size": 4}}},
+            False,
+        ),
+        (LEVEL, {"wrapper": gym.wrappers.NormalizeObservation}, False),
+        (LEVEL, {"settings": {"n_steps": 15, "batch_size": 7}}, True),
         (LEVEL, {"view": "full"}, False),
         (LEVEL, {"frames": 2}, False),
         (lambda: ImgObsWrapper(gym.make(LEVEL)), {}, False),
@@ -118,6 +126,11 @@ def test_a_study_trains_it_and_loads_it(tmp_path):
     assert page.count("is trained to imitate the plan") == page.count("imitated the plans") == 1
 
 
-def test_it_refuses_another_kind_of_env():
+def test_it_refuses_what_it_cannot_read():
+    venv = llmguide.make_vec(LEVEL, 2, planner=None, held_out=0)
+    with pytest.raises(InputError, match="norm_obs=False"):
+        llmguide.RecurrentPPO(GridMemoryPolicy, VecNormalize(venv)).learn(1)
+    with pytest.raises(InputError, match="takes no lstm_hidden_size"):
+        llmguide.RecurrentPPO(GridMemoryPolicy, venv, policy_kwargs={"lstm_hidden_size": 4})
     with pytest.raises(InputError, match="GridMemoryPolicy needs a grid level"):
         llmguide.RecurrentPPO(GridMemoryPolicy, llmguide.make("Taxi-v4", planner=None))
