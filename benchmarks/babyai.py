@@ -30,7 +30,12 @@ ARMS: dict[str, dict[str, Any]] = {
     "unguided": {
         "planner": None,
         "start_discount": 0.9,
-        "settings": {"gae_lambda": 0.8, "ent_coef": 0.01},
+        "settings": {
+            "gae_lambda": 0.8,
+            "ent_coef": 1e-4,
+            "normalize_advantage": False,
+            "n_epochs": 4,
+        },
     },
 }
 TEST_LEVELS, RECENT, SPACING, POINTS = 500, 200, 1.25, 20

@@ -13,6 +13,7 @@ from benchmarks.common import RESULTS, Results, print_table
 
 SEED = 100
 _LONG = {"gae_lambda": 0.95, "ent_coef": 0.01, "start_discount": 0.99}
+_RAW = {"gae_lambda": 0.8, "ent_coef": 1e-4, "start_discount": 0.9, "normalize_advantage": False}
 TRIALS: dict[str, tuple[str, int, list[dict[str, Any]]]] = {
     "shaping": (
         "GoToImpUnlock",
@@ -44,6 +45,11 @@ TRIALS: dict[str, tuple[str, int, list[dict[str, Any]]]] = {
             _LONG | {"gae_lambda": 0.8, "start_discount": 0.9, "ent_coef": 0.003},
             _LONG | {"gae_lambda": 0.5, "start_discount": 0.9},
             _LONG | {"start_discount": 0.9, "gamma": 0.95, "gae_lambda": 0.8},
+            _RAW,
+            _RAW | {"ent_coef": 1e-3},
+            _RAW | {"gae_lambda": 0.95},
+            _RAW | {"start_discount": 0.99},
+            _RAW | {"n_epochs": 4},
         ],
     ),
 }

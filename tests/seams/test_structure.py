@@ -20,6 +20,7 @@ SOURCES = {
 }
 PASSED_ON_TO_SB3 = (
     "llmguide.RecurrentPPO",
+    "llmguide.training.grid.policy.GridMemoryPolicy",
     "llmguide.MaskablePPO",
     "llmguide.PPO",
     "llmguide.A2C",
