@@ -52,6 +52,7 @@ nav:
       - Success and held-out levels: success.md
       - Choose a model: models.md
       - Play Crafter: crafter.md
+      - Play Crafter from pixels: crafter-pixels.md
       - Use PDDL: pddl.md
       - Try a model's other roles: roles.md
       - Train a text agent: text.md
