@@ -23,6 +23,10 @@ from llmguide.training.episodes import Episodes
 
 SYMBOLS, PIXELS = "llmguide/CrafterSymbolic-v0", "llmguide/Crafter-v0"
 GOALS = crafter.constants.achievements
+WALKED = (
+    *("make_wood_pickaxe", "make_stone_pickaxe", "collect_iron"),
+    *("make_iron_pickaxe", "collect_diamond", "eat_plant"),
+)
 EPISODES = 200
 
 Row = dict[str, Any]
@@ -97,7 +101,7 @@ def planning(results: Results) -> Iterator[Row]:
 
 def walker(results: Results) -> Iterator[Row]:
     """One whole episode in each of the worlds of seeds 0 to 199, along the default model's plan."""
-    for goal in (*GOALS, None):
+    for goal in (*WALKED, None):
         for shaping in ("dense", "map"):
             if results.find(part="walker", goal=goal, shaping=shaping):
                 continue
