@@ -21,7 +21,7 @@ from llmguide.abstractions.crafter.reader import problem_of
 from llmguide.models import DEFAULT_MODEL
 from llmguide.training.episodes import Episodes
 
-SYMBOLS, PIXELS = "llmguide/CrafterSymbolic-v0", "llmguide/Crafter-v0"
+SYMBOLS = "llmguide/CrafterSymbolic-v0"
 GOALS = crafter.constants.achievements
 WALKED = (
     *("make_wood_pickaxe", "make_stone_pickaxe", "collect_iron"),
@@ -46,7 +46,6 @@ def speed(results: Results) -> Iterator[Row]:
     """Random actions on one thread, with the resets, after a round that compiles everything."""
     envs = {
         "stock": (_stock, 5000),
-        "pixels": (lambda: _ours(gym.make(PIXELS)), 20_000),
         "symbolic": (lambda: _ours(gym.make(SYMBOLS)), 40_000),
         "symbolic, shaped": (lambda: _ours(llmguide.wrap(gym.make(SYMBOLS), "search")), 40_000),
     }
