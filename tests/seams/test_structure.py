@@ -21,6 +21,7 @@ SOURCES = {
 PASSED_ON_TO_SB3 = (
     "llmguide.RecurrentPPO",
     "llmguide.training.grid.policy.GridMemoryPolicy",
+    "llmguide.training.crafter.compass.CompassPolicy",
     "llmguide.MaskablePPO",
     "llmguide.PPO",
     "llmguide.A2C",

@@ -1,4 +1,4 @@
-"""A policy for symbolic Crafter that judges all four directions with the same weights."""
+"""A policy for symbolic Crafter. Saved models name it here, so it must not move."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ from functools import cache
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
 
 from llmguide.abstractions.crafter import scene as c
+from llmguide.arguments import whole
+from llmguide.core import InputError
 from llmguide.envs.crafter.symbols import SYMBOLS
+from llmguide.shaping.potentials import SIGNAL_SIZE
 
 KINDS = len(c.MATERIALS) + len(c.LOOKS) - 2
 CELLS = (2 * c.VIEW_X + 1) * (2 * c.VIEW_Y + 1)
 FACING = SYMBOLS - 6
-WIDTH, FALL, FARTHEST = 128, 0.25, c.VIEW_X + c.VIEW_Y
+FALL, FARTHEST = 0.25, c.VIEW_X + c.VIEW_Y
 SUMS, NEARESTS = 5, 3
 
 
@@ -43,14 +47,14 @@ class Compass(nn.Module):
 
     latent_dim_pi, latent_dim_vf = len(c.ACTIONS), 64
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.whole = nn.Linear(inputs - CELLS * KINDS + 2 * KINDS, 2 * WIDTH)
-        self.way = nn.Linear((SUMS + NEARESTS + 1) * KINDS + 2, WIDTH)
-        self.across = nn.Linear(3 * WIDTH, WIDTH)
-        self.deeper, self.back = nn.Linear(WIDTH, WIDTH // 2), nn.Linear(WIDTH, WIDTH // 2)
-        self.move, self.other = nn.Linear(WIDTH // 2, 1), nn.Linear(WIDTH, len(c.ACTIONS) - 4)
-        self.value = nn.Linear(WIDTH, self.latent_dim_vf)
+        self.whole = nn.Linear(inputs - CELLS * KINDS + 2 * KINDS, 2 * width)
+        self.way = nn.Linear((SUMS + NEARESTS + 1) * KINDS + 2, width)
+        self.across = nn.Linear(3 * width, width)
+        self.deeper, self.back = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
+        self.move, self.other = nn.Linear(width // 2, 1), nn.Linear(width, len(c.ACTIONS) - 4)
+        self.value = nn.Linear(width, self.latent_dim_vf)
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         view, rest = obs[:, : CELLS * KINDS].unflatten(1, (CELLS, KINDS)), obs[:, CELLS * KINDS :]
@@ -78,8 +82,39 @@ class Compass(nn.Module):
 
 
 class CompassPolicy(ActorCriticPolicy):
+    """A policy for symbolic Crafter that judges all four moves with the same weights.
+
+    For each direction, it is given what lies just ahead and how near the nearest thing of each kind
+    is. All of that is worked out from the present observation.
+
+    Args:
+        observation_space: That of `llmguide/CrafterSymbolic-v0`, with or without the signal.
+        action_space: Crafter's 17 actions. SB3 passes both spaces.
+        width: The number of units in its widest layers.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        *args: Any,
+        width: int = 128,
+        **kwargs: Any,
+    ) -> None:
+        fits = observation_space.shape in ((SYMBOLS,), (SYMBOLS + SIGNAL_SIZE,))
+        if not fits or action_space != spaces.Discrete(len(c.ACTIONS)):
+            raise InputError(
+                "CompassPolicy needs the observations and actions of llmguide/CrafterSymbolic-v0, "
+                f"not shape {observation_space.shape} and {action_space}. Leave out `policy`."
+            )
+        self.width = whole("width", width, 2, 4096)
+        super().__init__(observation_space, action_space, *args, **kwargs)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"width": self.width}
+
     def _build_mlp_extractor(self) -> None:
-        self.mlp_extractor: Any = Compass(self.features_dim)
+        self.mlp_extractor: Any = Compass(self.features_dim, self.width)
 
     def _build(self, lr_schedule: Any) -> None:
         """SB3's last layer starts as the identity, so the heads get its usual small weights."""
