@@ -79,7 +79,7 @@ def survey(
                 if c.PLANT <= look <= c.RIPE or not (clears[material] or c.WALKABLE[material]):
                     continue
                 if blocked:
-                    cost, first = cost + 1, 1 << c.DO if first == ARRIVED else first
+                    cost, first = cost + 1, np.int64(1 << c.DO) if first == ARRIVED else first
                 for wanted in range(by + 1 if cost < FAR and not look else 0):
                     if by & wanted == wanted and cost <= found[GROUND_BY + wanted, AWAY]:
                         note(found, GROUND_BY + wanted, cost, first, x, y)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium import spaces
@@ -119,7 +119,7 @@ class CompassPolicy(ActorCriticPolicy):
     def _build(self, lr_schedule: Any) -> None:
         """SB3's last layer starts as the identity, so the heads get its usual small weights."""
         super()._build(lr_schedule)
+        nn.init.eye_(cast(nn.Linear, self.action_net).weight)
         with torch.no_grad():
-            self.action_net.weight.copy_(torch.eye(len(c.ACTIONS)))
             for head in (self.mlp_extractor.move, self.mlp_extractor.other):
                 head.weight *= 0.01
