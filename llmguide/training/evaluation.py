@@ -42,12 +42,10 @@ def play_evaluation(
                 {k: v[playing] for k, v in obs.items()} if isinstance(obs, dict) else obs[playing]
             )
             seen = scaler.normalize_obs(seen) if scaler else seen
-            if deterministic or not getattr(
-                model, "sample", None
-            ):  # Ours is quicker than `predict`.
+            if deterministic or not getattr(model, "sample", None):
                 actions[playing] = actor(seen, masks.now(playing.tolist()) if masks else None)
             else:
-                actions[playing] = model.sample(seen, rng)
+                actions[playing] = model.sample(seen, rng)  # It is quicker than `predict`.
             obs, _, dones, infos = venv.step_arrays(actions, playing.tolist())
             over = dones[playing] | (step == LONGEST_EPISODE)
             for env in playing[over].tolist():
