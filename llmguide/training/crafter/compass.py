@@ -90,7 +90,9 @@ class CompassPolicy(ActorCriticPolicy):
     Args:
         observation_space: That of `llmguide/CrafterSymbolic-v0`, with or without the signal.
         action_space: Crafter's 17 actions. SB3 passes both spaces.
+        *args: The other arguments of SB3's `ActorCriticPolicy`, in its order.
         width: The number of units in its widest layers.
+        **kwargs: The same, by name.
     """
 
     def __init__(

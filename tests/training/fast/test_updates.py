@@ -77,8 +77,8 @@ def test_inputs_that_come_and_go_match_stock(algo, monkeypatch):
     """The optimiser skips an input's weights until it is first seen, and never after that."""
     env = Noise(density=0.003)
     model = train_beside_stock(algo, monkeypatch, env, rounds=3)
-    assert 0 < model._engine._used.sum() < 100
-    assert (model._engine._used & ~model._engine._rollout.used_columns()).any()
+    assert 0 < model._engine._weights._used.sum() < 100
+    assert (model._engine._weights._used & ~model._engine._rollout.used_columns()).any()
 
 
 def test_tanh_is_as_exact_as_float32():
