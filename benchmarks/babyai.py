@@ -38,6 +38,7 @@ ARMS: dict[str, dict[str, Any]] = {
         },
     },
 }
+BUDGET, THRESHOLD = 2_000_000, 0.95
 TEST_LEVELS, RECENT, SPACING, POINTS = 500, 200, 1.25, 20
 
 
@@ -102,8 +103,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--levels", nargs="+", choices=LEVELS, default=[*LEVELS])
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=[*ARMS])
-    parser.add_argument("--steps", type=int, default=2_000_000, help="each run's budget")
-    parser.add_argument("--threshold", type=float, default=0.95, help="the success that ends a run")
+    parser.add_argument("--steps", type=int, default=BUDGET, help="each run's budget")
+    parser.add_argument(
+        "--threshold", type=float, default=THRESHOLD, help="the success that ends a run"
+    )
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("out") / "babyai")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.babyai import ARMS, POINTS
+from benchmarks.babyai import ARMS, BUDGET, POINTS, THRESHOLD
 from benchmarks.babyai_levels import LEVELS
 from benchmarks.common import RESULTS, Results
 
@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture", type=Path)
     path, results = parser.parse_args().picture, Results(RESULTS / "babyai.jsonl")
-    table = {"threshold": 0.95, "budget": 2_000_000}
+    table = {"threshold": THRESHOLD, "budget": BUDGET}
     missed = {run["level"] for run in results.find(**table) if run["success"] < run["threshold"]}
     rows = len(missed) // 3 + 1
     figure = Figure(figsize=(10, 2.7 * rows), layout="constrained")

@@ -92,7 +92,7 @@ class CompassPolicy(ActorCriticPolicy):
         action_space: Crafter's 17 actions. SB3 passes both spaces.
         *args: The other arguments of SB3's `ActorCriticPolicy`, in its order.
         width: The number of units in its widest layers.
-        **kwargs: The same, by name.
+        **kwargs: The other arguments of that SB3 class, by name.
     """
 
     def __init__(
