@@ -11,15 +11,16 @@ if TYPE_CHECKING:
     from llmguide.text.episodes import History
     from llmguide.text.game import PreferenceGame
     from llmguide.text.generation import generate
-    from llmguide.text.learner import Learner
+    from llmguide.text.learner import Learner, load
 
-__all__ = ["History", "Learner", "PreferenceGame", "generate", "read_data", "write_data"]
+__all__ = ["History", "Learner", "PreferenceGame", "generate", "load", "read_data", "write_data"]
 
 _HOMES = {
     "History": "episodes",
     "Learner": "learner",
     "PreferenceGame": "game",
     "generate": "generation",
+    "load": "learner",
     "read_data": "data",
     "write_data": "data",
 }

@@ -19,14 +19,17 @@ from llmguide.core import InputError, Record, SuccessSpec
 from llmguide.env_options import ShapingOptions
 from llmguide.inputs import REFERENCE, attribute_of, read_text
 from llmguide.models import load_model
+from llmguide.models.checkpoints import weights_of
 from llmguide.models.options import AskingOptions
 from llmguide.models.records import digest
 from llmguide.models.stored import Stored, stored_model
 from llmguide.planners.factory import as_planner, asks_model, is_none
+from llmguide.text.arena import check_task
 from llmguide.text.data import MAX_MIB, read_data
 from llmguide.text.episodes import text_env
 from llmguide.text.generation import generated
-from llmguide.text.learner import Learner, check_task, method_named
+from llmguide.text.learner import Learner
+from llmguide.text.methods.base import method_named
 from llmguide.text.settings import Settings
 from llmguide.training.algorithm import Algorithm
 from llmguide.training.curve import Curve
@@ -73,6 +76,8 @@ class TextAlgorithm(Algorithm):
                 "A run keeps one model's transcript, so only one of its planner, its judge and a "
                 "prompted agent can be a model."
             )
+        if self._method.learns:
+            weights_of(own.model, self.name)
         with closing(text_env(spec.env)) as task:
             check_task(self.name, own, task, not is_none(spec.planner), _from_plans(own.data))
 
@@ -99,21 +104,15 @@ class TextAlgorithm(Algorithm):
     ) -> None:
         for run, curve in zip_longest(runs, curves):
             start, learner = time.perf_counter(), run.model
+            learner.before_round = run.pause
             if curve:
                 evaluate = partial(learner.evaluate, curve.episodes, first_seed=curve.first_level)
                 once = evaluate if self._method.learns else cache(evaluate)
                 for mark in (0, *curve.marks):
-                    self._learn_until(run, mark)
+                    learner.learn(mark)
                     curve.update(learner.steps, once)
             learner.learn(run.spec.steps, progress=progress)
             run.seconds += time.perf_counter() - start
-
-    def _learn_until(self, run: Run, steps: int) -> None:
-        learner = run.model
-        while self._method.learns and learner.steps < steps:
-            run.pause()
-            learner.learn(learner.steps + 1)
-        learner.learn(steps)
 
     def steps_taken(self, run: Run) -> int:
         return run.model.steps
@@ -164,7 +163,7 @@ class TextAlgorithm(Algorithm):
         self, settings: Record, transcript: Path | None, replayed: bool
     ) -> dict[str, object]:
         options = settings["options"]
-        given = {name: options[name] for name in TextOptions.model_fields}
+        given = {name: options[name] for name in TextOptions.model_fields if name in options}
         if options["judge"] and options.get("asks") != "judge":
             given["judge"] = attribute_of(options["judge"])
         if asked := options.get("asks"):

@@ -1,25 +1,37 @@
-"""A learner's checkpoint: one file, with all that its next step depends on."""
+"""A learner's checkpoint: one file, with all that its next step depends on but its data."""
 
 from __future__ import annotations
 
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from llmguide.core import InputError, Record
+from llmguide.core import InputError, LLMGuideError, Record
 from llmguide.outputs import replacing, writable_folder
 from llmguide.text.fingerprints import Fingerprint, difference
 from llmguide.text.methods.base import BC
 
-FORMAT, VERSION = "llmguide-text-checkpoint", 2
+FORMAT, VERSION = "llmguide-text-checkpoint", 3
 NAME = "checkpoint.pt"
 DATA_DETAILS = "digest of the data's endings and listed actions"
 """The one value of an identity that version 1 lacks."""
+_BEFORE_VERSION_3 = {"validation": 0.0, "weight_decay": 0.0, "start_kl": 0.0, "start": None}
+_ENTRIES = {
+    "identity": 1,
+    "weights": 1,
+    "optimiser": 1,
+    "rng": 1,
+    "parts": 2,
+    "measures": 3,
+    "agent": 3,
+}
+"""Each table in a checkpoint, with the version that added it."""
 
 
 class Identity(NamedTuple):
@@ -29,7 +41,7 @@ class Identity(NamedTuple):
     parts: Fingerprint
 
 
-def save(folder: Path, method: BC, identity: Identity, steps: int) -> None:
+def save(folder: Path, method: BC, identity: Identity, steps: int, more: Record) -> None:
     path, optimiser = writable_folder(folder) / NAME, method.optimiser.state_dict()
     if path.exists():
         read(folder)  # Only a checkpoint is ever replaced.
@@ -43,6 +55,8 @@ def save(folder: Path, method: BC, identity: Identity, steps: int) -> None:
         "optimiser": optimiser,
         "optimised": sorted(optimiser["state"]),
         "rng": method.rng.bit_generator.state,
+        "measures": method.measures,
+        **more,
     }
     with replacing(path) as partial, partial.open("wb") as file:
         torch.save(record, file)
@@ -63,15 +77,39 @@ def read(folder: Path) -> Record:
         raise InputError(
             f"{path} is damaged, or is no checkpoint. Name another folder, or move that file."
         )
-    if record.get("version") not in (1, VERSION):
+    if record.get("version") not in range(1, VERSION + 1):
         raise InputError(
             f"{path} has format version {record.get('version')}, and this llmguide reads up to "
             f"version {VERSION}. Upgrade llmguide."
         )
-    for key in ("identity", "weights", "optimiser", "rng", *["parts"] * (record["version"] > 1)):
-        if not isinstance(record.get(key), dict):
+    for key, since in _ENTRIES.items():
+        if record["version"] >= since and not isinstance(record.get(key), dict):
             raise _damaged(folder, f"its entry {key!r} is missing")
+    if record["version"] < 3:
+        record["identity"] = _BEFORE_VERSION_3 | record["identity"]
     return record
+
+
+def settings_of(record: Record) -> Record:
+    """Before version 3, `beta` was not stored, and was 8 unless the learner was given another."""
+    return {"beta": record.get("agent", {}).get("settings", {}).get("beta", 8.0)} | record[
+        "identity"
+    ]
+
+
+@contextmanager
+def whole(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except LLMGuideError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise _damaged(folder, f"{type(error).__name__}: {error!s:.80}") from error
+
+
+def put_weights(folder: Path, weights: Mapping[str, object], module: torch.nn.Module) -> None:
+    _check_tensors(folder, "weights", weights, _learned(module))
+    module.load_state_dict({**module.state_dict(), **weights})
 
 
 def check_owner(folder: Path, record: Record, identity: Identity) -> None:
@@ -99,12 +137,14 @@ def restore(folder: Path, record: Record, method: BC) -> int:
     steps, groups = record.get("steps"), method.optimiser.state_dict()["param_groups"]
     if type(steps) is not int or steps < 0:
         raise _damaged(folder, "its count of steps is missing")
-    _check_tensors(folder, "weights", record["weights"], _learned(method))
     try:
         state, rate = record["optimiser"]["state"], record["optimiser"]["param_groups"][0]["lr"]
         # Some weights get no gradient, and so no state. Version 1 did not list the others.
         listed = record["optimised"] if record["version"] > 1 else state
-        if not (math.isfinite(rate) and (listed or not steps or method.compares)):
+        if not (
+            math.isfinite(rate)
+            and (listed or not steps or method.compares or record["version"] > 1)
+        ):
             raise ValueError
         learning = method.optimiser.param_groups[0]["params"]
         shapes = {n: {"step": torch.zeros(()), **_moments(learning[n])} for n in listed}
@@ -113,17 +153,18 @@ def restore(folder: Path, record: Record, method: BC) -> int:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         raise _damaged(folder, "the state of its optimiser or its random draws is lost") from None
     _check_tensors(folder, "optimiser's tensors", found, wanted)
-    method.load_state_dict({**method.state_dict(), **record["weights"]})
+    put_weights(folder, record["weights"], method)
+    method.measures = record.get("measures", {"scale": method.scale})
     method.optimiser.load_state_dict({"state": state, "param_groups": [{**groups[0], "lr": rate}]})
     method.rng.bit_generator.state = record["rng"]
     return steps
 
 
-def _learned(method: BC) -> dict[str, torch.Tensor]:
+def _learned(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     """All but the weights that never learn."""
-    named = method.named_parameters(remove_duplicate=False)
+    named = module.named_parameters(remove_duplicate=False)
     fixed = {name for name, each in named if not each.requires_grad}
-    return {name: each for name, each in method.state_dict().items() if name not in fixed}
+    return {name: each for name, each in module.state_dict().items() if name not in fixed}
 
 
 def _moments(weights: torch.Tensor) -> dict[str, torch.Tensor]:

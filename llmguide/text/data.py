@@ -1,10 +1,11 @@
-"""Offline data as JSON Lines: a header, and then an episode on each line."""
+"""Offline data as JSON Lines: an episode or a chat on each line, after any header."""
 
 from __future__ import annotations
 
+import difflib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,15 @@ from llmguide.arguments import flag, unknown
 from llmguide.core import InputError
 from llmguide.inputs import read_lines
 from llmguide.outputs import own_file, write_text
+from llmguide.text.chat import SAID, Message, read_messages, transcript
 from llmguide.text.episodes import MAX_REWARD, MAX_TURNS, Episode, Turn
 
 FORMAT, VERSION = "llmguide-text-data", 1
 MAX_MIB, MAX_CHARACTERS = 512, 100_000
+MAX_READ = 2**30
+"""The characters of all observations. Each turn of a chat repeats the messages before it."""
+
+DataSource = str | os.PathLike[str] | Iterable[Episode | Mapping[str, object]]
 
 _HEADER = {"format": FORMAT, "version": VERSION}
 _SharedLists = dict[tuple[str, ...], tuple[str, ...]]
@@ -31,45 +37,95 @@ def write_data(path: str | os.PathLike[str], episodes: Sequence[Episode]) -> Non
             replaced only if `write_data` wrote it.
         episodes: The episodes, as `generate` and `read_data` give them.
     """
-    rows = (_HEADER, *map(_row, checked_episodes(episodes)))
+    rows = (_HEADER, *map(_row, _listed(episodes)))
     text = "".join(json.dumps(row) + "\n" for row in rows)
     write_text(own_file(path, FORMAT.encode()), text)
 
 
-def read_data(path: str | os.PathLike[str]) -> list[Episode]:
-    """The episodes in a file of offline data. An error names a bad line by its number.
+def read_data(path: DataSource) -> list[Episode]:
+    """The episodes in some offline data. An error names a bad line by its number.
 
     Args:
-        path: A UTF-8 file with an episode on each line, as `write_data` writes it. The header line
-            may be left out.
+        path: A UTF-8 file of JSON Lines, or a list of what its lines would hold. Each is a chat, as
+            {"messages": [...]}, or an episode as `write_data` writes it.
     """
-    file, episodes = Path(path).expanduser(), []
+    if not isinstance(path, str | os.PathLike):
+        return _listed(path)
+    file = Path(path).expanduser()
+    lines = read_lines(file, MAX_MIB, "offline data")
+    if episodes := _read((f"{file}, line {number}", line) for number, line in lines):
+        return episodes
+    raise InputError(f'{file} holds no episode. Write one on each line, as {{"messages": [...]}}.')
+
+
+def _listed(episodes: object) -> list[Episode]:
+    """A copy of what a program made, held to the rules of a file."""
+    given = list(episodes) if isinstance(episodes, Iterable) else []
+    if all(isinstance(each, Episode | Mapping) for each in given) and (
+        found := _read((f"Episode {n} of the data", each) for n, each in enumerate(given))
+    ):
+        return found
+    raise InputError(
+        'data must be one or more chats, each as {"messages": [...]}, or episodes as generate and '
+        "read_data give them."
+    )
+
+
+def _read(entries: Iterable[tuple[str, str | Episode | Mapping[str, object]]]) -> list[Episode]:
+    """Each entry comes with its place, for errors."""
+    episodes, size = [], 0
     lists: _SharedLists = {}
-    for number, line in read_lines(file, MAX_MIB, "offline data"):
+    for place, entry in entries:
         try:
-            row = _object("A line", _parsed(line.strip()))
+            if isinstance(entry, str):
+                row = _object("A line", _parsed(entry.strip()))
+            else:
+                row = _row(entry) if isinstance(entry, Episode) else _keyed([*entry.items()])
+            if "messages" in row:
+                row = _from_chat(row)
             _check_header(row)
-            if not (row and row.keys() <= _HEADER.keys()):
-                episodes.append(_episode({k: row[k] for k in row if k not in _HEADER}, lists))
+            if row and row.keys() <= _HEADER.keys():
+                continue
+            episodes.append(_episode({k: row[k] for k in row if k not in _HEADER}, lists))
+            if (size := size + sum(len(t.observation) for t in episodes[-1].turns)) > MAX_READ:
+                raise InputError(f"The turns so far read over {MAX_READ:,} characters. Use fewer.")
         except InputError as error:
-            raise InputError(f"{file}, line {number}: {error}") from None
-    if not episodes:
-        raise InputError(f'{file} holds no episode. Write one on each line, as {{"turns": [...]}}.')
+            raise InputError(f"{place}: {error}") from None
     return episodes
 
 
-def checked_episodes(episodes: object) -> list[Episode]:
-    """A copy of episodes that a program made, held to the rules of a file."""
-    given, found = list(episodes) if isinstance(episodes, Iterable) else [], []
-    if not (given and all(isinstance(each, Episode) for each in given)):
-        raise InputError("data must be one or more episodes, as generate and read_data give them.")
-    lists: _SharedLists = {}
-    for place, episode in enumerate(given):
-        try:
-            found.append(_episode(_row(episode), lists))
-        except InputError as error:
-            raise InputError(f"Episode {place} of the data: {error}") from None
-    return found
+def _from_chat(row: Mapping[str, object]) -> dict[str, object]:
+    """As an episode's line. Other keys are a log's own, unless one looks like a slip."""
+    _check_spelling(row)
+    messages = read_messages(row["messages"])
+    last = _text("A conversation", transcript(messages))
+    if not (turns := list(_chat_turns(messages, last))):
+        raise InputError("No message is the assistant's, so there is nothing to learn. Remove it.")
+    if row.get("reward", 0) is None:
+        raise InputError("reward is null, and llmguide does not guess it. Write it, or remove it.")
+    turns[-1]["reward"] = _reward(turns[-1]) + _reward(row)
+    ending = {key: row[key] for key in ("terminated", "success") if key in row}
+    return {"turns": turns, "last": last, **ending}
+
+
+def _chat_turns(messages: Sequence[Message], whole: str) -> Iterator[dict[str, object]]:
+    start = 0
+    for number, message in enumerate(messages, 1):
+        _check_spelling(fields := message.fields)
+        if message.prefix == SAID and fields.get("weight", 1) != 0:
+            own = {key: fields[key] for key in ("reward", "actions") if key in fields}
+            yield {"observation": whole[: max(start - 1, 0)], "action": message.text, **own}
+        elif _reward(fields):
+            raise InputError(
+                f"Message {number} has a reward, and is not learned from. Move the reward to the "
+                'assistant\'s message that earned it, or beside "messages".'
+            )
+        start += len(message.shown) + 1
+
+
+def _check_spelling(row: Mapping[str, object]) -> None:
+    for key in difflib.get_close_matches("reward", row.keys() - {"reward"}, 1, cutoff=0.8):
+        raise InputError(f"Unknown key {key!r}. Did you mean 'reward'? It takes one number.")
 
 
 def _row(episode: Episode) -> dict[str, object]:
@@ -88,10 +144,10 @@ def _parsed(line: str) -> object:
     raise InputError(f"It is not JSON ({reason}). Write each episode on a line of its own.")
 
 
-def _keyed(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
+def _keyed(pairs: Sequence[tuple[object, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
-    for key, value in pairs:
-        if (key := key.strip().lower()) in found:
+    for written, value in pairs:
+        if (key := str(written).strip().lower()) in found:
             raise InputError(f"The key {key!r:.80} is there twice. Keep one.")
         found[key] = value
     return found
@@ -136,13 +192,18 @@ def _episode(row: dict[str, object], lists: _SharedLists) -> Episode:
     )
 
 
-def _turn(row: Mapping[str, object], lists: _SharedLists) -> Turn:
-    reward, actions = row.get("reward", 0.0), row.get("actions", ())
+def _reward(row: Mapping[str, object]) -> float:
+    reward = row.get("reward", 0.0)
     reward = reward.item() if isinstance(reward, np.generic) else reward
     if isinstance(reward, bool) or not (
         isinstance(reward, int | float) and abs(reward) <= MAX_REWARD
     ):
         raise InputError(f"reward must be a number within ±1e12, not {reward!r:.80}.")
+    return reward
+
+
+def _turn(row: Mapping[str, object], lists: _SharedLists) -> Turn:
+    reward, actions = _reward(row), row.get("actions", ())
     if not isinstance(actions, list | tuple):
         raise InputError(f"actions must be a list of texts, not {actions!r:.80}.")
     listed = tuple(_text("Each of actions", action) for action in actions)

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
-import gymnasium as gym
 import numpy as np
-import torch
 
 from llmguide import registry
-from llmguide.arguments import flag, key_among, whole
+from llmguide.arguments import flag, whole
 from llmguide.core import EnvSource, InputError, Record, SuccessSpec
 from llmguide.models import checkpoints as model_files
 from llmguide.models.options import AskingKeywords
@@ -24,28 +21,30 @@ from llmguide.models.records import digest
 from llmguide.models.scope import run_scope
 from llmguide.options import takes
 from llmguide.outputs import writable_folder
-from llmguide.planners.factory import NamedPlanner, PlannerSpec, as_planner
-from llmguide.planners.guide import Guide
+from llmguide.planners.factory import PlannerSpec, as_planner
 from llmguide.planners.options import PlannerOptions
 from llmguide.roles.asking import Account, ModelSpec
-from llmguide.shaping.wrap import wrap
-from llmguide.text import checkpoints
-from llmguide.text.data import checked_episodes, read_data
-from llmguide.text.episodes import Episode, Policy, play, text_env
-from llmguide.text.evaluation import Evaluator, holds_out
-from llmguide.text.fingerprints import Fingerprint, fingerprint, steady
-from llmguide.text.generation import Generated, generated
-from llmguide.text.judges import PreferenceJudge
-from llmguide.text.methods.base import Method, TrainingSetup, turns_of
+from llmguide.text import checkpoints, validation
+from llmguide.text.arena import Arena
+from llmguide.text.chat import read_messages, transcript
+from llmguide.text.data import DataSource, read_data
+from llmguide.text.episodes import Episode, Policy
+from llmguide.text.evaluation import holds_out
+from llmguide.text.export import export
+from llmguide.text.fingerprints import Fingerprint
+from llmguide.text.generation import Generated
+from llmguide.text.methods.base import BC, TrainingSetup, method_named, turns_of
+from llmguide.text.networks.base import Network
 from llmguide.text.networks.frozen import FrozenNetwork
-from llmguide.text.networks.tokens import TokenNetwork
+from llmguide.text.networks.modes import network_for
+from llmguide.text.saved import SavedAgent, agent_record
 from llmguide.text.scores import Anchors
-from llmguide.text.settings import SettingKeywords, Settings
+from llmguide.text.settings import FOLLOW_THE_DATA, SettingKeywords, Settings
 from llmguide.training.fast import pick_device
 from llmguide.training.progress import progress_bar
 
 Folder = str | os.PathLike[str]
-SIDE_BY_SIDE, CHECKPOINT_SECONDS, _PLANS = 32, 60, 200
+CHECKPOINT_SECONDS = 60
 
 
 @takes(Settings)
@@ -53,12 +52,14 @@ class Learner:
     """A language model as the agent of a text task.
 
     Args:
-        env: An id, or a function that builds a text task.
-        algo: "bc", "filtered_bc", "mc" or "ilql", whose steps are updates. "online_filtered_bc",
-            "ppo", "mtpo", "mtpo_tau", "rlhf" or "single_turn_rlhf", whose steps are episodes. Or
-            "prompted", which learns nothing.
-        data: A file, a list of episodes, a number of episodes to generate, or "plans" for the
-            checked plans of `planner`. Left out, it is `generate(env)`.
+        env: An id, or a function that builds a text task. With None, an offline algorithm learns
+            from `data` alone.
+        algo: The offline "bc", "filtered_bc", "mc" or "ilql", whose steps are updates. The online
+            "online_filtered_bc", "ppo", "mtpo", "mtpo_tau", "rlhf" or "single_turn_rlhf", whose
+            steps are episodes. Or "prompted", which learns nothing.
+        data: What `read_data` takes, a number of episodes to generate, or "plans" for the checked
+            plans of `planner`. Left out, it is `generate(env)`, or nothing if there is a `start`.
+        start: The folder of a saved agent, whose weights and settings it starts from.
         planner: As in `wrap`. Unless it makes the data, it shapes PPO's reward.
         judge: For preferences: a model, or a function of two last observations. Left out, it is
             the task's `prefer`, or else the higher return.
@@ -71,6 +72,8 @@ class Learner:
 
     Attributes:
         steps: How many it has taken.
+        history: For an offline algorithm, what `validate` gave at every 50th update and at the end
+            of each `learn`, with the "steps".
         planning: The account of its plans, as in `ShapedEnv`.
         held_out: Whether it is certain that it trains on no case that `evaluate` plays.
         policy_invariant: False if it learns from preferences or a fitted reward, or from a bonus
@@ -79,10 +82,11 @@ class Learner:
 
     def __init__(
         self,
-        env: EnvSource,
+        env: EnvSource | None,
         algo: str = "bc",
         *,
-        data: Folder | Sequence[Episode] | int | None = None,
+        data: DataSource | int | None = None,
+        start: Folder | SavedAgent | None = None,
         planner: PlannerSpec = None,
         judge: ModelSpec = None,
         success: SuccessSpec = None,
@@ -91,56 +95,53 @@ class Learner:
         model_options: AskingKeywords | None = None,
         **settings: Unpack[SettingKeywords],
     ) -> None:
-        self.algo, method = method_named(algo)
-        self.steps, self._prepared = 0, False
+        self.algo, kind = method_named(algo)
         self._seed = whole("seed", seed, 0, 2**32)
+        saved = SavedAgent(start) if isinstance(start, str | os.PathLike) else start
         options: AskingKeywords = {"device": device, **(model_options or {})}
         built = as_planner(planner, PlannerOptions.of({"device": device}))
         from_plans = isinstance(data, str) and data == "plans"
-        self._vouched: Fingerprint = {}
-        shaped = built is not None and not from_plans
-        self.settings = s = Settings.for_method(method.defaults, shaped, settings)
+        self._given = Settings.of(saved.given(settings) if saved else settings).chosen()
+        s = Settings.for_method(kind.defaults, built is not None and not from_plans, self._given)
         self.device = pick_device(device, "cnn" if s.mode == "tokens" else "mlp")
+        source = model_files.weights_of(s.model, self.algo) if kind.learns or saved else None
+        if env is None:
+            _check_without_env(self.algo, data, saved, planner=built, judge=judge, success=success)
         with run_scope(device):  # A task's partner can be a model.
-            self._envs = envs = [text_env(env) for _ in range(SIDE_BY_SIDE)]
-        task, guide = envs[0].unwrapped, None if built is None else Guide(built)
-        check_task(self.algo, s, envs[0], built is not None, from_plans)
-        self.planning = None if guide is None else guide.stats
-        training = [wrap(e, guide, s.gamma, success=success) for e in envs] if shaped else envs
-        self._prefer = PreferenceJudge(task, judge, **(options if judge is not None else {}))
-        self._source = env
-        self._teachers: dict[str, object] = {}
-        if method.compares:
-            self._teachers["judge"] = self._prefer.source
-        if shaped:
-            self._teachers["planner"] = built.name if isinstance(built, NamedPlanner) else built
-        self._parts = self._fingerprint(envs) if method.learns else {}  # Before any is played.
-        made = partial(generated, env, seed=0, guide=guide if from_plans else None, success=success)
-        with run_scope(device):
-            episodes = scored = made(_PLANS) if from_plans else _episodes(data, made)
-            if isinstance(episodes, Generated) and (_is_shaped(envs[0]) or _has_bonus(envs[0])):
-                scored = made(len(episodes), own_rewards=True)
-        self.held_out = holds_out(envs[0], episodes)
+            given = (self.algo, s, built, from_plans, judge, success, options)
+            self._arena = arena = None if env is None else Arena(env, *given)
+            episodes = [] if saved and data is None else self._episodes(data)
+            if arena:
+                arena.score_against(episodes)
+        _check_rewards(self.algo, episodes)
         self.data = list(episodes)  # To another learner, it is the user's own data.
-        unproven = _is_shaped(envs[0]) and not method.shapeable
-        self.policy_invariant = not (method.compares or _has_bonus(envs[0]) or unproven)
-        compares = method.compares or judge is not None or hasattr(task, "prefer")
-        self._evaluator = Evaluator(
-            env, envs, scored, self._prefer if compares else None, judge is None, success
+        self.planning = arena.guide.stats if arena and arena.guide else None
+        self.held_out = arena is not None and holds_out(arena.envs[0], episodes) and not saved
+        self.policy_invariant = arena.policy_invariant if arena else not kind.compares
+        self.steps, self._prepared, self._vouched = 0, False, Fingerprint()
+        self.history: list[dict[str, float]] = []
+        self.before_round: Callable[[], None] = lambda: None
+        self._acting, self._start = np.random.default_rng([seed, 1]), saved and saved.digest
+        self._measures = saved.record["measures"] if saved and saved.algo == self.algo else None
+        followed = (
+            saved.followed() if saved and not episodes else s.for_data(episodes, kind.offline)
         )
-        setup = TrainingSetup(
-            s, self.data, np.random.default_rng(seed), partial(play, training), self._prefer
+        self.settings = s = s.filled(followed)
+        if not kind.learns:
+            build: Any = kind
+            rules = getattr(self._playing("prompted").task, "rules", "")
+            self._method = build(rules, self._setup(s), **options)
+            return
+        self._revision = source and model_files.revision(source)
+        turns = turns_of(episodes)
+        network = (
+            saved.network(s, self.device) if saved else network_for(turns, s, seed, self.device)
         )
-        self._shaped, self._acting = shaped, np.random.default_rng([seed, 1])
-        build: Any = method
-        if method.learns:
-            self._revision = model_files.revision(model_files.weights_of(s.model, self.algo))
-            with torch.random.fork_rng([]):
-                torch.default_generator.manual_seed(seed)
-                kind = TokenNetwork if s.mode == "tokens" else FrozenNetwork
-                self._method = build(kind(turns_of(self.data), s, seed, self.device), setup)
-        else:
-            self._method = build(getattr(task, "rules", ""), setup, **options)
+        if saved and turns:
+            network.extend(turns)
+        elif saved and saved.algo == self.algo:
+            self.steps, self.history = saved.steps, saved.history
+        self._method = self._built(network, s)
 
     def learn(
         self, steps: int, *, checkpoint: Folder | None = None, progress: bool = False
@@ -161,28 +162,56 @@ class Learner:
         if not self._method.learns:
             self.steps = max(self.steps, steps)
             return
+        if not self._method.offline:
+            self._playing(self.algo)
+        elif not self.data:
+            raise InputError("There is no data to learn from. Use text.load(folder, data=...).")
         if folder and (folder / checkpoints.NAME).exists():
             if not self._prepared:
                 self.load(folder)
             else:
-                self._own_checkpoint(folder)
+                self._own_checkpoint(folder, self.settings)
         if not self._prepared:
             self._method.prepare()
             self._prepared = True
         saved = time.monotonic()
         with progress_bar(self.algo, max(steps - self.steps, 0), "steps", progress) as bar:
             while self.steps < steps:
+                self.before_round()
+                if not self.steps % validation.EVERY:
+                    bar.set_postfix(self._reported(), refresh=False)
                 self.steps += (taken := self._method.round(self.steps))
                 bar.update(min(taken, steps - self.steps + taken))
                 if folder and time.monotonic() - saved > CHECKPOINT_SECONDS:
                     self.save(folder)
                     saved = time.monotonic()
+            bar.set_postfix(self._reported())
         if folder:
             self.save(folder)
 
+    def validate(self) -> dict[str, float]:
+        """The "loss" and "accuracy" of copying the held-out part of the data, and for MC and ILQL
+        the "value_loss" there. Names that start with "train_" are for the rest of the data.
+        """
+        if not (self._method.learns and self.data):
+            raise InputError(
+                "Only a learner with data has a loss. Pass data=, and an offline algo."
+            )
+        return self._method.report()
+
+    def _reported(self) -> dict[str, float]:
+        """The held-out measures of this step, which join `history`."""
+        if not self._method.offline:
+            return {}
+        if not self.history or self.history[-1]["steps"] != self.steps:
+            self.history.append({"steps": self.steps, **self.validate()})
+        return {
+            f"held-out {k}": v for k, v in self.history[-1].items() if k in ("loss", "accuracy")
+        }
+
     def evaluate(self, episodes: int = 100, *, first_seed: int = 0) -> dict[str, float]:
         """The mean "return", and where they are known "success", "score", "win_rate" against the
-        data's policy, and "exploitability".
+        data's policy, and "exploitability". With no env, it is what `validate` gives.
 
         Args:
             episodes: How many to play.
@@ -193,11 +222,12 @@ class Learner:
             whole("first_seed", first_seed, 0, 2**62),
             whole("episodes", episodes, 1, 10**6),
         )
-        found = self._evaluator.measure(self._evaluated(), range(first, first + count))
+        if self._arena is None and self.data:
+            return self.validate()
+        evaluator = self._playing("evaluate").evaluator
+        found = evaluator.measure(self._evaluated(), range(first, first + count))
         if isinstance(network := getattr(method, "network", None), FrozenNetwork):
-            found |= self._evaluator.exactly(
-                lambda *a: method.tempered(network.choices(*a), temperature)
-            )
+            found |= evaluator.exactly(lambda *a: method.tempered(network.choices(*a), temperature))
         return found
 
     def play(self, seed: int = 0) -> Episode:
@@ -206,7 +236,8 @@ class Learner:
         Args:
             seed: It picks the task's case.
         """
-        return self._evaluator.play([whole("seed", seed, 0, 2**62)], self._evaluated())[0]
+        seeds = [whole("seed", seed, 0, 2**62)]
+        return self._playing("play").evaluator.play(seeds, self._evaluated())[0]
 
     def _evaluated(self) -> Policy:
         rng = np.random.default_rng([self._seed, 2])
@@ -224,21 +255,46 @@ class Learner:
         live = SimpleNamespace(observation=observation, actions=tuple(actions))
         return str(self._method.policy(self._acting, self.settings.temperature)([live])[0])
 
+    def reply(self, messages: Sequence[Mapping[str, object]], actions: Sequence[str] = ()) -> str:
+        """Its next message in a chat.
+
+        Args:
+            messages: The chat so far, each message as {"role": ..., "content": ...}.
+            actions: In frozen mode, the replies to choose from. Left out, all that its data had.
+        """
+        return self.act(transcript(read_messages(messages)), actions)
+
     def save(self, folder: Folder) -> None:
-        """Write a checkpoint, whole or not at all. It leaves out the weights that never learn.
+        """Write a checkpoint, whole or not at all. It is also the agent that `text.load` takes.
+
+        It leaves out the data, and the weights that never learn.
 
         Args:
             folder: It is made if need be. Only a checkpoint is ever replaced.
         """
-        if not self._prepared:
-            raise InputError("This learner has learned nothing, so there is nothing to save.")
-        with closing(text_env(self._source)) as fresh:
-            self._parts = steady(self._parts, self._fingerprint([fresh]))
-        identity = checkpoints.Identity(self._values, self._parts)
-        checkpoints.save(Path(folder).expanduser(), self._method, identity, self.steps)
+        method = self._learned("save")
+        if self._arena:
+            self._arena.drop_running_state()
+        more = {
+            "agent": agent_record(method.network, self.settings, self._given),
+            "history": self.history,
+            "prepared": self._prepared,
+        }
+        identity = self._identity(self.settings)
+        checkpoints.save(Path(folder).expanduser(), method, identity, self.steps, more)
+
+    def export(self, folder: Folder) -> None:
+        """In token mode, write the agent as a model and a tokenizer in transformers' format.
+
+        Args:
+            folder: It is made if need be. Only an earlier export's files are ever replaced.
+        """
+        export(self._learned("export"), Path(folder).expanduser())
 
     def load(self, folder: Folder, *, same_code: bool = False) -> None:
         """Take up a checkpoint of a learner with the same env, judge, planner, data and settings.
+
+        Settings that were left to follow the data take the checkpoint's values.
 
         Args:
             folder: One that `save` or `learn` wrote to.
@@ -247,109 +303,145 @@ class Learner:
         """
         if not self._method.learns:
             raise InputError(f"{self.algo} learns nothing, so it has no checkpoint.")
-        place = Path(folder).expanduser()
-        record = self._own_checkpoint(place, flag("same_code", same_code))
-        self.steps, self._prepared = checkpoints.restore(place, record, self._method), True
+        place, method = Path(folder).expanduser(), self._method
+        then = checkpoints.settings_of(checkpoints.read(place))
+        left_out = (n for n in FOLLOW_THE_DATA if n in then and n not in self._given)
+        settings = Settings.of(dict(self.settings) | {name: then[name] for name in left_out})
+        record = self._own_checkpoint(place, settings, flag("same_code", same_code))
+        if dict(settings) != dict(self.settings):
+            method = self._built(method.network.twin(), settings)
+        self.steps = checkpoints.restore(place, record, method)
+        self._method, self.settings = method, settings
+        self.history, self._prepared = record.get("history", []), record.get("prepared", True)
         if same_code:
             self._vouched = record.get("parts", {})
-        elif "parts" in record:  # What it left out is running state.
-            self._parts = {k: v for k, v in self._parts.items() if k in record["parts"]}
+        elif self._arena and "parts" in record:  # What it left out is running state.
+            self._arena.parts = {k: v for k, v in self._arena.parts.items() if k in record["parts"]}
 
     def close(self) -> None:
         """Close its envs, and so any chess engines."""
-        for env in self._envs:
+        for env in self._arena.envs if self._arena else ():
             env.close()
 
     @property
     def anchors(self) -> Anchors | None:
         """The `metric` that is scored, and its `worst`, `data` and `best` values: 0, 50 and 100."""
-        return self._evaluator.anchors
+        return self._arena.evaluator.anchors if self._arena else None
 
     @property
     def success_from(self) -> str | None:
         """What told the successes of its evaluations so far, or None if nothing has."""
-        return self._evaluator.success_from
+        return self._arena.evaluator.success_from if self._arena else None
 
     @property
     def account(self) -> Account | None:
         """What the prompted model, the judge and the partners were asked, if any is a model."""
-        owners = (self._method, self._prefer, *(env.unwrapped for env in self._envs))
-        found = (getattr(owner, "account", None) for owner in owners)
+        others = (
+            (self._arena.prefer, *(e.unwrapped for e in self._arena.envs)) if self._arena else ()
+        )
+        found = (getattr(owner, "account", None) for owner in (self._method, *others))
         return Account.total([a for a in found if isinstance(a, Account) and a.source != "none"])
 
-    def _own_checkpoint(self, folder: Path, same_code: bool = False) -> Record:
-        record = checkpoints.read(folder)
-        parts = {} if same_code or record.get("parts") == self._vouched else self._parts
-        checkpoints.check_owner(folder, record, checkpoints.Identity(self._values, parts))
+    def _playing(self, user: str) -> Arena:
+        if self._arena is None:
+            raise InputError(f"{user} plays a task, and this agent has no env. Pass one as env.")
+        return self._arena
+
+    def _learned(self, verb: str) -> BC:
+        if not (self._method.learns and (self._prepared or self._start)):
+            raise InputError(f"This learner has learned nothing, so there is nothing to {verb}.")
+        return self._method
+
+    def _episodes(self, data: DataSource | int | None) -> Sequence[Episode]:
+        if isinstance(data, Generated):
+            return data
+        if isinstance(data, Iterable | os.PathLike) and not (
+            isinstance(data, str) and data == "plans"
+        ):
+            return read_data(data)
+        return self._playing("Making data").generated(cast(int | None, data))
+
+    def _setup(self, s: Settings) -> TrainingSetup:
+        kept, held_out = validation.split(self.data, s.validation or 0)
+        return TrainingSetup(
+            s,
+            kept,
+            np.random.default_rng(self._seed),
+            lambda seeds, policy: self._playing(self.algo).play(seeds, policy),
+            lambda first, second: self._playing(self.algo).prefer(first, second),
+            held_out,
+            self._measures,
+        )
+
+    def _built(self, network: Network, settings: Settings) -> Any:
+        build: Any = method_named(self.algo)[1]
+        return build(network, self._setup(settings))
+
+    def _own_checkpoint(self, folder: Path, settings: Settings, same_code: bool = False) -> Record:
+        record, identity = checkpoints.read(folder), self._identity(settings)
+        if same_code or record.get("parts") == self._vouched:
+            identity = identity._replace(parts={})
+        checkpoints.check_owner(folder, record, identity)
         return record
 
-    def _fingerprint(self, unplayed: Sequence[gym.Env]) -> Fingerprint:
-        found = steady(*(fingerprint("env", env) for env in unplayed))
-        for name, teacher in self._teachers.items():
-            found |= fingerprint(name, teacher)
-        return found
+    def _identity(self, settings: Settings) -> checkpoints.Identity:
+        values = {
+            **{k: v for k, v in settings if k not in ("temperature", "beta")},
+            **{"algo": self.algo, "seed": self._seed, "start": self._start},
+            "shaping": bool(self._arena and self._arena.shaped),
+            **self._data_digests,
+            "model's revision": self._revision,
+        }
+        return checkpoints.Identity(values, self._arena.parts if self._arena else {})
 
     @cached_property
-    def _values(self) -> dict[str, object]:
+    def _data_digests(self) -> dict[str, str]:
         turns = turns_of(self.data)
         ends = [(len(each.turns), each.last, each.terminated) for each in self.data]
         return {
-            **{k: v for k, v in self.settings if k not in ("temperature", "beta")},
-            **{"algo": self.algo, "seed": self._seed, "shaping": self._shaped},
             "data": digest([turn[:3] for turn in turns])[:12],
             checkpoints.DATA_DETAILS: digest([ends, [turn.actions for turn in turns]])[:12],
-            "model's revision": self._revision,
         }
 
 
-def method_named(name: object) -> tuple[str, type[Method]]:
-    key = key_among("text learner", name, registry.TEXT_METHODS)
-    return key, registry.load(registry.TEXT_METHODS[key])
+def load(
+    folder: Folder,
+    *,
+    data: DataSource | int | None = None,
+    env: EnvSource | None = None,
+    algo: str | None = None,
+    **options: Any,
+) -> Learner:
+    """A saved agent. It replies with no data and no env, and learns on from those that you give it.
+
+    With `data` or another `algo`, its `steps` count from 0 again.
+
+    Args:
+        folder: One that `Learner.save` or `learn` wrote to.
+        data: New data to learn from, as in `Learner`.
+        env: A task to evaluate it in, or for an online algorithm to learn in.
+        algo: How it is to learn on. Left out, it is the one that it learned by.
+        **options: The other keywords of `Learner`. Settings that are left out stay as they were.
+    """
+    saved = SavedAgent(folder)
+    return Learner(env, algo or saved.algo, data=data, start=saved, **options)
 
 
-def check_task(
-    algo: str, settings: Settings, task: gym.Env, planned: bool, from_plans: bool
-) -> None:
-    """That a method, its settings, the task and any planner go together."""
+def _check_without_env(algo: str, data: object, saved: SavedAgent | None, **given: object) -> None:
+    for name in (name for name, value in given.items() if value is not None):
+        raise InputError(f"{name} is for a task, and there is no env. Pass one, or leave it out.")
+    if not (method_named(algo)[1].offline or saved):
+        offline = ", ".join(n for n in registry.TEXT_METHODS if method_named(n)[1].offline)
+        raise InputError(f"{algo} plays a task, so it needs an env. With none, use: {offline}.")
+    if data is None and not saved:
+        raise InputError("With no env, there is only data to learn from. Pass a file as data=.")
+
+
+def _check_rewards(algo: str, episodes: Sequence[Episode]) -> None:
     method = method_named(algo)[1]
-    if method.learns:
-        model_files.weights_of(settings.model, algo)
-    if method.compares and settings.rollouts % 2:
-        raise InputError("Conversations are compared in pairs. Make rollouts an even number.")
-    if from_plans and not planned:
-        raise InputError('data="plans" needs a planner. Name one, such as "search".')
-    if planned and not from_plans and not method.shapeable:
+    rewarded = any(turn.reward for episode in episodes for turn in episode.turns)
+    if method.offline and method.needs_reward and episodes and not rewarded:
         raise InputError(
-            f'A planner shapes the reward of ppo alone. For {algo}, pass data="plans" beside it.'
+            f"{algo} learns from rewards, and the data has none but 0. Give each chat, or the "
+            'assistant\'s messages in it, a number as "reward". Or use "bc", which needs none.'
         )
-    gamma = task.get_wrapper_attr("shaping_gamma") if _is_shaped(task) else settings.gamma
-    if method.needs_reward and gamma != settings.gamma:
-        raise InputError(
-            f"This env is shaped with gamma={gamma}, and the learner's is {settings.gamma}. Pass "
-            "the same gamma to both."
-        )
-    if method.needs_reward and not getattr(task.unwrapped, "rewarded", True):
-        others = (name for name in registry.TEXT_METHODS if method_named(name)[1].compares)
-        raise InputError(
-            f"{type(task.unwrapped).__name__} has no reward for {algo}. Use one of: "
-            f"{', '.join(others)}."
-        )
-
-
-def _is_shaped(env: gym.Env) -> bool:
-    return env.has_wrapper_attr("shaping_gamma")
-
-
-def _has_bonus(env: gym.Env) -> bool:
-    """Whether a role, or MEDIC's shaping, adds to its reward."""
-    return env.has_wrapper_attr("policy_invariant") and not env.get_wrapper_attr("policy_invariant")
-
-
-def _episodes(
-    data: Folder | Sequence[Episode] | int | None, made: Callable[[int | None], Generated]
-) -> Sequence[Episode]:
-    if isinstance(data, str | os.PathLike):
-        return read_data(data)
-    if not isinstance(data, Iterable):
-        return made(data)
-    return data if isinstance(data, Generated) else checked_episodes(data)

@@ -33,7 +33,7 @@ def anchors_of(
 ) -> Anchors | None:
     """With preferences alone, they are win rates against a player who draws evenly."""
     worst, best = getattr(task, "worst", None), getattr(task, "best", None)
-    if worst is not None and best is not None and best > worst:
+    if data and worst is not None and best is not None and best > worst:
         return Anchors("return", worst, float(np.mean([each.total for each in data])), best)
     if game is not None:
         least, most = game.win_rates_against(game.reference)

@@ -196,7 +196,7 @@ DAMAGE = [
     (lambda r: r["rng"].pop("state"), "random draws"),
     (lambda r: r["identity"].clear(), "does not record"),
     (lambda r: r.update(steps=None), "steps"),
-    (lambda r: r.update(version=3), "Upgrade"),
+    (lambda r: r.update(version=4), "Upgrade"),
     *((lambda r, k=k: r.pop(k), k) for k in ("weights", "optimiser", "identity", "parts", "rng")),
 ]
 

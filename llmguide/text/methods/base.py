@@ -10,23 +10,38 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from llmguide import registry
+from llmguide.arguments import key_among
 from llmguide.text import losses
 from llmguide.text.episodes import Episode, Policy, Turn
-from llmguide.text.judges import PreferenceJudge
-from llmguide.text.networks.base import Choices, Network
+from llmguide.text.networks.base import Choices, Decisions, Network
 from llmguide.text.settings import Settings
+from llmguide.text.validation import spread_rows
 from llmguide.training.search_spaces import Space, log_range
 
 
 @dataclass(frozen=True)
 class TrainingSetup:
-    """What a method learns from. `play` runs a policy in the training envs, from some seeds."""
+    """What a method learns from.
+
+    Attributes:
+        play: It runs a policy in the training envs, from some seeds.
+        held_out: The episodes that it is measured on, and does not learn from.
+        measures: Those of the saved agent that it goes on from, if that had the same method.
+    """
 
     settings: Settings
     data: Sequence[Episode]
     rng: np.random.Generator
     play: Callable[[Sequence[int], Policy], list[Episode]]
-    prefer: PreferenceJudge
+    prefer: Callable[[Episode, Episode], float | None]
+    held_out: Sequence[Episode] = ()
+    measures: Mapping[str, float] | None = None
+
+
+def method_named(name: object) -> tuple[str, type[Method]]:
+    key = key_among("text learner", name, registry.TEXT_METHODS)
+    return key, registry.load(registry.TEXT_METHODS[key])
 
 
 def turns_of(episodes: Sequence[Episode]) -> list[Turn]:
@@ -35,6 +50,8 @@ def turns_of(episodes: Sequence[Episode]) -> list[Turn]:
 
 def best_share(episodes: Sequence[Episode], share: float) -> list[Episode]:
     """The top share by return, with its ties. The very worst stay only if all are alike."""
+    if not episodes:
+        return []
     totals = np.array([episode.total for episode in episodes])
     kept = totals >= np.quantile(totals, 1 - share, method="higher")
     if share < 1 and np.ptp(totals):
@@ -59,6 +76,8 @@ class Method:
 
     Attributes:
         unit: What its steps are.
+        offline: Whether it learns from the data alone.
+        steers: Whether values change what its policy network would say.
         learns: If not, it has no network, and asks its model.
         needs_reward: Whether the task must pay one.
         compares: Whether it learns from preferences between pairs of episodes.
@@ -68,6 +87,8 @@ class Method:
     """
 
     unit: ClassVar[str] = "updates"
+    offline: ClassVar[bool] = False
+    steers: ClassVar[bool] = False
     learns: ClassVar[bool] = True
     needs_reward: ClassVar[bool] = False
     compares: ClassVar[bool] = False
@@ -76,8 +97,26 @@ class Method:
     space: ClassVar[Space] = {"learning_rate": log_range(1e-4, 1e-2), "batch_size": [16, 32, 128]}
 
 
+class Transitions:
+    """Some episodes' turns. Each has its return, and the next observation unless it was the end."""
+
+    def __init__(self, episodes: Sequence[Episode], gamma: float) -> None:
+        self.turns = turns_of(episodes)
+        rewards = ([turn.reward for turn in episode.turns] for episode in episodes)
+        self.returns = np.concatenate([[], *(losses.discounted(r, gamma) for r in rewards)])
+        self.following: list[str | None] = []
+        for episode in episodes:
+            self.following += [turn.observation for turn in episode.turns[1:]]
+            self.following.append(None if episode.terminated else episode.last)
+
+    def at(self, rows: np.ndarray) -> list[Turn]:
+        return [self.turns[row] for row in rows.tolist()]
+
+
 class BC(nn.Module, Method):
-    """Rewards are divided by `scale`, the standard deviation of the data's returns."""
+    """Its `measures` are what it has found of the task's scales, by name."""
+
+    offline = True
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__()
@@ -87,11 +126,43 @@ class BC(nn.Module, Method):
             setup.settings,
             setup.rng,
         )
-        self.turns = turns_of(setup.data)
-        rewards = ([turn.reward for turn in episode.turns] for episode in setup.data)
-        self.returns = np.concatenate([losses.discounted(r, setup.settings.gamma) for r in rewards])
-        self.scale = float(self.returns.std()) if np.ptp(self.returns) > 1e-9 else 1.0
+        self.data, self.held_out = (
+            Transitions(self.kept(each), setup.settings.gamma)
+            for each in (setup.data, setup.held_out)
+        )
+        self.measures = dict(setup.measures or {})
+        self.take_scale(self.data.returns)
         self.optimiser = adam(network, setup.settings.learning_rate)
+
+    @property
+    def scale(self) -> float:
+        """Rewards are divided by this standard deviation of returns."""
+        return self.measures.get("scale", 1.0)
+
+    def take_scale(self, returns: np.ndarray) -> None:
+        if len(returns) and np.ptp(returns) > 1e-9:
+            self.measures["scale"] = float(returns.std())
+
+    def kept(self, episodes: Sequence[Episode]) -> Sequence[Episode]:
+        return episodes
+
+    @torch.no_grad()
+    def report(self) -> dict[str, float]:
+        """The means of `errors`, in the held-out turns and in some that it learns from."""
+        found = {}
+        for prefix, part in (("", self.held_out), ("train_", self.data)):
+            batches = spread_rows(len(part.turns), self.settings.batch_size)
+            errors = [self.errors(self.network.decide(part.at(r)), part, r) for r in batches]
+            for name in errors[0] if errors else ():
+                found[prefix + name] = torch.cat([each[name] for each in errors]).mean().item()
+        return found
+
+    def errors(
+        self, decisions: Decisions, part: Transitions, rows: np.ndarray
+    ) -> dict[str, Tensor]:
+        """For each decision."""
+        right = decisions.logits.argmax(-1) == decisions.chosen
+        return {"loss": -decisions.logprobs, "accuracy": right.float()}
 
     def prepare(self) -> None:
         """What comes before the first round, and counts as no step."""
@@ -112,14 +183,14 @@ class BC(nn.Module, Method):
         return (logits - logits.amax(-1, keepdim=True)) / max(temperature, 1e-9)
 
     def sample(self) -> tuple[np.ndarray, list[Turn]]:
-        rows = self.rng.integers(len(self.turns), size=self.settings.batch_size)
-        return rows, [self.turns[row] for row in rows.tolist()]
+        rows = self.rng.integers(len(self.data.turns), size=self.settings.batch_size)
+        return rows, self.data.at(rows)
 
     def imitate(self, turns: Sequence[Turn]) -> None:
         descend(self.optimiser, losses.imitation(self.network.decide(turns)))
 
-    def batches(self, count: int, epochs: int = 1) -> Iterator[np.ndarray]:
+    def batches(self, count: int, epochs: int | None = None) -> Iterator[np.ndarray]:
         """Shuffled rows, in parts of about the batch size."""
-        for _ in range(epochs if count else 0):
+        for _ in range((epochs or 1) if count else 0):
             parts = -(-count // self.settings.batch_size)
             yield from np.array_split(self.rng.permutation(count), parts)

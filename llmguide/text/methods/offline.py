@@ -3,67 +3,103 @@
 from __future__ import annotations
 
 import copy
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from llmguide.text import losses
-from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
+from llmguide.text.episodes import Episode
+from llmguide.text.methods.base import BC, TrainingSetup, Transitions, best_share, descend
 from llmguide.text.networks.base import NEVER, Choices, Decisions, Network
 from llmguide.training.search_spaces import Space, log_range
 
 SUPPORT = 0.02
 """Q is trusted only for choices that BC finds at least this likely, beside its favourite."""
 POLYAK, HALVING = 0.1, 300
+GAP_LOGITS, _LEAST_GAP = 100.0, 0.05
+"""Unless β is given, it makes the usual gap between the best Q and the worst this many logits."""
 
 
 class FilteredBC(BC):
     space: ClassVar[Space] = {**BC.space, "keep": [0.1, 0.2, 0.3, 0.5]}
     needs_reward = True
 
-    def __init__(self, network: Network, setup: TrainingSetup) -> None:
-        super().__init__(network, setup)
-        self.turns = turns_of(best_share(setup.data, setup.settings.keep))
+    def kept(self, episodes: Sequence[Episode]) -> Sequence[Episode]:
+        return best_share(episodes, self.settings.keep)
 
 
 class MonteCarlo(BC):
     space: ClassVar[Space] = {
         **BC.space,
-        "beta": log_range(1, 64),
+        "beta": log_range(1, 256),
         "conservatism": log_range(0.003, 0.3),
     }
-    needs_reward = True
+    needs_reward = steers = True
 
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)
-        # From a low return, as an expectile rises quickly and falls slowly.
-        network.critic.start_at(float(np.quantile(self.returns, 0.1)) / self.scale)
+        self._heads = network.heads()
+        if setup.measures is None and setup.data:
+            # From a low return, as an expectile rises quickly and falls slowly.
+            network.critic.start_at(float(np.quantile(self.data.returns, 0.1)) / self.scale)
 
     def round(self, done: int) -> int:
-        rows, turns = self.sample()
+        s, (rows, turns) = self.settings, self.sample()
         decisions = self.network.decide(turns)
         q = self.network.critic.q(decisions.choices)
-        caution = self.settings.conservatism * losses.conservative(decisions, q)
-        loss = losses.imitation(decisions) + caution + self.value_loss(decisions, q, rows)
+        loss = losses.imitation(decisions) + s.conservatism * losses.conservative(decisions, q)
+        self.before_update()
+        loss = loss + self.value_loss(decisions, q, self.data, rows)
         # An expectile turns the noise in Q into values that are too high, so the rate falls.
-        self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate / (1 + done / HALVING)
+        self.optimiser.param_groups[0]["lr"] = rate = s.learning_rate / (1 + done / HALVING)
         descend(self.optimiser, loss)
+        with torch.no_grad():
+            kept = max(1 - rate * (s.weight_decay or 0), 0.0)
+            torch._foreach_mul_(cast(list[Tensor], self._heads), kept)
+            self._measure_gap(decisions.logits, q.amin(0))
         return 1
 
-    def value_loss(self, decisions: Decisions, q: Tensor, rows: np.ndarray) -> Tensor:
-        return losses.monte_carlo(
-            decisions, q, self.network.tensor(self.returns[rows] / self.scale)
-        )
+    def before_update(self) -> None:
+        pass
+
+    def value_loss(
+        self, decisions: Decisions, q: Tensor, part: Transitions, rows: np.ndarray
+    ) -> Tensor:
+        returns = self.network.tensor(part.returns[rows] / self.scale)
+        return losses.monte_carlo(decisions, q, returns)
+
+    def errors(
+        self, decisions: Decisions, part: Transitions, rows: np.ndarray
+    ) -> dict[str, Tensor]:
+        loss = self.value_loss(decisions, self.network.critic.q(decisions.choices), part, rows)
+        return {
+            **super().errors(decisions, part, rows),
+            "value_loss": loss.expand_as(decisions.turn),
+        }
 
     def q(self, choices: Choices) -> Tensor:
         return self.network.critic.q(choices).amin(0)
 
+    @property
+    def beta(self) -> float:
+        if self.settings.beta is not None:
+            return self.settings.beta
+        return GAP_LOGITS / max(self.measures.get("gap", 1.0), _LEAST_GAP)
+
     def logits(self, choices: Choices) -> Tensor:
-        logits = choices.logits
-        unseen = logits < logits.amax(-1, keepdim=True) + np.log(SUPPORT)
-        return (logits + self.settings.beta * self.q(choices)).masked_fill(unseen, NEVER)
+        steered = choices.logits + self.beta * self.q(choices)
+        return steered.masked_fill(_unseen(choices.logits), NEVER)
+
+    def _measure_gap(self, logits: Tensor, q: Tensor) -> None:
+        """A running mean of the best Q less the worst, wherever BC leaves a choice."""
+        unseen = _unseen(logits)
+        gaps = q.masked_fill(unseen, NEVER).amax(-1) - q.masked_fill(unseen, -NEVER).amin(-1)
+        if len(gaps := gaps[(~unseen).sum(-1) > 1]):
+            old = self.measures.get("gap", 1.0)
+            self.measures["gap"] = old + 0.05 * (gaps.mean().item() - old)
 
 
 class ILQL(MonteCarlo):
@@ -72,18 +108,23 @@ class ILQL(MonteCarlo):
     def __init__(self, network: Network, setup: TrainingSetup) -> None:
         super().__init__(network, setup)
         self.slow = copy.deepcopy(network.critic)
-        self._following: list[str | None] = []
-        for episode in setup.data:
-            self._following += [turn.observation for turn in episode.turns[1:]]
-            self._following.append(None if episode.terminated else episode.last)
 
-    def value_loss(self, decisions: Decisions, q: Tensor, rows: np.ndarray) -> Tensor:
-        network, following = self.network, [self._following[row] for row in rows.tolist()]
-        later = network.tensor([self.turns[row].reward / self.scale for row in rows.tolist()])
+    @torch.no_grad()
+    def before_update(self) -> None:
+        torch._foreach_lerp_([*self.slow.parameters()], [*self.network.critic.parameters()], POLYAK)
+
+    def value_loss(
+        self, decisions: Decisions, q: Tensor, part: Transitions, rows: np.ndarray
+    ) -> Tensor:
+        network, following = self.network, [part.following[row] for row in rows.tolist()]
+        later = network.tensor([turn.reward / self.scale for turn in part.at(rows)])
         with torch.no_grad():
             if going := {place: each for place, each in enumerate(following) if each is not None}:
                 later[list(going)] += self.settings.gamma * network.values(list(going.values()))
-            torch._foreach_lerp_([*self.slow.parameters()], [*network.critic.parameters()], POLYAK)
             slow_q = self.slow.q(decisions.choices)
         v = network.critic.v(decisions.choices.states)
-        return losses.ilql(decisions, q, v, slow_q, later, self.settings.expectile)
+        return losses.ilql(decisions, q, v, slow_q, later, cast(float, self.settings.expectile))
+
+
+def _unseen(logits: Tensor) -> Tensor:
+    return logits < logits.amax(-1, keepdim=True) + np.log(SUPPORT)

@@ -13,17 +13,17 @@ from torch import Tensor
 from llmguide.abstractions.episodes import fresh_seeds
 from llmguide.text import losses
 from llmguide.text.episodes import Episode, Turn
-from llmguide.text.methods.base import BC, TrainingSetup, best_share, descend, turns_of
+from llmguide.text.methods.base import BC, TrainingSetup, Transitions, best_share, descend, turns_of
 from llmguide.text.networks.base import Decisions, Network
 from llmguide.training.search_spaces import Space, log_range
 
 
 class Online(BC):
     space: ClassVar[Space] = {**BC.space, "online_rate": log_range(0.1, 1), "epochs": [1, 2, 4]}
-    unit, needs_reward = "episodes", True
+    unit, needs_reward, offline = "episodes", True, False
 
     def prepare(self) -> None:
-        for _ in range(self.settings.pretrain):
+        for _ in range((self.settings.pretrain or 0) if self.data.turns else 0):
             self.imitate(self.sample()[1])
         self.optimiser.state.clear()
         self.optimiser.param_groups[0]["lr"] *= self.settings.online_rate
@@ -90,6 +90,8 @@ class PPO(Anchored):
         s, network, episodes = self.settings, self.network, self.rollouts()
         turns, risen = turns_of(episodes), min((done + len(episodes)) / s.rise_steps, 1)
         gamma = s.gamma - (1 - risen) * max(s.gamma - s.start_discount, 0)
+        if "scale" not in self.measures:  # The data had no rewards to tell it by.
+            self.take_scale(Transitions(episodes, s.gamma).returns)
         old: list[Tensor] = []
         with torch.no_grad():
             parts = []
@@ -102,12 +104,16 @@ class PPO(Anchored):
             gains = self.advantages(episodes, rewards, values, gamma)
         targets, gains = gains + values, (gains - gains.mean()) / (gains.std() + 1e-8)
         for rows in self.batches(len(turns), s.epochs):
-            own = network.decide([turns[row] for row in rows])
+            own = network.decide(batch := [turns[row] for row in rows])
             loss = losses.clipped(
                 own, torch.cat([old[r] for r in rows]), network.tensor(gains[rows])
             )
             loss += self.value_loss(own, targets[rows]) - s.entropy * losses.entropy(own)
-            if s.bc_weight:
+            if caution := (s.start_kl or 0) * (1 - risen):
+                with torch.no_grad():
+                    start = self.reference.decide(batch)
+                loss += caution * losses.divergence(own, start).mean()
+            if s.bc_weight and self.data.turns:
                 loss += s.bc_weight * losses.imitation(network.decide(self.sample()[1]))
             descend(self.optimiser, loss)
         return len(episodes)

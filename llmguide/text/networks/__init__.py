@@ -1,1 +1,1 @@
-"""The two ways in which a language model becomes a policy with values."""
+"""The networks of text agents, one for each mode."""

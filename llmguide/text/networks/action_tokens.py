@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
+from itertools import takewhile
 
 from transformers import PreTrainedTokenizerBase
 
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.text.networks.base import check_encodable, warn_of_cut
 from llmguide.text.networks.line_features import MAX_REMEMBERED
 from llmguide.text.networks.trunk import Tokens
+
+_Tree = dict[int, "_Tree"]
 
 
 class SampledAction(str):
@@ -24,22 +26,47 @@ class ActionTokenizer:
     """An action may use the tokens that the data's actions do, and ends with the end token."""
 
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, positions: int, actions: Sequence[str]
+        self, tokenizer: PreTrainedTokenizerBase, positions: int, saved: Record | None = None
     ) -> None:
         if tokenizer.eos_token_id is None:
             raise InputError("This model's tokenizer has no end token. Use another model.")
-        self._tokenizer, self.end = tokenizer, tokenizer.eos_token_id
+        self._tokenizer, self.end, self._positions = tokenizer, tokenizer.eos_token_id, positions
         self._encode = lru_cache(MAX_REMEMBERED)(self._encoded)
-        spelled = [self.action(action) for action in actions]
-        self.vocabulary = sorted({token for tokens in spelled for token in tokens})
-        self.places = {token: place for place, token in enumerate(self.vocabulary)}
-        starts = {tokens[: place + 1] for tokens in spelled for place in range(len(tokens))}
-        self.ways_on = Counter(start[:-1] for start in starts)
-        first = spelled[0]
-        real = (n for n in range(len(first)) if self.ways_on[first[:n]] > 1)
-        self.opening = first[: next(real, 0)]
+        self.vocabulary: list[int] = list(saved["vocabulary"]) if saved else []
+        self.opening: Tokens = tuple(saved["opening"]) if saved else ()
         """What every action starts with. The first real choice comes after it."""
-        self.longest = max(map(len, spelled))
+        self.longest: int = saved["longest"] if saved else 0
+        self._tree: _Tree = {}
+        self._settle()
+
+    def saved(self) -> Record:
+        return {"vocabulary": self.vocabulary, "opening": [*self.opening], "longest": self.longest}
+
+    def add(self, actions: Iterable[str]) -> None:
+        """Allow their tokens too. The earlier ones keep their places."""
+        spelled = [self.action(action) for action in actions]
+        for tokens in spelled:
+            reduce(lambda branch, token: branch.setdefault(token, {}), tokens, self._tree)
+        first = spelled[0]
+        real = (n for n, forced in enumerate(self.forced(first)) if not forced)
+        opening = first[: next(real, 0)]
+        if self.vocabulary:
+            pairs = zip(opening, self.opening, strict=False)
+            opening = tuple(new for new, _ in takewhile(lambda p: p[0] == p[1], pairs))
+        self.vocabulary += sorted({t for tokens in spelled for t in tokens} - self.places.keys())
+        self.opening, self.longest = opening, max(self.longest, *map(len, spelled))
+        self._settle()
+
+    def forced(self, tokens: Tokens) -> Iterator[bool]:
+        """For each token, whether the data has just one way to go on there."""
+        branch = self._tree
+        for token in tokens:
+            yield len(branch) == 1
+            branch = branch.get(token, {})
+
+    def _settle(self) -> None:
+        positions = self._positions
+        self.places = {token: place for place, token in enumerate(self.vocabulary)}
         self._room = positions - self.longest
         if self._room < positions // 4:
             raise InputError(

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
+from llmguide.text.chat import shared_system, with_system
 from llmguide.text.episodes import Policy, Turn
 
 NEVER = -1e9
@@ -105,10 +106,36 @@ SamplingLogits = Callable[[Sequence[Choices]], Tensor]
 
 
 class Network(nn.Module, ABC):
-    """A policy over texts, with a `critic` that values its choices."""
+    """A policy over texts, with a `critic` that values its choices.
+
+    Attributes:
+        seed: Of its first weights.
+        system: The system prompt that it reads where an observation has none.
+    """
 
     critic: Critic
     device: torch.device
+
+    def __init__(self, turns: Sequence[Turn], seed: int, repertoire: Record | None) -> None:
+        super().__init__()
+        self.seed = seed
+        seen = (turn.observation for turn in turns)
+        self.system: str = repertoire["system"] if repertoire else shared_system(seen)
+
+    def repertoire(self) -> Record:
+        """What it took from its data beside its weights, as plain values."""
+        return {"system": self.system}
+
+    def extend(self, turns: Sequence[Turn]) -> None:
+        """Make room for what is new in these turns. What it has learned stays."""
+        self.system = shared_system(turn.observation for turn in turns) or self.system
+
+    def with_system(self, observation: str) -> str:
+        return with_system(observation, self.system)
+
+    def heads(self) -> list[nn.Parameter]:
+        """The weights that began at random, and that values depend on."""
+        return list(self.parameters())
 
     @abstractmethod
     def decide(self, turns: Sequence[Turn]) -> Decisions: ...

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.text.episodes import LiveEpisode, Policy, Turn
 from llmguide.text.networks.base import (
     KEY_SIZE,
@@ -21,7 +21,7 @@ from llmguide.text.networks.base import (
     SamplingLogits,
     sample_softmax,
 )
-from llmguide.text.networks.line_features import WIDTH, Pooler, Whitener, line_encoder
+from llmguide.text.networks.line_features import WIDTH, Pooler, Whitener, line_encoder, lines_of
 from llmguide.text.settings import Settings
 
 MAX_ACTIONS, _HIDDEN = 2000, 256
@@ -30,29 +30,51 @@ MAX_ACTIONS, _HIDDEN = 2000, 256
 class FrozenNetwork(Network):
     """Where a turn lists no actions, its choices are all those of the data."""
 
-    def __init__(self, turns: Sequence[Turn], s: Settings, seed: int, device: torch.device) -> None:
-        super().__init__()
-        self._usual = tuple(dict.fromkeys(turn.action for turn in turns))
-        if len(self._usual) > MAX_ACTIONS and not all(turn.actions for turn in turns):
-            raise InputError(
-                f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
-                'among them. List each turn\'s in "actions", or use mode="tokens".'
-            )
+    def __init__(
+        self,
+        turns: Sequence[Turn],
+        s: Settings,
+        seed: int,
+        device: torch.device,
+        repertoire: Record | None = None,
+    ) -> None:
+        super().__init__(turns, seed, repertoire)
+        self._usual: tuple[str, ...] = tuple(repertoire["actions"]) if repertoire else ()
+        actions = self._add_actions(turns)
         read = line_encoder(str(s.model), s.blocks, None if s.pretrained else seed)
-        listed = (action for each in dict.fromkeys(t.actions for t in turns) for action in each)
-        self.pooler = Pooler(read, (turn.observation for turn in turns))
-        self.of_actions = Whitener(read, (*self._usual, *listed))
+        self.pooler = Pooler(read, lines_of(turn.observation for turn in turns))
+        self.of_actions = Whitener(read, actions)
         self.trunk = nn.Sequential(nn.Linear(2 * WIDTH, _HIDDEN), nn.ReLU())
         self.keys = nn.Linear(WIDTH, KEY_SIZE)
         self.query = nn.Sequential(nn.Linear(_HIDDEN, 128), nn.ReLU(), nn.Linear(128, KEY_SIZE))
         self.critic, self.device = Critic(_HIDDEN), device
         self.to(device)
 
+    def repertoire(self) -> Record:
+        return {**super().repertoire(), "actions": list(map(str, self._usual))}
+
+    def extend(self, turns: Sequence[Turn]) -> None:
+        super().extend(turns)
+        self.of_actions.extend(self._add_actions(turns))
+        self.pooler.extend(lines_of(turn.observation for turn in turns))
+
+    def _add_actions(self, turns: Sequence[Turn]) -> list[str]:
+        """Gives those that were taken or listed."""
+        taken = list(dict.fromkeys(turn.action for turn in turns))
+        self._usual = tuple(dict.fromkeys((*self._usual, *taken)))
+        if len(self._usual) > MAX_ACTIONS and not all(turn.actions for turn in turns):
+            raise InputError(
+                f"The data has over {MAX_ACTIONS:,} different actions, and frozen mode chooses "
+                'among them. List each turn\'s in "actions", or use mode="tokens".'
+            )
+        return taken + [a for each in dict.fromkeys(t.actions for t in turns) for a in each]
+
     def shared(self) -> Sequence[object]:
         return self.pooler, self.of_actions
 
     def states(self, observations: Sequence[str]) -> Tensor:
-        return self.trunk(self.tensor([self.pooler.observation(each) for each in observations]))
+        pooled = [self.pooler.observation(self.with_system(each)) for each in observations]
+        return self.trunk(self.tensor(pooled))
 
     def choices(self, observations: Sequence[str], lists: Sequence[tuple[str, ...]]) -> Choices:
         rows: dict[str, int] = {}

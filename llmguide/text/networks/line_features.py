@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -62,16 +62,30 @@ class Whitener(torch.nn.Module):
 
     def __init__(self, read: LineEncoder, lines: Iterable[str]) -> None:
         super().__init__()
-        distinct = list(dict.fromkeys(lines))
-        sample = np.stack([read(line) for line in distinct[:: len(distinct) // MOST_FITTED + 1]])
+        self._read = read
+        sample = self._sample(lines)
         mean = sample.mean(0) * (len(sample) > 1)
-        _, sizes, directions = np.linalg.svd(sample - mean, full_matrices=False)
-        kept = directions[:WIDTH].T / (sizes[:WIDTH] + 0.01 * sizes[0] + 1e-9)
+        kept = _even_axes(sample - mean, WIDTH)
         axes = np.pad(kept, ((0, 0), (0, WIDTH - kept.shape[1])))
-        axes /= np.sqrt(np.square((sample - mean) @ axes).sum(1).mean()) + 1e-9
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("axes", torch.tensor(axes, dtype=torch.float32))
         self.line = lru_cache(MAX_REMEMBERED)(lambda line: GAIN * self(read(line)))
+
+    def extend(self, lines: Iterable[str]) -> None:
+        """Give its unused places to what only these lines show. Old lines keep their features."""
+        axes = self.axes.cpu().numpy()
+        free, centred = np.flatnonzero(~axes.any(0)), self._sample(lines) - self.mean.cpu().numpy()
+        basis = np.linalg.qr(axes[:, axes.any(0)])[0]
+        unseen = centred - centred @ basis @ basis.T
+        unseen = unseen[np.linalg.norm(unseen, axis=1) > 0.01 * np.linalg.norm(centred, axis=1)]
+        if len(free) and len(unseen):
+            added = _even_axes(unseen, len(free))
+            self.axes[:, free[: added.shape[1]]] = torch.tensor(added).to(self.axes)
+        self.line.cache_clear()
+
+    def _sample(self, lines: Iterable[str]) -> np.ndarray:
+        distinct = list(dict.fromkeys(lines)) or [""]
+        return np.stack(list(map(self._read, distinct[:: len(distinct) // MOST_FITTED + 1])))
 
     def forward(self, features: np.ndarray) -> np.ndarray:
         return (features - self.mean.cpu().numpy()) @ self.axes.cpu().numpy()
@@ -80,18 +94,31 @@ class Whitener(torch.nn.Module):
 class Pooler(Whitener):
     """2 × `WIDTH` numbers for an observation: its lines, and the order in which the latest came."""
 
-    def __init__(self, read: LineEncoder, observations: Iterable[str]) -> None:
-        distinct = dict.fromkeys(observations)
-        super().__init__(read, (line for each in distinct for line in _lines(each)))
+    def __init__(self, read: LineEncoder, lines: Iterable[str]) -> None:
+        super().__init__(read, lines)
         decay = 0.8 ** np.arange(MOST_LINES, dtype=np.float32)[:, None]
         self._recency = position_signs(MOST_LINES, WIDTH) * decay
         self.observation = lru_cache(MAX_REMEMBERED)(self._pooled)
+
+    def extend(self, lines: Iterable[str]) -> None:
+        super().extend(lines)
+        self.observation.cache_clear()
 
     def _pooled(self, observation: str) -> np.ndarray:
         lines = _lines(observation)
         rows = np.array([self.line(line) for line in lines])
         distinct = list({line: place for place, line in enumerate(lines)}.values())
         return np.concatenate([rows[distinct].sum(0), (rows * self._recency[: len(rows)]).sum(0)])
+
+
+def lines_of(observations: Iterable[str]) -> Iterator[str]:
+    return (line for each in dict.fromkeys(observations) for line in _lines(each))
+
+
+def _even_axes(centred: np.ndarray, most: int) -> np.ndarray:
+    _, sizes, directions = np.linalg.svd(centred, full_matrices=False)
+    axes = directions[:most].T / (sizes[:most] + 0.01 * sizes[0] + 1e-9)
+    return axes / (np.sqrt(np.square(centred @ axes).sum(1).mean()) + 1e-9)
 
 
 def _lines(observation: str) -> list[str]:

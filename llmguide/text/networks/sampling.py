@@ -24,6 +24,8 @@ class Decoder(Protocol):
     trunk: Trunk
     device: torch.device
 
+    def prompt(self, observation: str) -> Tokens: ...
+
     def choices(self, states: torch.Tensor, observations: Sequence[str]) -> Choices: ...
 
 
@@ -39,7 +41,7 @@ class ActionSampler:
 
     @torch.no_grad()
     def __call__(self, running: Sequence[LiveEpisode]) -> list[str]:
-        prompts = [self._action_tokenizer.prompt(live.observation) for live in running]
+        prompts = [self._networks[0].prompt(live.observation) for live in running]
         said: list[Tokens] = [()] * len(running)
         for row, prompt in enumerate(prompts):
             while not self._ended(said[row]) and prompt + said[row] in self._known:
