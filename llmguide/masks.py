@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from llmguide.core import Action, InputError
+from llmguide.core import Action, InputError, Record
 from llmguide.wrappers import bare_actions, wrappers_of
 
 KEY, METHOD = "action_mask", "action_masks"
@@ -35,7 +35,7 @@ class MaskReader:
     """
 
     def __init__(self, space: gym.Space, env: gym.Env | None) -> None:
-        self._sizes, self._picks, self._doubt = _sizes(space), list[int](), ""
+        self._sizes, self._picks, self._doubt = part_sizes(space), list[int](), ""
         self.giver = None if env is None else giver_of(env)
         if env is None:
             return
@@ -47,6 +47,11 @@ class MaskReader:
                 self._picks = picks
                 if self.giver is None and len(picks) == self._inner_size:
                     self._doubt = _possible_writer(env)
+
+    @property
+    def order(self) -> Record | None:
+        """Which entries count, in a mask of `size` entries that is for an inner layer's actions."""
+        return {"size": self._inner_size, "picks": self._picks} if self._picks else None
 
     def now(self, info: Mapping[str, Any], at_reset: bool) -> np.ndarray:
         """The mask of the state that the env is in, and `info` came with. A reset may lack one."""
@@ -60,7 +65,7 @@ class MaskReader:
         """One flag for each value of each part of the action. None allows them all."""
         if given is None:
             return np.ones(sum(self._sizes), bool)
-        mask = _flags(given)
+        mask = mask_flags(given)
         if self._picks and len(mask) == self._inner_size:
             if self._doubt:
                 raise InputError(
@@ -75,7 +80,7 @@ class MaskReader:
                 "each value of each part of the action. Mend it, or give a wrapper that changes "
                 "the actions its own action_masks()."
             )
-        return _never_empty(mask, self._sizes)
+        return never_empty(mask, self._sizes)
 
 
 def giver_of(env: gym.Env) -> gym.Env | None:
@@ -89,7 +94,7 @@ def giver_of(env: gym.Env) -> gym.Env | None:
 
 def mask_of(legal: Iterable[Action], space: Any) -> np.ndarray:
     """It allows each value that some legal action has, in each part of the action."""
-    sizes, first = _sizes(space), np.ravel(getattr(space, "start", 0))
+    sizes, first = part_sizes(space), np.ravel(getattr(space, "start", 0))
     mask, offsets = np.zeros(sum(sizes), bool), np.cumsum(sizes) - sizes
     for action in legal:
         values = np.ravel(action.value if isinstance(action, Enum) else action)
@@ -97,7 +102,7 @@ def mask_of(legal: Iterable[Action], space: Any) -> np.ndarray:
         if not (fits and ((first <= values) & (values < first + sizes)).all()):
             raise InputError(f"The abstraction's action {action!r} is not in {space}. Mend it.")
         mask[offsets + values - first] = True
-    return _never_empty(mask, sizes)
+    return never_empty(mask, sizes)
 
 
 def check_maskable(space: gym.Space) -> None:
@@ -107,14 +112,14 @@ def check_maskable(space: gym.Space) -> None:
         )
 
 
-def _sizes(space: Any) -> list[int]:
+def part_sizes(space: Any) -> list[int]:
     check_maskable(space)
     if isinstance(space, spaces.MultiBinary):
         return [2] * int(np.prod(space.n))
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
 
 
-def _flags(given: Any) -> np.ndarray:
+def mask_flags(given: Any) -> np.ndarray:
     """gymnasium's form for a MultiDiscrete space is a tuple with an array for each part."""
     nested = isinstance(given, tuple | list) and len(given) and np.ndim(given[0])
     values = np.concatenate([np.ravel(part) for part in (given if nested else [given])])
@@ -125,7 +130,7 @@ def _flags(given: Any) -> np.ndarray:
     return flags
 
 
-def _never_empty(mask: np.ndarray, sizes: list[int]) -> np.ndarray:
+def never_empty(mask: np.ndarray, sizes: list[int]) -> np.ndarray:
     """An agent must act in a dead end too, so a part with no legal value gets them all."""
     start = 0
     for size in sizes:

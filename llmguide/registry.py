@@ -38,6 +38,7 @@ OWN_ALGORITHM = "llmguide.training.own_algorithm:own_algorithm"
 """The function that reads a user's, which is named as "module:attribute"."""
 
 TEXT_ALGORITHM = "llmguide.text.algorithm:TextAlgorithm"
+TEXT_LOADER = "llmguide.text.learner:load"
 TEXT_METHODS: dict[str, object] = {
     "bc": "llmguide.text.methods.base:BC",
     "filtered_bc": "llmguide.text.methods.offline:FilteredBC",
@@ -62,11 +63,23 @@ ROLES: dict[str, object] = {
 """The roles that an arm of a study can have, and below, the class that reads an arm's table."""
 
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
+ENCODING = "llmguide.export.encoding:encoding_of"
+EXPORTER = "llmguide.export.folder:export_run"
 RECORDER = "llmguide.display.runs:record_run"
 TRANSCRIBER = "llmguide.display.runs:transcribe_run"
 PAPER = "llmguide.studies.paper"
 GRAPH_FIGURE = "llmguide.display.described:graph_figure"
 NOTEBOOK_HTML = "llmguide.display.notebook:html"
+
+ENCODING_STEPS: dict[str, str] = {
+    "flatten": "llmguide.export.steps:Flatten",
+    "normalise": "llmguide.export.steps:Normalise",
+    "clip": "llmguide.export.steps:Clip",
+    "stack": "llmguide.export.steps:Stack",
+    "grid": "llmguide.export.grid:GridFrames",
+    "cues": "llmguide.export.grid:Cues",
+}
+"""What an exported policy does to an observation, by the `kind` that a layer's `as_step` gives."""
 
 # By a family's name. Each has a plain default for a family with no entry.
 
@@ -93,6 +106,7 @@ WORKER_MODULES = (
     "llmguide.studies.jobs",
     "llmguide.training.drop_in",
     "llmguide.training.envs",
+    "llmguide.export.encoding",
     "llmguide.families.grid",
     "torch._dynamo",  # torch imports it for the first optimiser.
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from llmguide.cli import check, demo, plan, report, study, train
+from llmguide.cli import check, demo, export, plan, report, study, train
 from llmguide.cli.exits import guarded
 from llmguide.cli.text import note
 from llmguide.core import LLMGuideError, NoPlanError
@@ -28,6 +28,7 @@ for _command in (
     check.check,
     check.audit,
     train.train,
+    export.export,
     study.tune,
     study.study,
     report.report,

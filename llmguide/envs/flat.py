@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.preprocessing import is_image_space
 
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.shaping.potentials import SIGNAL_SIZE
 
 _WIDEST_RANGE = 1e6
@@ -62,6 +62,10 @@ class Flat(gym.ObservationWrapper, RecordConstructorArgs):
     def observation(self, observation: Any) -> np.ndarray:
         return self._flatten(observation)
 
+    def as_step(self) -> Record:
+        """For a run's encoding."""
+        return self._flatten.as_step()
+
 
 class Flattener:
     """Discrete values become one-hot, and real ones with bounds are scaled to run from −1 to 1."""
@@ -99,5 +103,31 @@ class Flattener:
             )
         return flat
 
+    def as_step(self) -> Record:
+        scales = {name: getattr(self, name) for name in ("middle", "half")}
+        short = {k: (v if np.ptp(v) else v[0]).tolist() for k, v in scales.items()}
+        return flattening_step(self._inner, np.dtype(np.float32)) | short
+
     def _scale(self, values: Any) -> np.ndarray:
         return ((values - self.middle) / self.half).astype(np.float32)
+
+
+def flattening_step(space: gym.Space, dtype: np.dtype) -> Record:
+    """For a run's encoding: gymnasium's own flat form, with no scaling."""
+    sizes = {"space": _described(space), "size": spaces.flatdim(space), "dtype": str(dtype)}
+    return {"kind": "flatten", **sizes, "middle": 0.0, "half": 1.0}
+
+
+def _described(space: gym.Space) -> Record:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+        if all(type(key) in (str, int) for key, _ in parts):
+            return {"parts": [[key, _described(part)] for key, part in parts]}
+    if isinstance(space, spaces.Text):
+        return {"letters": "".join(space.character_list), "length": space.max_length}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        return {"dtype": "int64", "sizes": sizes.tolist(), "starts": np.ravel(space.start).tolist()}
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return {"dtype": str(space.dtype), "size": spaces.flatdim(space)}
+    raise InputError(f"an export cannot read {space!r:.100}. Encode it with a wrapper of your own")

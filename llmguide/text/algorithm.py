@@ -132,6 +132,12 @@ class TextAlgorithm(Algorithm):
         else:
             run.model.learn(run.spec.steps)
 
+    def encoding(self, run: Run) -> Record:
+        return {"steps": []}
+
+    def export(self, run: Run, folder: Path) -> None:
+        run.model.export(folder)
+
     def load_state(self, run: Run, folder: Path, same_release: bool) -> str:
         """The learner's own checkpoint has all that its next step depends on."""
         return ""

@@ -35,7 +35,7 @@ def export(method: BC, folder: Path) -> None:
             "together. That needs conversations to practise on: use text.load(folder, data=...)."
         )
     s, spelling = method.settings, network.action_tokenizer
-    with Ledger(folder).writing() as stage:
+    with Ledger(folder).writing(keep=("",)) as stage:
         writer = _distilled(method, network) if method.steers else network
         source = checkpoints.weights_of(s.model, "An export")
         tokenizer, model = weights.own_copy(source, "cpu", None if s.pretrained else network.seed)

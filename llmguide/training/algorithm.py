@@ -12,7 +12,7 @@ import gymnasium as gym
 
 from llmguide import registry
 from llmguide.arguments import key_among, unknown
-from llmguide.core import EnvSource, Record
+from llmguide.core import EnvSource, InputError, Record
 from llmguide.models.stored import Stored
 from llmguide.options import Options, fields_of
 from llmguide.planners.options import PlannerOptions
@@ -112,6 +112,14 @@ class Algorithm(ABC):
     def learned(self, run: Run) -> Record:
         """For run.json: what the run has learned beside its model, as plain values."""
         return {}
+
+    def encoding(self, run: Run) -> Record:
+        """For run.json: how the env's own observations become the model's input."""
+        return {"refused": f"its algorithm, {self.name}, has no way to export"}
+
+    def export(self, run: Run, folder: Path) -> None:
+        """Write the policy in a form that needs no llmguide."""
+        raise InputError(f"{self.name} has no way to export. Give its class an export method.")
 
     def save_state(self, run: Run, folder: Path) -> None:  # noqa: B027
         """At a pause: write what a checkpoint needs beside what `save` writes."""

@@ -89,7 +89,7 @@ class Checkpoints:
             "curve": curve and {"metrics": curve.metrics, "times": curve.times},
         }
         with tempfile.TemporaryDirectory() as name, explained(folder := Path(name)):
-            write_run(run, folder)
+            write_run(run, folder, encoded=False)
             self.algorithm.save_state(run, folder)
             with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
                 archive.writestr(HEADER, json.dumps(header))

@@ -58,6 +58,11 @@ class OwnWrapper(RewardLayer):
         super().__init__(wrapped)
 
     @property
+    def shaped(self) -> gym.Env:
+        """The env that the user's wrapper was given."""
+        return self._tap.env
+
+    @property
     def steps_inside(self) -> int:
         """The steps that the task has taken, which are more if the wrapper takes its own."""
         return self._tap.steps

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import sb3_contrib
 import torch
+from gymnasium import spaces
 from sb3_contrib.common.recurrent.buffers import RecurrentRolloutBuffer
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.policies import BasePolicy
@@ -87,6 +88,11 @@ class RecurrentPPO(OnPolicyRecipe, ClippedLearner, sb3_contrib.RecurrentPPO):
         super()._setup_model()
         if hasattr(self.policy, "engine"):
             self.rollout_buffer.__class__ = _LeanRecurrentBuffer
+
+    def train(self) -> None:
+        if isinstance(self.action_space, spaces.MultiBinary):  # sb3-contrib leaves them as bytes.
+            self.rollout_buffer.actions = self.rollout_buffer.actions.astype(np.float32)
+        super().train()
 
     def _make_engine(self) -> Engine | None:
         return self.policy.engine(self) if self.path == "compiled" else None  # type: ignore[operator]

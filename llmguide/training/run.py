@@ -73,7 +73,11 @@ class ModelKeeper(Protocol):
 
     def learned(self, run: Run) -> Record: ...
 
+    def encoding(self, run: Run) -> Record: ...
+
     def save(self, run: Run, folder: Path) -> None: ...
+
+    def export(self, run: Run, folder: Path) -> None: ...
 
 
 @dataclass
@@ -164,7 +168,7 @@ class Run(NotebookDisplay):
             each()
 
     def summary(self) -> Record:
-        """The contents of run.json, but for what is `learned` beside the model."""
+        """The contents of run.json, but for the `encoding` and what is `learned`."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
         log = self.episodes
         last = {
@@ -202,13 +206,24 @@ class Run(NotebookDisplay):
         with replacing_together(place, SUMMARY_FILE) as stage:
             write_run(self, stage)
 
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the policy with its encoding, as a folder that needs only NumPy and ONNX Runtime.
 
-def write_run(run: Run, folder: Path) -> None:
-    """Its files, into an empty folder."""
+        Its policy.py has a class `Policy`, whose `act` takes the env's own observations.
+
+        Args:
+            folder: It is made if need be. Only an earlier export's files are ever replaced.
+        """
+        self.algorithm.export(self, Path(folder).expanduser())
+
+
+def write_run(run: Run, folder: Path, encoded: bool = True) -> None:
+    """Its files, into an empty folder. To tell the encoding, an env may have to be built."""
     run.algorithm.save(run, folder)
     with replacing(folder / EPISODES_FILE) as path:
         run.episodes.write(path)
-    record = plain({**run.summary(), "learned": run.algorithm.learned(run)})
+    more = {"encoding": run.algorithm.encoding(run)} if encoded else {}
+    record = plain({**run.summary(), "learned": run.algorithm.learned(run), **more})
     write_text(folder / SUMMARY_FILE, json.dumps(record, indent=2) + "\n")
 
 

@@ -18,7 +18,7 @@ from llmguide.outputs import own_file, replacing
 from llmguide.training.q_settings import QSettings
 from llmguide.training.stepping import steps_by_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, MARK = 1, b"version.npy"
 MAX_ENTRIES = 20_000_000
 _ROLLOUT, _MEMORY, _MAX_BYTES = 16, 100_000, 2**30
 
@@ -175,7 +175,7 @@ class TabularQ:
     def save(self, path: str | os.PathLike[str]) -> None:
         seen = np.frombuffer(b"".join(self.table), np.float32).reshape(-1, *self._shape)
         values = np.reshape(list(self.table.values()), (-1, len(self._blank)))
-        with replacing(own_file(path, b"version.npy")) as partial, partial.open("wb") as file:
+        with replacing(own_file(path, MARK)) as partial, partial.open("wb") as file:
             np.savez_compressed(file, version=FORMAT_VERSION, observations=seen, values=values)
 
     @classmethod
@@ -187,14 +187,14 @@ class TabularQ:
             env: An env with the same spaces, as from `llmguide.make`.
         """
         model = cls(env)
-        seen, values = _read(path)
+        seen, values = read_table(path)
         if (seen.shape[1:], values.shape[1]) != (model._shape, len(model._blank)):
             raise InputError(f"{path} is for other spaces. Build the env with llmguide.make.")
         model.table = {obs.tobytes(): row for obs, row in zip(seen, values.tolist(), strict=True)}
         return model
 
 
-def _read(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
+def read_table(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
     """A saved table's observations, and a whole row of values for each."""
     try:
         with zipfile.ZipFile(path := os.path.expanduser(path)) as archive:

@@ -1,10 +1,11 @@
-"""How a run in a vector env is saved and loaded, at its end and at a checkpoint."""
+"""How a run in a vector env is saved, loaded and exported."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from pathlib import Path
 
+from llmguide import registry
 from llmguide.core import Planner, Record
 from llmguide.outputs import replacing
 from llmguide.training.algorithm import Algorithm
@@ -42,6 +43,12 @@ class VectorStorage(Algorithm):
         venv = run.model.get_env()
         abstraction = getattr(getattr(venv, "abstraction", None), "learned", None)
         return {"abstraction": abstraction, "normalisation": statistics(venv)}
+
+    def encoding(self, run: Run) -> Record:
+        return registry.load(registry.ENCODING)(run)
+
+    def export(self, run: Run, folder: Path) -> None:
+        registry.load(registry.EXPORTER)(run, folder)
 
     def save_state(self, run: Run, folder: Path) -> None:
         from llmguide.training.saved_replay import save_replay

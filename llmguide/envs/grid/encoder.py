@@ -11,11 +11,11 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from minigrid.core.mission import MissionSpace
 
-from llmguide.abstractions.grid.world import AGENT, EMPTY
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.env_options import EnvOptions
 from llmguide.envs.flat import Flattener
-from llmguide.envs.grid.features import Layout, push_frame
+from llmguide.envs.grid.features import Layout, full_grid, push_frame
+from llmguide.envs.grid.mission_text import mission_code
 from llmguide.envs.grid.own_things import own_mission_code, write_own_things
 from llmguide.shaping.restarts import was_reset
 
@@ -90,7 +90,7 @@ class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
 
     def observation(self, observation: Any) -> np.ndarray:
         layout, channels = self.layout, self.layout.grid_shape[2]
-        image = self._full_grid() if layout.full else observation["image"].reshape(-1, 3)
+        image = full_grid(self.unwrapped) if layout.full else observation["image"].reshape(-1, 3)
         if len(image) != layout.cells:
             raise InputError(
                 "The size of this level's grid or view has changed, and observations must keep "
@@ -107,9 +107,18 @@ class Encoder(gym.ObservationWrapper, RecordConstructorArgs):
             frame[-len(observation["subgoal"]) :] = observation["subgoal"]
         return self._obs.copy()
 
-    def _full_grid(self) -> np.ndarray:
-        level: Any = self.env.unwrapped
-        grid = level.grid.encode()
-        grid[tuple(level.agent_pos)] = AGENT, 0, level.agent_dir
-        held = level.carrying.encode() if level.carrying else (EMPTY, 0, 0)
-        return np.vstack([grid.reshape(-1, 3), np.array(held, np.uint8)])
+    def as_step(self) -> Record:
+        """For a run's encoding."""
+        layout = self.layout
+        sizes = ("grid_shape", "cells", "full", "frames", "frame_size")
+        return {
+            "kind": "grid",
+            **{name: getattr(layout, name) for name in sizes},
+            "only_mission": self._only_mission if self._is_plain_mission() else None,
+            "added": self._added and self._added.as_step(),
+        }
+
+    def _is_plain_mission(self) -> bool:
+        """Not if it names a user's thing, which an exporting process may not have registered."""
+        text = self._only_mission
+        return text is not None and np.array_equal(own_mission_code(text, text), mission_code(text))

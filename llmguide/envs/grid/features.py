@@ -14,14 +14,14 @@ import numpy as np
 from gymnasium import spaces
 from minigrid.minigrid_env import MiniGridEnv
 
-from llmguide.abstractions.grid.world import AGENT, COLOURS, DOOR, GOAL, MAX_CLAUSES, UNSEEN
+from llmguide.abstractions.grid.world import AGENT, COLOURS, DOOR, EMPTY, GOAL, MAX_CLAUSES, UNSEEN
 from llmguide.abstractions.jit import kernel
 from llmguide.envs.grid.mission_text import MATCHES_SIZE, MISSION_SIZE
 from llmguide.shaping.potentials import SIGNAL_SIZE
 
 COLOUR_CHANNEL = 11  # After empty, wall, floor, three doors, key, ball, box, goal and lava.
-_MATCH_CHANNEL = COLOUR_CHANNEL + len(COLOURS)
-VIEW_CHANNELS = _MATCH_CHANNEL + MAX_CLAUSES + 1
+MATCH_CHANNEL = COLOUR_CHANNEL + len(COLOURS)
+VIEW_CHANNELS = MATCH_CHANNEL + MAX_CLAUSES + 1
 """Of a cell in the agent's view. The full grid has four more, for the agent and its direction."""
 
 
@@ -70,6 +70,14 @@ def starts_with_a_view(space: spaces.Space, side: int) -> bool:
     return bool((space.low[:size] == 0).all() and (space.high[:size] == 1).all())
 
 
+def full_grid(level: MiniGridEnv) -> np.ndarray:
+    """A row of type, colour and state for each cell, and a last for what is held."""
+    grid = level.grid.encode()
+    grid[tuple(level.agent_pos)] = AGENT, 0, level.agent_dir
+    held = level.carrying.encode() if level.carrying else (EMPTY, 0, 0)
+    return np.vstack([grid.reshape(-1, 3), np.array(held, np.uint8)])
+
+
 @kernel
 def push_frame(
     image: np.ndarray,
@@ -97,7 +105,7 @@ def push_frame(
             frame[first + COLOUR_CHANNEL + colour] = 1
             matches = mission[kind * len(COLOURS) + colour]
             for bit in range(MAX_CLAUSES + 1):
-                frame[first + _MATCH_CHANNEL + bit] = (matches >> bit) & 1
+                frame[first + MATCH_CHANNEL + bit] = (matches >> bit) & 1
     rest = frame[len(image) * channels :]
     rest[direction & 3] = 1
     for index in range(MISSION_SIZE):

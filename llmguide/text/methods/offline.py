@@ -19,8 +19,9 @@ from llmguide.training.search_spaces import Space, log_range
 SUPPORT = 0.02
 """Q is trusted only for choices that BC finds at least this likely, beside its favourite."""
 POLYAK, HALVING = 0.1, 300
-GAP_LOGITS, _LEAST_GAP = 100.0, 0.05
-"""Unless β is given, it makes the usual gap between the best Q and the worst this many logits."""
+GAP_LOGITS, LEAST_LOGITS, _LEAST_GAP = 160.0, 6.0, 0.05
+"""Unless β is given, it makes the usual gap between the best Q and the worst so many logits, divided
+by the usual number of choices. Among many, the highest Q is too often an error."""
 
 
 class FilteredBC(BC):
@@ -87,19 +88,21 @@ class MonteCarlo(BC):
     def beta(self) -> float:
         if self.settings.beta is not None:
             return self.settings.beta
-        return GAP_LOGITS / max(self.measures.get("gap", 1.0), _LEAST_GAP)
+        logits = max(GAP_LOGITS / self.measures.get("choices", 1.0), LEAST_LOGITS)
+        return logits / max(self.measures.get("gap", 1.0), _LEAST_GAP)
 
     def logits(self, choices: Choices) -> Tensor:
         steered = choices.logits + self.beta * self.q(choices)
         return steered.masked_fill(_unseen(choices.logits), NEVER)
 
     def _measure_gap(self, logits: Tensor, q: Tensor) -> None:
-        """A running mean of the best Q less the worst, wherever BC leaves a choice."""
+        """Running means of the best Q less the worst, and of the choices, where BC leaves any."""
         unseen = _unseen(logits)
         gaps = q.masked_fill(unseen, NEVER).amax(-1) - q.masked_fill(unseen, -NEVER).amin(-1)
-        if len(gaps := gaps[(~unseen).sum(-1) > 1]):
-            old = self.measures.get("gap", 1.0)
-            self.measures["gap"] = old + 0.05 * (gaps.mean().item() - old)
+        counts = (~unseen).sum(-1)
+        for name, values in (("gap", gaps), ("choices", counts)) if (counts > 1).any() else ():
+            old, new = self.measures.get(name, 1.0), values[counts > 1].float().mean().item()
+            self.measures[name] = old + 0.05 * (new - old)
 
 
 class ILQL(MonteCarlo):

@@ -16,7 +16,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from llmguide.arguments import flag, whole
-from llmguide.core import InputError
+from llmguide.core import InputError, Record
 from llmguide.envs.grid.features import starts_with_a_view
 from llmguide.training.fast.sparse import SparseRows
 from llmguide.training.grid.cues import MOST_CUES, cue_count, write_inputs
@@ -132,6 +132,17 @@ class GridMemoryPolicy(RecurrentActorCriticPolicy):
         padded = nn.functional.pad(units, (0, NOTES - self.memory_size))
         after = padded[None], torch.as_tensor(notes, device=self.device)[None]
         return torch.stack(features, 1).flatten(0, 1), after
+
+    def input_step(self) -> Record:
+        """For an export: the step of an encoding that gives what the first layer reads."""
+        return {"kind": "cues", "view_size": self.view_size * self.notes, "size": self.inputs}
+
+    def step_from_inputs(self, inputs: Tensor, units: Tensor) -> tuple[Distribution, State]:
+        """For an export: one step, from those inputs and the GRU's units."""
+        seen = (inputs @ self.table + self.bias).relu()
+        units = self.gru(seen, units)
+        actor = self.mlp_extractor.forward_actor(torch.cat([seen, units], 1))
+        return self._get_action_dist_from_latent(actor), (units,)
 
     def _heads(self, features: Tensor) -> tuple[Distribution, Tensor]:
         actor, critic = self.mlp_extractor(features)
