@@ -178,7 +178,7 @@ def _object(name: str, value: object, known: Sequence[str] = ()) -> dict[str, ob
 
 
 def _episode(row: dict[str, object], lists: _SharedLists) -> Episode:
-    row = _object("A line", row, list(vars(Episode())))
+    row = _object("A line", row, [*vars(Episode()), "messages"])
     if not (isinstance(turns := row.get("turns"), list) and 1 <= len(turns) <= MAX_TURNS):
         raise InputError(f"turns must be a list of 1 to {MAX_TURNS:,} turns.")
     terminated = _flag("terminated", row.get("terminated", True))
