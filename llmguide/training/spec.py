@@ -16,7 +16,7 @@ from llmguide.planners.factory import PlannerSpec, is_none
 from llmguide.planners.options import PlannerOptions
 from llmguide.success import name_of_success
 
-METHOD = 3
+METHOD = 4
 """It rises whenever the same settings would give other results: with a new recipe, default or rule
 of success. A study's folder holds runs of one method only."""
 

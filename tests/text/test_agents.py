@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
-from benchmarks.studies.small_text_tasks import Helpdesk
+from benchmarks.small_text_tasks import Helpdesk
 from llmguide import InputError, text
 from llmguide.text import Learner, generate
 from llmguide.text.episodes import Turn

@@ -108,3 +108,44 @@ class Shed(SmallTask):
         self.stage += 1
         line = ("You have the key.", "The door is open.", "You are inside.")[self.stage - 1]
         return line, -0.01, self.stage == 3, self.stage == 3
+
+
+class Pharmacy(SmallTask):
+    """Ask about allergies, then hand over the medicine that is safe. The other costs 5."""
+
+    limit, ASK = 2, "Do you have any allergies?"
+
+    def opening(self) -> str:
+        self.allergy = self.pick(["aspirin", "ibuprofen"])
+        return self.pick(["I have a headache.", "My back hurts."])
+
+    def actions(self) -> list[str]:
+        return [self.ASK, "Take aspirin.", "Take ibuprofen."]
+
+    def answer(self, action: str) -> Reply:
+        if action == self.ASK:
+            return f"I am allergic to {self.allergy}.", 0.0, False, False
+        safe = self.allergy not in action
+        return "That is better." if safe else "I have a rash.", 1.0 if safe else -5.0, True, safe
+
+
+class Lift(SmallTask):
+    """Take a guest to one of three floors, and open the doors. It shows only the present."""
+
+    limit = 6
+
+    def opening(self) -> str:
+        self.floor, self.wanted = self.np_random.integers(3, size=2).tolist()
+        return f"The guest wants floor {self.wanted}.\nThe lift is at floor {self.floor}."
+
+    def actions(self) -> list[str]:
+        return ["up", "down", "open the doors"]
+
+    def step(self, action: str) -> tuple[str, float, bool, bool, dict]:
+        self.turns += 1
+        self.floor = min(max(self.floor + (action == "up") - (action == "down"), 0), 2)
+        over = action == "open the doors"
+        success = over and self.floor == self.wanted
+        text = f"The guest wants floor {self.wanted}.\nThe lift is at floor {self.floor}."
+        info = {"actions": self.actions(), "is_success": success}
+        return text, 0.05 * success, over, not over and self.turns == self.limit, info
