@@ -24,11 +24,12 @@ SAYCAN_ENVS: dict[str, Callable[[], gym.Env]] = {
     "PutNextLocal": lambda: Slip(gym.make("BabyAI-PutNextLocal-v0"), 0.1),
 }
 FACTORS = {
-    "say": (DEFAULT_MODEL, None),
-    "can, learned": (None, "learned"),
-    "can, critic": (None, "critic"),
-    "product, learned": (DEFAULT_MODEL, "learned"),
-    "product, critic": (DEFAULT_MODEL, "critic"),
+    "say": (DEFAULT_MODEL, None, 0),
+    "can, learned": (None, "learned", 0),
+    "can, critic": (None, "critic", 0),
+    "product, learned": (DEFAULT_MODEL, "learned", 0),
+    "product, critic": (DEFAULT_MODEL, "critic", 0),
+    "product, critic, retries": (DEFAULT_MODEL, "critic", 2),
 }
 LID_ENVS: dict[str, Callable[[], gym.Env]] = {
     "Kitchen": lambda: Kitchen(slip=0),
@@ -40,9 +41,9 @@ Row = dict[str, Any]
 
 def saycan(results: Results, first: int) -> Iterator[Row]:
     for env, build in SAYCAN_ENVS.items():
-        for arm, (model, can) in FACTORS.items():
+        for arm, (model, can, retries) in FACTORS.items():
             if not results.find(**(key := {"role": "saycan", "env": env, "arm": arm})):
-                agent = SayCan(build(), model, can=can)
+                agent = SayCan(build(), model, can=can, retries=retries)
                 if can == "learned":
                     agent.learn()
                 won = sum(agent.play(first + seed).success for seed in range(EPISODES))

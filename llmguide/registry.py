@@ -59,7 +59,7 @@ ROLES: dict[str, object] = {
     "helm": "llmguide.roles.helm:HELM",
     "semantic_helm": "llmguide.roles.semantic:SemanticHELM",
 }
-"""The roles that an arm of a study can have, and below, the class that reads an arm's table."""
+"""The roles that `train` and an arm of a study take, and below, the class that reads one."""
 
 ROLE_TABLE = "llmguide.roles.table:RoleTable"
 RECORDER = "llmguide.display.runs:record_run"

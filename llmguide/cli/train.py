@@ -30,6 +30,13 @@ def train(
             help="Steps between checkpoints, or 0 for none. Left out, they go by the clock.",
         ),
     ] = None,
+    role: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="ellm, helm or semantic_helm, with its defaults. The planner is then none.",
+        ),
+    ] = None,
     tensorboard: TensorBoard = False,
     wandb: Wandb = None,
     **options: object,
@@ -37,7 +44,7 @@ def train(
     """Train a learner with shaping from checked plans, or with none under --planner none."""
     options.setdefault("held_out", max(evaluate, HELD_OUT))
     options |= {"checkpoint_every": checkpoint_every, "tensorboard": tensorboard, "wandb": wandb}
-    run = trainer.train(env_id, progress=True, out=out, overwrite=overwrite, **options)  # type: ignore[arg-type]
+    run = trainer.train(env_id, role=role, progress=True, out=out, overwrite=overwrite, **options)  # type: ignore[arg-type]
     for each in run.resumed[-1:]:
         say(f"Went on from the checkpoint at step {each['step']:,}.")
     taken, log = run.model.num_timesteps, run.episodes
@@ -67,6 +74,8 @@ def train(
             say(f"This step never worked in the real env, so plans now avoid it: {step}.")
         if stats.rollout_steps:
             say(f"Of those steps, {stats.rollout_steps:,} were rollouts for the abstraction.")
+    if account := getattr(run.spec.role, "account", None):
+        say(f"The role's model, {account.source}: {account.cost}.")
     if own := run.settings["own_method"]:
         say(f"With your own {' and '.join(own)}, it is not known to be policy-invariant.")
     elif not run.settings["policy_invariant"]:

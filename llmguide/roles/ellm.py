@@ -69,6 +69,7 @@ class ELLM(RewardRole):
         seed: int = 0,
         **model_options: Unpack[AskingKeywords],
     ) -> None:
+        self._keep(locals())
         super().__init__(Questioner(model, **model_options), caption, event, scale, task_weight)
         self._goals = goals if goals is None or callable(goals) else _checked_goals("goals", goals)
         self._count, self._seed = whole("count", count, 1, 1000), whole("seed", seed, 0, 2**32)

@@ -54,7 +54,7 @@ class GridWords:
 
 
 class GridSkills(AbstractSkills):
-    def attempt(self, name: str) -> bool:
+    def _carry_out(self, name: str) -> bool:
         expected = self.problem.apply(self.state, name)
         outer = cast(GridAbstraction, self._reader).outer_actions
         if not (isinstance(expected, Situation) and outer.keys() >= {*expected.actions}):

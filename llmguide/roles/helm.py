@@ -48,6 +48,7 @@ class HELM(MemoryRole):
         seed: int = 0,
         device: str = "auto",
     ) -> None:
+        self._keep(locals())
         self._beta = number("beta", beta, 0, 1e9)
         super().__init__(model, pretrained, window, seed, device)
         self._projections: dict[int, torch.Tensor] = {}

@@ -64,6 +64,7 @@ class Judge(RewardRole):
         seed: int = 0,
         **model_options: Unpack[AskingKeywords],
     ) -> None:
+        self._keep(locals())
         if not (isinstance(objective, str) and objective.strip()):
             raise InputError(f"objective must be some words, not {objective!r}.")
         self._objective, self._examples = objective.strip(), _checked_examples(examples)

@@ -11,10 +11,11 @@ from gymnasium import spaces
 from llmguide.arguments import flag, whole
 from llmguide.core import InputError
 from llmguide.models import checkpoints
+from llmguide.roles.arguments import WrappingRole
 from llmguide.roles.frozen_model import LIMIT, FrozenModel
 
 
-class MemoryRole:
+class MemoryRole(WrappingRole):
     """A role that adds a frozen model's state to the observation, and leaves the reward alone."""
 
     policy_invariant = True

@@ -9,6 +9,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from llmguide.arguments import number
+from llmguide.roles.arguments import WrappingRole
 from llmguide.roles.asking import Questioner
 from llmguide.roles.captions import Caption, Event, Narrator, check_env
 from llmguide.shaping.handover import RewardLayer
@@ -18,7 +19,7 @@ from llmguide.shaping.wrap import wrap
 from llmguide.shaping.wrapper import shaped_layer
 
 
-class RewardRole(ABC):
+class RewardRole(WrappingRole, ABC):
     """A role that adds a reward of its own, from an env's events in words."""
 
     policy_invariant = False

@@ -57,6 +57,7 @@ class SemanticHELM(MemoryRole):
         seed: int = 0,
         device: str = "auto",
     ) -> None:
+        self._keep(locals())
         listed = isinstance(words, list | tuple) and all(isinstance(w, str) and w for w in words)
         if not (words is None or (listed and words)):
             raise InputError(f'words must be a list such as ["key", "ball"], not {words!r}.')

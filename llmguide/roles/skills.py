@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +25,7 @@ from llmguide.core import (
     Wording,
 )
 from llmguide.roles.captions import Caption, Narrator, call, check_env
+from llmguide.roles.clocks import Clocks
 from llmguide.shaping.wrapper import shaped_layer
 from llmguide.success import SuccessTest
 
@@ -50,6 +51,10 @@ class Skills(ABC):
     def situation(self) -> str: ...
 
     @abstractmethod
+    def states(self) -> Sequence[Hashable]:
+        """The episode's first, and the one after each try. Two are equal if nothing has changed."""
+
+    @abstractmethod
     def names(self) -> Sequence[str]:
         """Those that are possible here, among others that are not."""
 
@@ -57,13 +62,17 @@ class Skills(ABC):
     def attempt(self, name: str) -> bool:
         """Try a skill in the env, and say whether it worked."""
 
-    def _take(self, actions: Iterable[Action]) -> None:
+    def _take(self, actions: Iterable[Action]) -> bool:
+        """Gives whether there was any."""
+        taken = False
         for _, action in zip(range(LONGEST_EPISODE), actions, strict=False):
+            taken = True
             self.obs, reward, terminated, truncated, self.info = self.env.step(action)
             outcome = self._test(self.own_obs, float(reward), terminated, truncated, self.info)
             self.over, self.success = terminated or truncated, outcome.success
             if self.over:
                 break
+        return taken
 
     @property
     def own_obs(self) -> Observation:
@@ -71,28 +80,40 @@ class Skills(ABC):
 
 
 class ListedSkills(Skills):
-    """A skill has worked if it changed the caption, or ended the episode in success."""
+    """A skill has worked if it changed the caption, clocks aside, or ended in success."""
 
     def __init__(self, env: gym.Env, table: SkillTable, caption: Caption | None) -> None:
         super().__init__(env)
         if not (isinstance(table, Mapping) and table and all(isinstance(n, str) for n in table)):
             raise InputError(f'skills must be a dict such as {{"go left": 0}}, not {table!r}.')
         self._table, self._narrator = table, Narrator(env, caption)
+        self._clocks = Clocks(table)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._captions = [self._caption()]
 
     def situation(self) -> str:
-        self._narrator.start(self.obs, self.info)
-        return self._narrator.situation
+        return self._captions[-1]
+
+    def states(self) -> Sequence[Hashable]:
+        return list(map(self._clocks.timeless, self._captions))
 
     def names(self) -> Sequence[str]:
         return list(self._table)
 
     def attempt(self, name: str) -> bool:
         before, skill = self.situation(), self._table[name]
-        if callable(skill):
-            self._take(self._acting(skill))
-        else:
-            self._take(skill if isinstance(skill, list) else [skill])
-        return self.success or self.situation() != before
+        listed = skill if isinstance(skill, list) else [skill]
+        taken = self._take(self._acting(skill) if callable(skill) else listed)
+        self._captions.append(after := self._caption())
+        if taken:
+            self._clocks.note(before, name, after)
+        return self.success or self._clocks.timeless(after) != self._clocks.timeless(before)
+
+    def _caption(self) -> str:
+        self._narrator.start(self.obs, self.info)
+        return self._narrator.situation
 
     def _acting(self, skill: Callable[..., Action]) -> Iterable[Action]:
         while (action := call("skill", skill, self.own_obs, self.info)) is not None:
@@ -111,6 +132,7 @@ class AbstractSkills(Skills):
         super().reset(seed)
         self.problem: Any = self._reader.ground(self.own_obs)
         self.state: State = self.problem.initial
+        self._states = [self.state]
         if not self._narrator:
             self.wording = getattr(self.env.unwrapped, "wording", self.problem.wording)
         if not isinstance(self.problem, Refinable):
@@ -125,6 +147,9 @@ class AbstractSkills(Skills):
         self._narrator.start(self.obs, self.info)
         return self._narrator.situation
 
+    def states(self) -> Sequence[Hashable]:
+        return self._states
+
     def names(self) -> Sequence[str]:
         problem = self.problem
         if isinstance(problem, Proposing):
@@ -136,6 +161,11 @@ class AbstractSkills(Skills):
         return not isinstance(self.problem.apply(self.state, name), Violation)
 
     def attempt(self, name: str) -> bool:
+        worked = self._carry_out(name)
+        self._states.append(self.state)
+        return worked
+
+    def _carry_out(self, name: str) -> bool:
         expected = self.problem.apply(self.state, name)
         self._take(self.problem.refine(Plan((name,))))
         if not self.over:

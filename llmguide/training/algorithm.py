@@ -35,7 +35,7 @@ class Algorithm(ABC):
         study_defaults: Keys of a study that have another default with it.
         metrics: What its evaluations can give.
         axis: What its steps are, if they are not env steps.
-        takes_role: Whether an arm can give it a role.
+        takes_role: Whether `train` or an arm can give it a role.
         trains_together: Whether `learn` takes several seeds as one batch on a GPU.
         packages: Those whose versions a result records.
         space: Where `llmguide tune` looks for its options and settings by default.

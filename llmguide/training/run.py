@@ -166,7 +166,7 @@ class Run(NotebookDisplay):
     def summary(self) -> Record:
         """The contents of run.json, but for what is `learned` beside the model."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
-        log = self.episodes
+        log, account = self.episodes, getattr(self.spec.role, "account", None)
         last = {
             "return": float(log.curve()[-1]) if len(log) else None,
             "success": float(log.curve("success")[-1]) if len(log) and log.success_from else None,
@@ -183,6 +183,7 @@ class Run(NotebookDisplay):
             "success_from": log.success_from,
             "seconds": round(self.seconds, 3),
             "planning": planning,
+            "role": account and asdict(account),
             "cuda_graphs": getattr(self.model, "cuda_graphs", None)
             or graph_record("This learner does not use them."),
             "models": self.models,

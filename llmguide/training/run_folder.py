@@ -89,7 +89,7 @@ class RunFolder:
             raise InputError(f"{error} To start afresh, move it away.") from None
         theirs, ours = header["owner"], self._identity
         for name, value in ours["settings"].items():
-            if (other := theirs["settings"].get(name, value)) != value:
+            if (other := theirs["settings"].get(name, None if name == "role" else value)) != value:
                 return f"its {name} is {other!r:.100}, not {value!r:.100}"
         for name, code in ours["source"].items():
             if theirs["source"].get(name, code) != code:
@@ -120,6 +120,10 @@ def _identity(spec: RunSpec) -> Record:
     named = spec.planner if isinstance(spec.planner, str | None) else type(spec.planner).__name__
     settings = {k: v for k, v in spec.record(named or "none").items() if k not in _MAY_DIFFER}
     given = {k: v for k, v in spec.options.items() if k in _CODE}
+    if spec.role:
+        role = spec.role.record()
+        settings |= {"role": role.pop("name"), **{f"role's {k}": v for k, v in role.items()}}
+        given |= {f"role's {k}": v for k, v in spec.role.arguments.items() if callable(v)}
     with closing(create(spec.env)) as env:
         given["env"] = [spec.env, *map(type, (*wrappers_of(env), env.unwrapped))]
     # A function's variables may hold a key, so only a digest is kept.

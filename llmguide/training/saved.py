@@ -40,6 +40,8 @@ def restored(algorithm: Algorithm, spec: RunSpec, folder: Path) -> Run:
         run.episodes.read(folder / EPISODES_FILE, summary["success_from"])
         run.seconds, run.resumed = summary["seconds"], summary.get("resumed", [])
         run.models.update(summary["models"])
+        if (asked := summary.get("role")) and (kept := getattr(spec.role, "account", None)):
+            vars(kept).update(asked, cost=Cost(**asked["cost"]))
         if run.planning is not None:
             account = summary["planning"]
             own = {"sources": Counter(account["sources"]), "cost": Cost(**account["cost"])}

@@ -39,6 +39,8 @@ _OF_EPISODES = (
 _OF_LEARNING = ("_rng", "action_space", "action_noise", "adapted", "table", "_memory")
 """The attributes that any of the models has, and that SB3's `load` loses or sets anew."""
 _PURE = ("llmguide.", "minigrid.", "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
+_IN_PLACE = "role with its state"
+"""The caller may hold this object, so its state is put back into it."""
 
 # What a snapshot leaves out, from the least to the most, and what follows from that.
 _NOTHING, _TASKS, _ENVS = _LEFT_OUT = (
@@ -57,7 +59,7 @@ def save_snapshot(run: Run, folder: Path) -> None:
         "model": {k: v for k, v in vars(model).items() if k in (*_OF_EPISODES, *_OF_LEARNING)},
         "adaptation": getattr(model, "_adaptation", None),
         "discount": getattr(getattr(model, "rollout_buffer", None), "gamma", None),
-        "envs": (model.get_env(), run.acting_envs, role),
+        "envs": (model.get_env(), run.acting_envs),
         "callbacks": [each for each in run.callbacks if each not in _given_callbacks(run)],
         "refuted": run.planning and run.planning.refuted,
         "draws": _draws(model.device),
@@ -91,9 +93,8 @@ def load_snapshot(run: Run, folder: Path, same_release: bool) -> str:
             run.planning.refuted = state["refuted"]
         own = _OF_LEARNING if inexact else state["model"]
         vars(model).update({k: v for k, v in state["model"].items() if k in own})
-        model.env, run.acting_envs, role = state["envs"]
+        model.env, run.acting_envs = state["envs"]
         model._vec_normalize_env = unwrap_vec_normalize(model.env)
-        run.spec = run.spec.model_copy(update={"role": role})
         run.callbacks = state["callbacks"] + _given_callbacks(run)
         if state["discount"] is not None:
             model.rollout_buffer.gamma = state["discount"]
@@ -139,10 +140,14 @@ def _outside(run: Run, left_out: str) -> dict[str, object]:
         "episodes": run.episodes,
         "planning": run.planning,
     }
+    if spec.role:
+        arguments = spec.role.arguments.items()
+        given |= {f"role's {k}": v for k, v in arguments if callable(v) or k == "model"}
+        given["role" if left_out == _ENVS else _IN_PLACE] = spec.role
     if left_out == _TASKS:
         given |= {f"task {n}": task for n, task in enumerate(_tasks(run))}
     if left_out == _ENVS:
-        given |= {"venv": model.get_env(), "acting": run.acting_envs, "role": spec.role}
+        given |= {"venv": model.get_env(), "acting": run.acting_envs}
     return {k: v for k, v in given.items() if not isinstance(v, str | int | float | None)}
 
 
@@ -155,7 +160,7 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """It is asked of no plain value, and so costs far less than `persistent_id` would."""
         if (name := self._names.get(id(value))) is not None:
-            return _outside_object, (name,)
+            return _outside_object, (name,), vars(value) if name == _IN_PLACE else None
         if self._has_tasks and isinstance(value, Env) and not isinstance(value, Wrapper):
             return _outside_object, ("task 0",)  # The one that an abstraction was read from.
         if isinstance(value, Path) and value == self._replies:

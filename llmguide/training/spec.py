@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Protocol, Self, cast
 
@@ -30,8 +31,11 @@ class Role(Protocol):
     """
 
     policy_invariant: bool
+    arguments: Mapping[str, object]
 
     def wrap(self, env: gym.Env) -> gym.Env: ...
+
+    def record(self) -> Record: ...
 
 
 class RunOptions(Options):
@@ -98,6 +102,7 @@ class RunSpec(RunOptions):
             **{name: getattr(self, name) for name in RunOptions.model_fields},
             "planner": planner,
             "planner_options": self.planner_options.model_dump(exclude=left_out) if named else None,
+            "role": self.role and self.role.record(),
             **self.options,
             **({"success": name_of_success(given)} if given else {}),
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -12,21 +12,29 @@ from llmguide import registry
 from llmguide.arguments import whole
 from llmguide.core import EnvSource, InputError
 from llmguide.models import DEFAULT_MODEL
+from llmguide.models.options import AskingOptions
 from llmguide.models.scope import run_scope
 from llmguide.options import Options, takes
 from llmguide.outputs import writable_folder
-from llmguide.planners.factory import PlannerSpec
+from llmguide.planners.factory import PlannerSpec, is_none
 from llmguide.planners.options import PlannerOptions, StrategyKeywords
-from llmguide.training.algorithm import algorithm_named
+from llmguide.training.algorithm import Algorithm, algorithm_named
 from llmguide.training.boards import Board, check_boards
 from llmguide.training.off_policy import ReplayKeywords
 from llmguide.training.on_policy import OnPolicyKeywords
 from llmguide.training.run import Run, plain
 from llmguide.training.run_folder import RunFolder
-from llmguide.training.spec import ALGO, STEPS, RunOptions
+from llmguide.training.spec import ALGO, STEPS, Role, RunOptions, RunSpec
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
+
+
+class _LeftOut(str):
+    """A default that can be told from the same text, passed."""
+
+
+_PLANNER = _LeftOut(DEFAULT_MODEL)
 
 
 class TrainKeywords(OnPolicyKeywords, ReplayKeywords, StrategyKeywords, total=False):
@@ -46,7 +54,8 @@ def train(
     algo: str = ALGO,
     steps: int = STEPS,
     *,
-    planner: PlannerSpec = DEFAULT_MODEL,
+    planner: PlannerSpec = _PLANNER,
+    role: str | Mapping[str, object] | Role | None = None,
     seed: int = 0,
     callback: BaseCallback | list[BaseCallback] | str | None = None,
     progress: bool = False,
@@ -64,6 +73,9 @@ def train(
 
     Args:
         env_id: A registered id, a function that builds an env, or its name as "module:attribute".
+        role: A reward or a memory from a model: "ellm", "judge", "helm" or "semantic_helm", a dict
+            with that "name" and the role's arguments, or a built role. With one, there is no
+            planner unless you name it.
         callback: More SB3 callbacks, or "module:attribute" for a function that makes one.
         progress: Show a progress bar, in a terminal or a notebook.
         out: A folder for `Run.save`, which is also called if an error or Ctrl-C ends training.
@@ -84,7 +96,7 @@ def train(
     )
     given = {**options, "steps": steps, "planner": planner, "seed": seed, **_some(callback)}
     with run_scope(options.get("device", "auto")), ExitStack() as stack:
-        algorithm.check(spec := algorithm.spec(env_id, given))
+        spec = _checked_spec(algorithm, env_id, given, role)
         if folder is None:
             run = algorithm.build(spec)
         else:
@@ -100,6 +112,31 @@ def train(
     return run
 
 
+def _checked_spec(
+    algorithm: Algorithm, env: EnvSource, given: Mapping[str, object], role: object
+) -> RunSpec:
+    if given["planner"] is _PLANNER:
+        given = {**given, "planner": DEFAULT_MODEL if role is None else None}
+    built = None if role is None else _built_role(algorithm, given, role)
+    algorithm.check(spec := algorithm.spec(env, given, built))
+    return spec
+
+
+def _built_role(algorithm: Algorithm, given: Mapping[str, object], role: object) -> Role:
+    if not algorithm.takes_role:
+        raise InputError(
+            f'{algorithm.name} takes no role. Leave out role, or use an algo such as "ppo".'
+        )
+    run = RunOptions.among(given)
+    unread = AskingOptions.among(given).given().keys() - RunOptions.model_fields
+    if unread and is_none(run.planner):
+        raise InputError(
+            f"{min(unread)} is for the planner's model, and this run has no planner. To set it for "
+            "the role's model, put it among the role's arguments."
+        )
+    return registry.load(registry.ROLE_TABLE).for_run(role, run.seed, run.device)
+
+
 def _some(callback: object) -> dict[str, object]:
     return {"callback": callback} if callback else {}
 
@@ -111,7 +148,8 @@ def train_seeds(
     steps: int = STEPS,
     *,
     seeds: int | Iterable[int],
-    planner: PlannerSpec = DEFAULT_MODEL,
+    planner: PlannerSpec = _PLANNER,
+    role: str | Mapping[str, object] | None = None,
     callback: str | None = None,
     progress: bool = False,
     **options: Unpack[TrainKeywords],
@@ -122,6 +160,7 @@ def train_seeds(
 
     Args:
         env_id: A registered id, a function that builds an env, or its name as "module:attribute".
+        role: As in `train`, but only as a name or a dict, from which each run builds its own.
         seeds: The seeds, or a count n for 0 to n − 1.
         progress: Show a progress bar, in a terminal or a notebook.
         **options: As in `train`.
@@ -130,14 +169,17 @@ def train_seeds(
         raise InputError("train_seeds takes seeds, and no seed. For one run, use train.")
     if not isinstance(callback, str | None):
         raise InputError('Each seed needs its own callback. Name what makes one, as "module:name".')
+    if hasattr(role, "wrap"):
+        raise InputError(
+            "Each seed needs its own role, with its own account and cap. Pass its name and "
+            'arguments, as in role={"name": "helm", "window": 8}, and not a built one.'
+        )
     chosen = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1, 10_000))
     algorithm, given = algorithm_named(algo), {**options, "steps": steps, "planner": planner}
     with run_scope(options.get("device", "auto")):
         runs = []
         for seed in chosen:
-            algorithm.check(
-                spec := algorithm.spec(env_id, {**given, **_some(callback), "seed": seed})
-            )
-            runs.append(algorithm.build(spec))
+            own = {**given, **_some(callback), "seed": seed}
+            runs.append(algorithm.build(_checked_spec(algorithm, env_id, own, role)))
         algorithm.learn(runs, progress=progress)
     return runs
