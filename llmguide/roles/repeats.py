@@ -21,8 +21,9 @@ def ruled_out(
 ) -> dict[str, str]:
     """The skills not to choose now, each with the reason. One at least is always left.
 
-    A try counts against its skill, in the state where it was made, unless it reached a new state.
-    The skills with the fewest such tries are left. Those since the last change weigh most.
+    A try counts against its skill, in the state where it was made: to be there again is to
+    have got nowhere by it. The skills with the fewest such tries are left. Those since the last
+    change weigh most.
 
     Args:
         tries: The episode so far.
@@ -32,7 +33,7 @@ def ruled_out(
             and is forgotten once something has changed.
         retries: How many failures in a row are let pass, for a skill that is not unlikely to work.
     """
-    now, seen, reasons = states[-1], {states[0]}, {}
+    now, reasons = states[-1], {}
     lately, ever, failures = Counter[str](), Counter[str](), Counter[str]()
     for attempt, before, after in zip(tries, states, states[1:], strict=False):
         skill = attempt.skill
@@ -41,11 +42,10 @@ def ruled_out(
             failures.clear()
         unlucky = not attempt.worked and chances.get(skill, 0) > _LIKELY
         failures[skill] += unlucky
-        if before == now and after in seen and not (unlucky and failures[skill] <= retries):
+        if before == now and not (unlucky and failures[skill] <= retries):
             reasons[skill] = UNCHANGED if after == before else LOOP
             lately[skill] += after == before
             ever[skill] += not (known and unlucky)
-        seen.add(after)
     # Going back once more is no worse than trying what can hardly work.
     low = _HOPELESS * max(chances.values())
     fewest = min((lately[skill], ever[skill] + (chance < low)) for skill, chance in chances.items())

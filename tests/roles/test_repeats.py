@@ -4,10 +4,11 @@ import gymnasium as gym
 import pytest
 
 from llmguide import InputError
-from llmguide.core import Completion, Cost, Scores
+from llmguide.core import Cost, Scores
 from llmguide.roles import SayCan
 from llmguide.roles.tasks import Kitchen
 from tests.roles.test_skills import useful
+from tests.support.fakes import Scripted
 
 SKILLS = {"wait": 0, "flip the switch": 1, "walk on": 2, "sing": 3}
 FLIP, WALK = 1, 2
@@ -45,8 +46,9 @@ class Sure:
     def score(self, prompt, options):
         return Scores(tuple(-2000.0 * self.order.index(o.strip()) for o in options), Cost())
 
-    def complete(self, messages, *, max_tokens):
-        return Completion(next(s for s in self.order if s in messages[-1]["content"]), Cost())
+    def complete(self, messages, **limits):
+        offered = messages[-1]["content"].partition("\n")[0]
+        return Scripted(next(s for s in self.order if s in offered)).complete(messages, **limits)
 
 
 def agent(model, clock=lambda time: "", slips=0, **more):

@@ -15,7 +15,7 @@ from llmguide.training.on_policy import PPOAlgorithm
 from tests.roles.support import Farm, caption, event, goals, letters
 from tests.support.fakes import Scripted
 
-SMALL = {"n_envs": 4, "settings": {"n_steps": 16}}
+SMALL = {"n_envs": 4, "settings": {"n_steps": 16, "batch_size": 64}}
 STAY = {"name": "judge", "objective": "Keep away from the mill.", "caption": caption}
 
 
