@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import lru_cache
 
 _TIME_OF_DAY = re.compile(r"\b\d{1,2}(?::\d\d)+(?:\s?[ap]\.?m\b)?", re.I)
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
@@ -18,6 +19,7 @@ _BEFORE = re.compile(
 )
 _AFTER = re.compile(rf"\s?(?:{_TIME}|o'clock|[ap]m|{_COUNT}(?: ha\w+)? {_SPENT})\b", re.I)
 _TAKEN = re.compile(rf"\b(?:taken|took|made|used) #+ {_COUNT}\b", re.I)
+_REMEMBERED = 16_384
 
 _Slot = tuple[str, int]
 """Which number: its clause with the numbers left out, and its place among them."""
@@ -48,7 +50,7 @@ class Clocks:
     def timeless(self, caption: str) -> tuple[str | float, ...]:
         """It is equal for two captions that differ only in their clocks."""
         kept = (v for slot, v, worded in _numbers(caption) if not self._is_clock(slot, worded))
-        return *map(_blanked, _clauses(caption)), *kept
+        return _words(caption), *kept
 
     def _is_clock(self, slot: _Slot, worded: bool) -> bool:
         moves = self._moves.get(slot, set())
@@ -60,17 +62,25 @@ def _clauses(caption: str) -> list[str]:
     return _CLAUSE.split(_TIME_OF_DAY.sub("#", caption))
 
 
+@lru_cache(_REMEMBERED)
+def _words(caption: str) -> str:
+    return "\n".join(map(_blanked, _clauses(caption)))
+
+
 def _blanked(clause: str) -> str:
     """Without its numbers, or the plurals that go with them."""
     return re.sub(r"(# \w+)s\b", r"\1", _NUMBER.sub("#", clause))
 
 
-def _numbers(caption: str) -> Iterator[tuple[_Slot, float, bool]]:
+@lru_cache(_REMEMBERED)
+def _numbers(caption: str) -> list[tuple[_Slot, float, bool]]:
     """Each number's slot and value, and whether the words beside it are those of a clock."""
+    numbers = []
     for clause in _clauses(caption):
         blank = _blanked(clause)
         for place, found in enumerate(_NUMBER.finditer(clause)):
             before, after = clause[: found.start()], clause[found.end() :]
             worded = _BEFORE.search(before) or _AFTER.match(after)
             worded = worded or _TAKEN.search(f"{before}#{after}")
-            yield (blank, place), float(found[0]), bool(worded)
+            numbers.append(((blank, place), float(found[0]), bool(worded)))
+    return numbers

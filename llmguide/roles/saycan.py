@@ -33,7 +33,7 @@ _CHAT_SHARE = 0.95
 class SayCan:
     """Takes the skill with the highest p(name | situation) · p(it works), and then chooses again.
 
-    A skill that changed nothing, or led back to an earlier situation, is ruled out there until the
+    A skill that changed nothing, or led in a circle, is ruled out in that situation until the
     others have been tried. A chat model gives 95% to the skill that it names. After an unreadable
     reply, the episode is given up.
 
@@ -138,7 +138,7 @@ class SayCan:
             # As logarithms, which keep their order where a sure model's weights underflow to 0.
             scores = log_say[left] + np.log(can[left])
             scores = scores if scores.max() > -np.inf else can[left]
-            return best_of([names[index] for index in left], scores, rng)
+            return best_of([names[index] for index in left.tolist()], scores, rng)
 
         episode = play(self._skills, seed, choose, self._max_skills)
         scored = zip(episode.tries, tables, strict=True)
