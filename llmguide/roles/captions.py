@@ -67,8 +67,8 @@ class Narrator:
         self.sets_scene = bool(caption or (self._caption and words is env.unwrapped))
         if not (self._caption or self._event):
             raise InputError(
-                f"llmguide has no words for {type(env.unwrapped).__name__}. Give the role a "
-                "caption, which is a function from (obs, info) to a sentence."
+                f"llmguide has no words for {type(env.unwrapped).__name__}. Pass caption= to the "
+                "role: a function from (obs, info) to a sentence."
             )
         # Under `llmguide.make`, the functions get the env's own observation, not its encoding.
         self._shaped = shaped_layer(env)

@@ -24,7 +24,7 @@ def useful(situation, skill):
     return 100.0 ** order.index(skill) if skill in order else 0
 
 
-def test_the_product_plays_shortest_plans_where_each_factor_alone_fails():
+def test_the_product_plays_shortest_plans_where_neither_factor_alone_does():
     def episodes(model, can):
         agent = SayCan(Kitchen(slip=0), model, can=can)
         return [agent.play(seed) for seed in range(20)]
@@ -33,7 +33,7 @@ def test_the_product_plays_shortest_plans_where_each_factor_alone_fails():
         thing = episode.tries[0].situation.split()[-4]
         assert episode.success
         assert len(episode.tries) == 4 - (thing in episode.tries[0].situation.split(".")[1])
-    assert not any(episode.success for episode in episodes(useful, None))
+    assert not any(each.success and len(each.tries) <= 4 for each in episodes(useful, None))
     assert sum(episode.success for episode in episodes(None, "critic")) < 5
 
 

@@ -122,7 +122,7 @@ def test_each_seed_has_its_own_role():
         (lambda: {"role": "hellm"}, "Did you mean"),
         (lambda: {"role": {"window": 3}}, "needs the key name"),
         (lambda: {"role": {"name": "helm", "windo": 3}}, "Did you mean 'window'"),
-        (lambda: {"role": "ellm"}, "no words for Farm. Give the role a caption"),
+        (lambda: {"role": "ellm"}, "no words for Farm. Pass caption= to the role"),
         (lambda: {"role": "semantic_helm"}, "no words for Farm"),
         (lambda: {"role": "helm", "algo": f"{__name__}:Roleless"}, "takes no role"),
         (lambda: {"role": STAY, "max_calls": 5}, "among the role's arguments"),
