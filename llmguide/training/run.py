@@ -170,7 +170,7 @@ class Run(NotebookDisplay):
     def summary(self) -> Record:
         """The contents of run.json, but for the `encoding` and what is `learned`."""
         planning = self.planning and {**vars(self.planning), "cost": asdict(self.planning.cost)}
-        log = self.episodes
+        log, account = self.episodes, getattr(self.spec.role, "account", None)
         last = {
             "return": float(log.curve()[-1]) if len(log) else None,
             "success": float(log.curve("success")[-1]) if len(log) and log.success_from else None,
@@ -187,6 +187,7 @@ class Run(NotebookDisplay):
             "success_from": log.success_from,
             "seconds": round(self.seconds, 3),
             "planning": planning,
+            "role": account and asdict(account),
             "cuda_graphs": getattr(self.model, "cuda_graphs", None)
             or graph_record("This learner does not use them."),
             "models": self.models,
