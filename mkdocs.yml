@@ -48,6 +48,7 @@ nav:
       - Add your own method: own-method.md
       - Watch its runs: watching.md
       - Checkpoints and saved models: checkpoints.md
+      - Export a policy: export.md
       - Read its report: report.md
       - Success and held-out levels: success.md
       - Choose a model: models.md
@@ -56,6 +57,7 @@ nav:
       - Use PDDL: pddl.md
       - Try a model's other roles: roles.md
       - Train a text agent: text.md
+      - A text agent from your own logs: text-logs.md
       - Work in notebooks: notebooks.md
   - Reference:
       - api.md
