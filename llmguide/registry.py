@@ -38,7 +38,7 @@ OWN_ALGORITHM = "llmguide.training.own_algorithm:own_algorithm"
 """The function that reads a user's, which is named as "module:attribute"."""
 
 TEXT_ALGORITHM = "llmguide.text.algorithm:TextAlgorithm"
-TEXT_LOADER = "llmguide.text.learner:load"
+TEXT_LOADER = "llmguide.text.loading:load"
 TEXT_METHODS: dict[str, object] = {
     "bc": "llmguide.text.methods.base:BC",
     "filtered_bc": "llmguide.text.methods.offline:FilteredBC",

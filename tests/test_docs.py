@@ -25,6 +25,7 @@ def test_links_lead_to_files(page):
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_examples_run_and_print_a_result(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)  # As for a script that lies there.
     exec(code, {})
     assert capsys.readouterr().out.strip()
 

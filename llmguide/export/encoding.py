@@ -61,7 +61,9 @@ def _read(run: Run, env: gym.Env) -> Record:
         layers = list(wrappers_of(own.shaped))  # An evaluation leaves that wrapper out too.
     # The user keeps the rest: what lies under our own layers, and under any normaliser.
     taken = list(dropwhile(lambda layer: not _is_taken_along(layer), reversed(layers)))
-    ours = next(n for n, layer in enumerate(taken) if isinstance(layer, TaskMonitor))
+    ours = next((n for n, layer in enumerate(taken) if isinstance(layer, TaskMonitor)), None)
+    if ours is None:
+        raise InputError("its model was given another env than train built. Give it that one back")
     for layer in taken[ours:]:
         if isinstance(layer, gym.ActionWrapper) and not _is_from(layer, "llmguide"):
             raise _cannot_copy(layer)
@@ -80,7 +82,7 @@ def _read(run: Run, env: gym.Env) -> Record:
 
 
 def _is_taken_along(layer: gym.Wrapper) -> bool:
-    kinds = TaskMonitor | ShapedEnv | wrappers.NormalizeObservation
+    kinds = TaskMonitor | wrappers.NormalizeObservation
     return isinstance(layer, kinds) or (_is_from(layer, "llmguide") and _changes_obs(layer))
 
 

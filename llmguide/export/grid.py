@@ -23,7 +23,6 @@ class GridFrames(Step):
     def __init__(self, record: Record) -> None:
         self.record, self._level = record, None
         self._added = record["added"] and Flatten(record["added"])
-        self._channels = record["grid_shape"][2]
         self._obs = np.zeros((record["frames"], record["frame_size"]), np.float32)
         self._cells = lru_cache(64)(lambda mission: _Cells(mission, record))
 

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from llmguide.text.episodes import History
     from llmguide.text.game import PreferenceGame
     from llmguide.text.generation import generate
-    from llmguide.text.learner import Learner, load
+    from llmguide.text.learner import Learner
+    from llmguide.text.loading import load
 
 __all__ = ["History", "Learner", "PreferenceGame", "generate", "load", "read_data", "write_data"]
 
@@ -20,7 +21,7 @@ _HOMES = {
     "Learner": "learner",
     "PreferenceGame": "game",
     "generate": "generation",
-    "load": "learner",
+    "load": "loading",
     "read_data": "data",
     "write_data": "data",
 }

@@ -24,7 +24,7 @@ from llmguide.models.options import AskingOptions
 from llmguide.models.records import digest
 from llmguide.models.stored import Stored, stored_model
 from llmguide.planners.factory import as_planner, asks_model, is_none
-from llmguide.text.arena import check_task
+from llmguide.text.checks import check_task
 from llmguide.text.data import MAX_MIB, read_data
 from llmguide.text.episodes import text_env
 from llmguide.text.generation import generated

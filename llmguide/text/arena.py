@@ -8,13 +8,13 @@ from functools import partial
 
 import gymnasium as gym
 
-from llmguide import registry
-from llmguide.core import EnvSource, InputError, Planner, SuccessSpec
+from llmguide.core import EnvSource, Planner, SuccessSpec
 from llmguide.models.options import AskingKeywords
 from llmguide.planners.factory import NamedPlanner
 from llmguide.planners.guide import Guide
 from llmguide.roles.asking import ModelSpec
 from llmguide.shaping.wrap import wrap
+from llmguide.text.checks import check_task, is_shaped
 from llmguide.text.episodes import Episode, play, text_env
 from llmguide.text.evaluation import Evaluator
 from llmguide.text.fingerprints import Fingerprint, fingerprint, steady
@@ -63,7 +63,7 @@ class Arena:
 
     @property
     def policy_invariant(self) -> bool:
-        unproven = _is_shaped(self.envs[0]) and not self._method.shapeable
+        unproven = is_shaped(self.envs[0]) and not self._method.shapeable
         return not (self._method.compares or _has_bonus(self.envs[0]) or unproven)
 
     def generated(self, count: int | None, own_rewards: bool = False) -> Generated:
@@ -73,7 +73,7 @@ class Arena:
 
     def score_against(self, data: Sequence[Episode]) -> None:
         """Make its `evaluator`, on whose scale the data scores 50."""
-        if isinstance(data, Generated) and (_is_shaped(self.envs[0]) or _has_bonus(self.envs[0])):
+        if isinstance(data, Generated) and (is_shaped(self.envs[0]) or _has_bonus(self.envs[0])):
             data = self.generated(len(data), own_rewards=True)
         own_judge = self._judge is None
         compares = self._method.compares or not own_judge or hasattr(self.task, "prefer")
@@ -90,37 +90,6 @@ class Arena:
         for name, teacher in self._teachers.items():
             found |= fingerprint(name, teacher)
         return found
-
-
-def check_task(
-    algo: str, settings: Settings, task: gym.Env, planned: bool, from_plans: bool
-) -> None:
-    """That a method, its settings, the task and any planner go together."""
-    method = method_named(algo)[1]
-    if method.compares and settings.rollouts % 2:
-        raise InputError("Conversations are compared in pairs. Make rollouts an even number.")
-    if from_plans and not planned:
-        raise InputError('data="plans" needs a planner. Name one, such as "search".')
-    if planned and not from_plans and not method.shapeable:
-        raise InputError(
-            f'A planner shapes the reward of ppo alone. For {algo}, pass data="plans" beside it.'
-        )
-    gamma = task.get_wrapper_attr("shaping_gamma") if _is_shaped(task) else settings.gamma
-    if method.needs_reward and gamma != settings.gamma:
-        raise InputError(
-            f"This env is shaped with gamma={gamma}, and the learner's is {settings.gamma}. Pass "
-            "the same gamma to both."
-        )
-    if method.needs_reward and not getattr(task.unwrapped, "rewarded", True):
-        others = (name for name in registry.TEXT_METHODS if method_named(name)[1].compares)
-        raise InputError(
-            f"{type(task.unwrapped).__name__} has no reward for {algo}. Use one of: "
-            f"{', '.join(others)}."
-        )
-
-
-def _is_shaped(env: gym.Env) -> bool:
-    return env.has_wrapper_attr("shaping_gamma")
 
 
 def _has_bonus(env: gym.Env) -> bool:

@@ -115,6 +115,12 @@ def put_weights(folder: Path, weights: Mapping[str, object], module: torch.nn.Mo
 def check_owner(folder: Path, record: Record, identity: Identity) -> None:
     """That the checkpoint is of such a learner. Version 1 did not record its env or its judge."""
     path, stored = folder / NAME, record["identity"]
+    if stored.get("start") != identity.values["start"]:
+        raise InputError(
+            f"{path} is not a checkpoint of this training, which began from "
+            f"{'a saved agent' if identity.values['start'] else 'no saved agent'}. Name another "
+            "folder. To replace what is there, learn with no checkpoint, and then call save."
+        )
     for name, value in identity.values.items():
         if name not in stored:
             if record["version"] > 1 or name != DATA_DETAILS:

@@ -12,7 +12,6 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from llmguide import registry
 from llmguide.arguments import flag, whole
 from llmguide.core import EnvSource, InputError, Record, SuccessSpec
 from llmguide.models import checkpoints as model_files
@@ -27,6 +26,7 @@ from llmguide.roles.asking import Account, ModelSpec
 from llmguide.text import checkpoints, validation
 from llmguide.text.arena import Arena
 from llmguide.text.chat import read_messages, transcript
+from llmguide.text.checks import check_rewards, check_without_env
 from llmguide.text.data import DataSource, read_data
 from llmguide.text.episodes import Episode, Policy
 from llmguide.text.evaluation import holds_out
@@ -104,16 +104,18 @@ class Learner:
         self._given = Settings.of(saved.given(settings) if saved else settings).chosen()
         s = Settings.for_method(kind.defaults, built is not None and not from_plans, self._given)
         self.device = pick_device(device, "cnn" if s.mode == "tokens" else "mlp")
-        source = model_files.weights_of(s.model, self.algo) if kind.learns or saved else None
+        if saved and not kind.learns:
+            raise InputError(f"{self.algo} has no weights, so it cannot start from a saved agent.")
+        source = model_files.weights_of(s.model, self.algo) if kind.learns else None
         if env is None:
-            _check_without_env(self.algo, data, saved, planner=built, judge=judge, success=success)
+            check_without_env(self.algo, bool(saved), planner=built, judge=judge, success=success)
         with run_scope(device):  # A task's partner can be a model.
             given = (self.algo, s, built, from_plans, judge, success, options)
             self._arena = arena = None if env is None else Arena(env, *given)
             episodes = [] if saved and data is None else self._episodes(data)
             if arena:
                 arena.score_against(episodes)
-        _check_rewards(self.algo, episodes)
+        check_rewards(self.algo, episodes)
         self.data = list(episodes)  # To another learner, it is the user's own data.
         self.planning = arena.guide.stats if arena and arena.guide else None
         self.held_out = arena is not None and holds_out(arena.envs[0], episodes) and not saved
@@ -359,7 +361,9 @@ class Learner:
             isinstance(data, str) and data == "plans"
         ):
             return read_data(data)
-        return self._playing("Making data").generated(cast(int | None, data))
+        if self._arena is None:
+            raise InputError("With no env, no data can be made. Pass a file or a list as data=.")
+        return self._arena.generated(cast(int | None, data))
 
     def _setup(self, s: Settings) -> TrainingSetup:
         kept, held_out = validation.split(self.data, s.validation or 0)
@@ -402,46 +406,3 @@ class Learner:
             "data": digest([turn[:3] for turn in turns])[:12],
             checkpoints.DATA_DETAILS: digest([ends, [turn.actions for turn in turns]])[:12],
         }
-
-
-def load(
-    folder: Folder,
-    *,
-    data: DataSource | int | None = None,
-    env: EnvSource | None = None,
-    algo: str | None = None,
-    **options: Any,
-) -> Learner:
-    """A saved agent. It replies with no data and no env, and learns on from those that you give it.
-
-    With `data` or another `algo`, its `steps` count from 0 again.
-
-    Args:
-        folder: One that `Learner.save` or `learn` wrote to.
-        data: New data to learn from, as in `Learner`.
-        env: A task to evaluate it in, or for an online algorithm to learn in.
-        algo: How it is to learn on. Left out, it is the one that it learned by.
-        **options: The other keywords of `Learner`. Settings that are left out stay as they were.
-    """
-    saved = SavedAgent(folder)
-    return Learner(env, algo or saved.algo, data=data, start=saved, **options)
-
-
-def _check_without_env(algo: str, data: object, saved: SavedAgent | None, **given: object) -> None:
-    for name in (name for name, value in given.items() if value is not None):
-        raise InputError(f"{name} is for a task, and there is no env. Pass one, or leave it out.")
-    if not (method_named(algo)[1].offline or saved):
-        offline = ", ".join(n for n in registry.TEXT_METHODS if method_named(n)[1].offline)
-        raise InputError(f"{algo} plays a task, so it needs an env. With none, use: {offline}.")
-    if data is None and not saved:
-        raise InputError("With no env, there is only data to learn from. Pass a file as data=.")
-
-
-def _check_rewards(algo: str, episodes: Sequence[Episode]) -> None:
-    method = method_named(algo)[1]
-    rewarded = any(turn.reward for episode in episodes for turn in episode.turns)
-    if method.offline and method.needs_reward and episodes and not rewarded:
-        raise InputError(
-            f"{algo} learns from rewards, and the data has none but 0. Give each chat, or the "
-            'assistant\'s messages in it, a number as "reward". Or use "bc", which needs none.'
-        )

@@ -40,6 +40,8 @@ TUNING = {"pretrained": False, "blocks": 1, "learning_rate": 0.01, "device": "cp
 STUDY = {"version": 1, "title": "All", "seeds": [0, 4], "steps": "2k", "evaluations": 2}
 STUDY |= {"first_evaluation": 100, "eval_episodes": 2, "metric": "return", "threshold": 0.5}
 STUDY |= {"baseline": "a", "device": "cpu", "runs_per_gpu": 2}
+NEW_DEFAULTS = ("online_rate", "beta", "expectile", "pretrain", "epochs")
+"""They follow the data now, and the changelog gives their old values."""
 
 
 def released(line):
@@ -116,7 +118,11 @@ def differences(line, reached):
 
 
 def test_names_keep_their_members_and_arguments(reached):
-    assert [found for line in NAMES for found in differences(line, reached)] == []
+    assert [found for line in NAMES for found in differences(line, reached)] == [
+        f"llmguide.text.settings.Settings has another default for {name}" for name in NEW_DEFAULTS
+    ]
+    changelog = (HERE.parents[1] / "docs/changelog.md").read_text("utf-8")
+    assert all(f"{name}={text_settings()[name]:g}" in changelog for name in NEW_DEFAULTS)
 
 
 @pytest.mark.parametrize(

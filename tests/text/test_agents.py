@@ -59,6 +59,8 @@ def test_a_saved_agent_replies_with_no_data_and_learns_on_from_more(build, mode,
             use()
 
     agent = text.load(tmp_path / "first", data=logs(NEW) + logs(OLD, 3))
+    with pytest.raises(InputError, match="began from a saved agent. Name another folder"):
+        agent.learn(150, checkpoint=tmp_path / "first")
     agent.learn(150, checkpoint=tmp_path / "second")
     assert replies(text.load(tmp_path / "second"), OLD | NEW) == OLD | NEW
 
@@ -87,7 +89,7 @@ def test_what_is_held_out_is_not_learned(build):
 @pytest.mark.parametrize("algo", ["bc", "ilql"])
 def test_the_stock_classes_write_what_the_agent_does(build, algo, tmp_path):
     # BC follows the many, and ILQL the few that paid.
-    worse = {question: "no" for question in OLD}
+    worse = dict.fromkeys(OLD, "no")
     data = logs(OLD) if algo == "bc" else logs(OLD, 10, reward=1) + logs(worse, 20)
     build(data, algo, "tokens").learn(200, checkpoint=tmp_path / "agent")
     agent = text.load(tmp_path / "agent")
@@ -170,7 +172,7 @@ def test_an_old_checkpoint_stands_alone_once_it_is_saved_again(tmp_path, monkeyp
         ("ilql", {}, 'the data has none but 0.*"bc"'),
         ("filtered_bc", {}, "learns from rewards"),
         ("ppo", {}, "needs an env. With none, use: bc, filtered_bc, mc, ilql"),
-        ("bc", {"data": None}, "Pass a file as data="),
+        ("bc", {"data": None}, "Pass a file or a list as data="),
         ("bc", {"data": 5}, "no env"),
         ("bc", {"planner": "search"}, "planner is for a task"),
         ("bc", {"validation": 1}, "holds out all"),
