@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import dropwhile
 from typing import Any
@@ -72,8 +71,9 @@ def _read(run: Run, env: gym.Env) -> Record:
         type(layer).__name__ for layer, step in zip(taken[:ours], steps, strict=False) if step
     ]
     task = taken[ours].env
+    without = f"your env without its {' and '.join(left_out)}, from " if left_out else ""
     return {
-        "takes": _in_words(taken[0].env.observation_space, left_out),
+        "takes": f"{without}the space {_in_words(taken[0].env.observation_space)}",
         "steps": [*filter(None, steps), *_vector_steps(venv)],
         "masked": masked,
         "mask_order": MaskReader(task.action_space, task).order if masked else None,
@@ -164,8 +164,7 @@ def _cannot_copy(layer: object) -> InputError:
     )
 
 
-def _in_words(space: gym.Space, left_out: Sequence[str]) -> str:
-    shown = f"{space!r}".replace("\n", " ")
-    shown = re.sub(r"MissionSpace\(.*", "text)", shown) if "MissionSpace" in shown else shown
-    without = f"your env without its {' and '.join(left_out)}, " if left_out else ""
-    return f"{without}{'from ' * bool(left_out)}the space {shown:.300}"
+def _in_words(space: gym.Space) -> str:
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{key!r}: {_in_words(part)}' for key, part in space.items())})"
+    return "text" if space.dtype is not None and space.dtype.kind == "U" else f"{space!r:.200}"

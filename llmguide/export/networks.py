@@ -21,6 +21,8 @@ from torch.distributions import Bernoulli, Distribution
 from llmguide.core import InputError, Record
 from llmguide.masks import part_sizes
 
+_TALKERS = ("torch", "torch.onnx", "onnx_ir", "onnxscript")
+
 
 class SavedPolicy(nn.Module):
     """Its outputs are the logits, or else a mean and a standard deviation, and then its state.
@@ -106,15 +108,16 @@ class SavedPolicy(nn.Module):
         try:
             with _tracing():
                 self(*inputs)  # So that what a policy caches is no traced value.
-                torch.onnx.export(
-                    self, inputs, path, dynamo=True, external_data=False, verbose=False
-                )
+                program: Any = torch.onnx.export(self, inputs, dynamo=True, verbose=False)
         except Exception as error:  # The exporter has many types, and so may a user's policy.
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
                 f"torch cannot write this {type(self.policy).__name__} as an ONNX graph "
                 f"({cause:.200}). Its forward pass must use torch alone, with no branch on a value."
             ) from error
+        for node in program.model.graph:  # They hold paths of this machine's.
+            node.metadata_props.clear()
+        program.save(path, external_data=False)
 
     def check(self, exported: Any) -> None:
         """That `exported`, with no steps but this one's own, does as SB3's `predict` does."""
@@ -134,16 +137,16 @@ class SavedPolicy(nn.Module):
                 same = np.allclose(ours, theirs, atol=1e-4)
             if not same:
                 raise InputError(
-                    f"This {type(self.policy).__name__} does not act as its exported graph does, so "
-                    "nothing was written. Its predict must follow its get_distribution."
+                    f"This {type(self.policy).__name__} does not act as its exported graph does, "
+                    "so nothing was written. Its predict must follow its get_distribution."
                 )
 
 
 @contextmanager
 def _tracing() -> Iterator[None]:
     """A distribution's checks branch on values, and the exporter talks of its affairs."""
-    validates, logger = Distribution._validate_args, logging.getLogger("torch")
-    loggers = {each: each.level for each in (logger, logger.getChild("onnx"))}
+    validates = Distribution._validate_args
+    loggers = {each: each.level for each in map(logging.getLogger, _TALKERS)}
     Distribution.set_default_validate_args(False)
     try:
         for each in loggers:

@@ -1,6 +1,6 @@
 """Envs as users have them, and a program that plays an export in one. It never imports llmguide.
 
-python stock.py EXPORT JOB plays the job's episodes, and puts the policy's outputs in the job's place.
+python stock.py EXPORT JOB plays the job's episodes, and writes the policy's outputs over it.
 """
 
 import pickle

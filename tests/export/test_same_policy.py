@@ -1,4 +1,4 @@
-"""An export, where llmguide cannot be imported, does on the stock env what the model does in ours."""
+"""With no llmguide to import, an export does on the stock env what the model does in ours."""
 
 import ast
 import pickle
@@ -132,6 +132,7 @@ def test_it_gives_the_models_chances_where_llmguide_cannot_be_imported(case, tmp
         assert ours[0] == pytest.approx(theirs[0], abs=2e-4)
         assert np.array(ours[1], float) == pytest.approx(theirs[1], abs=2e-4)
     assert np.ptp([chances for chances, _ in said], axis=0).max() > 0.01
+    assert not any(b"site-packages" in each.read_bytes() for each in folder.glob("policy.*"))
     tree = ast.parse((folder / "policy.py").read_text("utf-8"))
     imports = (each for each in ast.walk(tree) if isinstance(each, ast.Import | ast.ImportFrom))
     packages = {getattr(each, "module", each.names[0].name).split(".")[0] for each in imports}

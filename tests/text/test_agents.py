@@ -59,7 +59,7 @@ def test_a_saved_agent_replies_with_no_data_and_learns_on_from_more(build, mode,
             use()
 
     agent = text.load(tmp_path / "first", data=logs(NEW) + logs(OLD, 3))
-    with pytest.raises(InputError, match="began from a saved agent. Name another folder"):
+    with pytest.raises(InputError, match=r"began from a saved agent\. Name another folder"):
         agent.learn(150, checkpoint=tmp_path / "first")
     agent.learn(150, checkpoint=tmp_path / "second")
     assert replies(text.load(tmp_path / "second"), OLD | NEW) == OLD | NEW

@@ -20,8 +20,8 @@ SUPPORT = 0.02
 """Q is trusted only for choices that BC finds at least this likely, beside its favourite."""
 POLYAK, HALVING = 0.1, 300
 GAP_LOGITS, LEAST_LOGITS, _LEAST_GAP = 160.0, 6.0, 0.05
-"""Unless β is given, it makes the usual gap between the best Q and the worst so many logits, divided
-by the usual number of choices. Among many, the highest Q is too often an error."""
+"""Unless β is given, it makes the usual gap between the best Q and the worst so many logits,
+divided by the usual number of choices. Among many, the highest Q is too often an error."""
 
 
 class FilteredBC(BC):
