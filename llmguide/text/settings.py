@@ -141,8 +141,8 @@ class Settings(Options):
         batches = self.rollouts * length / self.batch_size  # In an online round.
         return {
             "validation": 0.1 if offline else 0.0,
-            # The bias of a high τ adds up along an episode.
-            "expectile": round(1 - _within(0.03 * length, 0.05, 0.3), 3),
+            # The bias of a high τ adds up along an episode, and in token mode along a turn too.
+            "expectile": round(1 - _within((0.06 if tokens else 0.03) * length, 0.05, 0.3), 3),
             "weight_decay": round(min(1000 / turns, 3), 3),
             # More passes would learn a small data set's chance choices by heart.
             "pretrain": int(_within(15 * turns / self.batch_size, 30, 100 if tokens else 300)),

@@ -117,7 +117,8 @@ def test_it_gives_the_models_chances_where_llmguide_cannot_be_imported(case, tmp
     algo, env, options, *other = CASES[case]
     run = trained(algo, env, options)
     run.export(folder := tmp_path / "export")
-    actions, said = played(run, *((1, 15) if "Crafter" in case else (3, 60)))
+    # From its tenth step on, stock Crafter does not repeat itself.
+    actions, said = played(run, *((1, 9) if "Crafter" in case else (3, 60)))
     name = other[0] if other else getattr(env, "__name__", env)
     job = {"env": name, "actions": actions, "recorded": None, "masked": takes_masks(run.model)}
     if name is None:
