@@ -55,8 +55,8 @@ def _read(run: Run, env: gym.Env) -> Record:
             "Train one with the env's own masks"
         )
     layers = list(wrappers_of(env))
-    if run.acting_envs.wrap is None and any(isinstance(each, OwnWrapper) for each in layers):
-        own = next(each for each in layers if isinstance(each, OwnWrapper))
+    own = next((each for each in layers if isinstance(each, OwnWrapper)), None)
+    if own is not None and run.acting_envs.wrap is None:
         layers = list(wrappers_of(own.shaped))  # An evaluation leaves that wrapper out too.
     # The user keeps the rest: what lies under our own layers, and under any normaliser.
     taken = list(dropwhile(lambda layer: not _is_taken_along(layer), reversed(layers)))

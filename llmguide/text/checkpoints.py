@@ -92,9 +92,8 @@ def read(folder: Path) -> Record:
 
 def settings_of(record: Record) -> Record:
     """Before version 3, `beta` was not stored, and was 8 unless the learner was given another."""
-    return {"beta": record.get("agent", {}).get("settings", {}).get("beta", 8.0)} | record[
-        "identity"
-    ]
+    beta = record.get("agent", {}).get("settings", {}).get("beta", 8.0)
+    return {"beta": beta} | record["identity"]
 
 
 @contextmanager
@@ -147,10 +146,9 @@ def restore(folder: Path, record: Record, method: BC) -> int:
         state, rate = record["optimiser"]["state"], record["optimiser"]["param_groups"][0]["lr"]
         # Some weights get no gradient, and so no state. Version 1 did not list the others.
         listed = record["optimised"] if record["version"] > 1 else state
-        if not (
-            math.isfinite(rate)
-            and (listed or not steps or method.compares or record["version"] > 1)
-        ):
+        # One that went on from a saved agent has that one's steps, and a new optimiser.
+        may_be_new = not steps or method.compares or record["identity"]["start"]
+        if not (math.isfinite(rate) and (listed or may_be_new)):
             raise ValueError
         learning = method.optimiser.param_groups[0]["params"]
         shapes = {n: {"step": torch.zeros(()), **_moments(learning[n])} for n in listed}

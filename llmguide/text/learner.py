@@ -172,7 +172,7 @@ class Learner:
             if not self._prepared:
                 self.load(folder)
             else:
-                self._own_checkpoint(folder, self.settings)
+                self._check_own(folder, checkpoints.read(folder), self.settings)
         if not self._prepared:
             self._method.prepare()
             self._prepared = True
@@ -306,10 +306,10 @@ class Learner:
         if not self._method.learns:
             raise InputError(f"{self.algo} learns nothing, so it has no checkpoint.")
         place, method = Path(folder).expanduser(), self._method
-        then = checkpoints.settings_of(checkpoints.read(place))
+        then = checkpoints.settings_of(record := checkpoints.read(place))
         left_out = (n for n in FOLLOW_THE_DATA if n in then and n not in self._given)
         settings = Settings.of(dict(self.settings) | {name: then[name] for name in left_out})
-        record = self._own_checkpoint(place, settings, flag("same_code", same_code))
+        self._check_own(place, record, settings, flag("same_code", same_code))
         if dict(settings) != dict(self.settings):
             method = self._built(method.network.twin(), settings)
         self.steps = checkpoints.restore(place, record, method)
@@ -381,12 +381,13 @@ class Learner:
         build: Any = method_named(self.algo)[1]
         return build(network, self._setup(settings))
 
-    def _own_checkpoint(self, folder: Path, settings: Settings, same_code: bool = False) -> Record:
-        record, identity = checkpoints.read(folder), self._identity(settings)
+    def _check_own(
+        self, folder: Path, record: Record, settings: Settings, same_code: bool = False
+    ) -> None:
+        identity = self._identity(settings)
         if same_code or record.get("parts") == self._vouched:
             identity = identity._replace(parts={})
         checkpoints.check_owner(folder, record, identity)
-        return record
 
     def _identity(self, settings: Settings) -> checkpoints.Identity:
         values = {

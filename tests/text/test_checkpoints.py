@@ -193,6 +193,7 @@ DAMAGE = [
     (lambda r: r["optimiser"]["state"][0].update(exp_avg=torch.zeros(1)), "shape"),
     (lambda r: r["optimiser"].pop("param_groups"), "optimiser"),
     (lambda r: (r.update(version=1), r["optimiser"]["state"].clear()), "optimiser"),
+    (lambda r: (r["optimised"].clear(), r["optimiser"]["state"].clear()), "optimiser"),
     (lambda r: r["rng"].pop("state"), "random draws"),
     (lambda r: r["identity"].clear(), "does not record"),
     (lambda r: r.update(steps=None), "steps"),
